@@ -1,0 +1,86 @@
+# A real Docker daemon on the default socket, with two images and the real Docker provider.
+
+install_docker() {
+  # Debian 12's engine is too old for Inspect, and Debian 13's runc and iptables need a newer libc.
+  debian_packages docker-engine trixie docker.io docker-cli containerd
+  debian_packages docker-runtimes bookworm runc runsc tini libseccomp2
+  debian_packages iptables bookworm iptables libip4tc2 libip6tc2 libmnl0 libnetfilter-conntrack3 libnfnetlink0 \
+    libnftnl11 libxtables12
+  conda_packages docker-plugins docker-compose=5.5.1 docker-buildx=0.34.1
+  conda_packages docker-provider terraform-provider-docker=4.2.0
+  install_images
+}
+
+install_images() {
+  debian_packages debootstrap bookworm debootstrap wget libpsl5
+  cache_item base-layer "$LAB_ROOT/docker/make-base-layer" "$(item debootstrap)"
+  cache_item gateway-layer "$LAB_ROOT/docker/make-layer" "$(item base-layer)" "" \
+    dnsmasq-base haproxy nftables iproute2
+  cache_item tools-layer "$LAB_ROOT/docker/make-layer" "$(item base-layer)" "$(item authority)/ca.pem" \
+    ca-certificates curl git iproute2 python3 python3-pip
+  cache_item docker-data "$LAB_ROOT/docker/make-data-root" "$LAB_ROOT/docker/run-daemon" "$(engine_path)" \
+    "$(item base-layer)" "debian:12-slim=$(item gateway-layer)" "sandfleet-lab:debian=$(item tools-layer)"
+}
+
+start_docker() {
+  local program plugin
+  for program in {ip,ip6}tables{,-save,-restore}; do
+    expose_as "$program" "XTABLES_LIBDIR=$(echo "$(item iptables)"/root/usr/lib/*/xtables)" \
+      "$(item iptables)/bin/xtables-nft-multi" "$program"
+  done
+  start_daemon docker
+
+  expose "$(item docker-engine)/root/usr/bin/docker"
+  unset DOCKER_{API_VERSION,CERT_PATH,CONTEXT,TLS,TLS_VERIFY} BUILDX_{BUILDER,CONFIG}
+  export DOCKER_HOST=unix:///var/run/docker.sock DOCKER_CONFIG=$SANDFLEET_LAB_DIR/docker-config
+  mkdir -p "$DOCKER_CONFIG/cli-plugins"
+  for plugin in docker-compose docker-buildx; do
+    ln -s "$(find "$(item docker-plugins)" -name "$plugin" -type f -executable -print -quit)" \
+      "$DOCKER_CONFIG/cli-plugins/$plugin"
+  done
+  terraform_plugin docker @pulumi/docker docker-provider
+  wait_for_daemon docker
+}
+
+engine_path() {
+  local engine
+  engine=$(item docker-engine)/root
+  echo "$engine/usr/sbin:$engine/usr/bin:$(item docker-runtimes)/bin"
+}
+
+# start_daemon NAME [DOCKERD_FLAG...]: any name but `docker` runs on the host of that name.
+start_daemon() {
+  local name=$1 data=$SANDFLEET_LAB_DIR/$1 runtimes place=()
+  shift
+  [[ $name == docker ]] || place=(--host "$name")
+  runtimes=$(item docker-runtimes)/root/usr/bin
+  copy_data_root "$data"
+  # This runsc cannot set up its own network stack on recent kernels.
+  cat >"$data.json" <<CONFIG
+{
+  "cgroup-parent": "$LAB_CGROUP",
+  "dns": ["$LAB_RESOLVER"],
+  "init-path": "$runtimes/tini-static",
+  "runtimes": { "runsc": { "path": "$runtimes/runsc", "runtimeArgs": ["--network=host"] } },
+  "shutdown-timeout": 2
+}
+CONFIG
+  start_process "${place[@]}" "$name" env "PATH=$(engine_path):$PATH" \
+    "$LAB_ROOT/docker/run-daemon" "$data" --config-file "$data.json" "$@"
+}
+
+# The daemon never changes a layer's files, so labs share them. It does change its records in place.
+copy_data_root() {
+  local prepared layer
+  prepared=$(item docker-data)
+  cp -a "$prepared/data" "$1"
+  for layer in "$prepared"/layers/*; do
+    cp -al "$layer" "$1/overlay2/${layer##*/}/diff"
+  done
+}
+
+wait_for_daemon() {
+  local run=/run
+  [[ $1 == docker ]] || run=/run/hosts/$1
+  wait_until "$1" env -u DOCKER_TLS_VERIFY docker --host "unix://$run/docker.sock" version
+}
