@@ -7,9 +7,9 @@ create_conda_environment() {
   local folder=$1
   shift
   rmdir "$folder"
-  # micromamba lists each environment in ~/.conda, and copes badly with a second copy of itself.
+  # The environments share one folder of downloads.
   mkdir -p "$LAB_CACHE/conda"
-  MAMBA_REGISTER_ENVS=false flock "$LAB_CACHE/conda" \
+  flock "$LAB_CACHE/conda" \
     micromamba create --yes --root-prefix "$LAB_CACHE/conda" --prefix "$folder" \
     --override-channels --channel conda-forge "$@"
 }

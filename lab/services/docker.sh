@@ -3,10 +3,11 @@
 install_docker() {
   # Debian 12's engine is too old for Inspect, and Debian 13's runc and iptables need a newer libc.
   debian_packages docker-engine trixie docker.io docker-cli containerd
+  # conda-forge's builds of these report no version, which Compose and Inspect both check.
+  debian_packages docker-plugins trixie docker-buildx docker-compose
   debian_packages docker-runtimes bookworm runc runsc tini libseccomp2
   debian_packages iptables bookworm iptables libip4tc2 libip6tc2 libmnl0 libnetfilter-conntrack3 libnfnetlink0 \
     libnftnl11 libxtables12
-  conda_packages docker-plugins docker-compose=5.5.1 docker-buildx=0.34.1
   conda_packages docker-provider terraform-provider-docker=4.2.0
   install_images
 }
@@ -23,7 +24,7 @@ install_images() {
 }
 
 start_docker() {
-  local program plugin
+  local program
   for program in {ip,ip6}tables{,-save,-restore}; do
     expose_as "$program" "XTABLES_LIBDIR=$(echo "$(item iptables)"/root/usr/lib/*/xtables)" \
       "$(item iptables)/bin/xtables-nft-multi" "$program"
@@ -34,10 +35,7 @@ start_docker() {
   unset DOCKER_{API_VERSION,CERT_PATH,CONTEXT,TLS,TLS_VERIFY} BUILDX_{BUILDER,CONFIG}
   export DOCKER_HOST=unix:///var/run/docker.sock DOCKER_CONFIG=$SANDFLEET_LAB_DIR/docker-config
   mkdir -p "$DOCKER_CONFIG/cli-plugins"
-  for plugin in docker-compose docker-buildx; do
-    ln -s "$(find "$(item docker-plugins)" -name "$plugin" -type f -executable -print -quit)" \
-      "$DOCKER_CONFIG/cli-plugins/$plugin"
-  done
+  ln -s "$(item docker-plugins)"/root/usr/libexec/docker/cli-plugins/* "$DOCKER_CONFIG/cli-plugins/"
   terraform_plugin docker @pulumi/docker docker-provider
   wait_for_daemon docker
 }
