@@ -1,0 +1,47 @@
+import { isIP } from "node:net";
+import { domainToASCII } from "node:url";
+import { InputError } from "./errors.js";
+
+const LABEL = /^[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9_])?$/;
+
+/** An internal package mirror: the one way to let a sandbox at N1 reach a private address or another port. */
+export interface Mirror {
+  name: string;
+  /** The IPv4 range within which the name must resolve. */
+  range: string;
+  port: number;
+}
+
+/** A name or `*.name` in canonical form: lower case, ASCII, no trailing dot. */
+export function parseDomainPattern(text: string): string {
+  const refuse = (cause: string, fix: string): never => {
+    throw new InputError({ message: `${JSON.stringify(text)} ${cause}`, fix });
+  };
+  const trimmed = text.trim().replace(/\.$/, "");
+  if (trimmed.includes("://")) {
+    refuse("is a URL, not a domain", `Write only the name: ${URL.parse(trimmed)?.hostname || "example.org"}.`);
+  }
+  const wildcard = trimmed.startsWith("*.");
+  const written = wildcard ? trimmed.slice(2) : trimmed;
+  if (written.includes("*")) {
+    refuse("has a wildcard that is not a whole first label", "Write *.example.org, or use N0 to allow everything.");
+  }
+  const name = /^[^\s/:@?#%\\]+$/.test(written) ? domainToASCII(written) : "";
+  if (isIP(name) || isIP(written.split("/")[0] ?? "")) {
+    refuse("is an address, not a domain", "Allow a name. For an internal service, add an entry to `mirrors`.");
+  }
+  if (name.length > 253 || !name.split(".").every((label) => LABEL.test(label))) {
+    refuse("is not a domain name", "Write a name such as example.org or *.example.org, with no port or path.");
+  }
+  return wildcard ? `*.${name}` : name;
+}
+
+/**
+ * Whether canonical patterns allow a name, or every name of another pattern.
+ * `*` stands for exactly one label, as in TLS certificates and Cilium: never the apex, never two labels.
+ */
+export function domainsCover(patterns: readonly string[], nameOrPattern: string): boolean {
+  const dot = nameOrPattern.indexOf(".");
+  const isOneLabel = dot > 0 && !nameOrPattern.slice(0, dot).includes("*");
+  return patterns.includes(nameOrPattern) || (isOneLabel && patterns.includes(`*${nameOrPattern.slice(dot)}`));
+}

@@ -1,0 +1,39 @@
+import type { BackendName, BackendSettings } from "../backends/index.js";
+import type { Path } from "../document.js";
+import type { Mirror } from "../domains.js";
+import type { Position } from "../errors.js";
+import type { Exception } from "../findings.js";
+import type { Profile } from "../profile.js";
+import type { SandboxNetwork, Service } from "../service.js";
+
+/** An environment file with its defaults filled in, the files it names read, and its paths absolute. Plain JSON. */
+export interface Environment {
+  name: string;
+  profile: Profile;
+  /** Absent at H0 and T2, which build nothing. */
+  backend?: BackendName;
+  allow: string[];
+  mirrors: Mirror[];
+  tools: string[];
+  ttlSeconds: number;
+  count: number;
+  services: Record<string, Service>;
+  networks: Record<string, SandboxNetwork>;
+  defaultService?: string;
+  /** The compose file that the services came from. */
+  compose?: string;
+  exceptions: Exception[];
+  verifyEverySeconds: number;
+  settings: BackendSettings;
+  /** The folder of the environment file, where relative paths in `settings` start. */
+  folder: string;
+}
+
+export interface LoadedEnvironment {
+  environment: Environment;
+  file: string;
+  /** SHA-256 over the text of every file that was read. */
+  hash: string;
+  /** Where a key of the environment stands, which may be in its compose file. */
+  locate(path: Path): Position;
+}

@@ -1,0 +1,62 @@
+import { z } from "zod";
+import { BACKEND_NAMES, backendSettings } from "../backends/index.js";
+import * as field from "./fields.js";
+import { serviceSchema } from "./service-schema.js";
+
+export const ENVIRONMENT_VERSION = 1;
+export const MOST_ALLOWED_NAMES = 1000;
+
+export const servicesSchema = z.record(field.partName, serviceSchema);
+export const networksSchema = z.record(
+  field.partName,
+  z
+    .strictObject({ internal: z.boolean().optional() })
+    .nullable()
+    .transform((network) => network ?? {}),
+);
+
+/** The environment file. What one key means for another is checked in `consistency.ts`. */
+export const environmentSchema = z.strictObject({
+  $schema: z.string().optional(),
+  version: z
+    .int()
+    .refine(
+      (version) => version === ENVIRONMENT_VERSION,
+      field.advice("is not a format that this release reads", "Write `version: 1`, or upgrade sandfleet."),
+    )
+    .describe("The file's format: 1."),
+  name: z
+    .string()
+    .refine(
+      (name) => /^[a-z]([a-z0-9-]{0,38}[a-z0-9])?$/.test(name),
+      field.advice("is not a usable name", "Use up to 40 lower-case letters, digits and hyphens, a letter first."),
+    )
+    .describe("The start of every run id and resource name."),
+  profile: field.profile.describe("The ceiling, such as T0.H1.N2."),
+  backend: z.enum(BACKEND_NAMES).optional().describe("Follows from the H level; H3 must name ec2 or proxmox."),
+  allow: z
+    .array(z.union([field.domainPattern, z.strictObject({ include: field.text })]))
+    .default([])
+    .describe("N1: the domains that may be reached, and files that list more."),
+  mirrors: z.array(field.mirror).max(50).default([]).describe("N1: internal package mirrors."),
+  tools: z.array(field.text).default([]).describe("T1: the tools that the model may be offered."),
+  ttl: field.positiveDuration.default("4h").describe("The time limit of a run."),
+  count: z.int().min(0).max(1000).default(1).describe("Sandboxes to create; 0 when a harness makes them."),
+  services: servicesSchema.optional().describe("The containers or VMs of one sandbox."),
+  networks: networksSchema.optional().describe("The networks within one sandbox."),
+  compose: field.text.optional().describe("A compose file to take the services from."),
+  defaultService: field.partName.optional().describe("Where commands run: `default`, or else the first service."),
+  exceptions: z.array(field.exception).default([]).describe("The only way past a rule or a probe."),
+  verify: z
+    .strictObject({ every: field.positiveDuration.default("5m") })
+    .prefault({})
+    .describe("How often a run tests its boundary while the workload runs."),
+  ...backendSettings.shape,
+});
+
+export type EnvironmentFile = z.output<typeof environmentSchema>;
+
+/** The JSON Schema that editors use. */
+export function environmentJsonSchema(): object {
+  return { title: "sandfleet environment", ...z.toJSONSchema(environmentSchema, { io: "input" }) };
+}
