@@ -1,0 +1,4 @@
+import { AXES } from "../../core/findings.js";
+import { servePack } from "../pack.js";
+
+servePack("sandfleet-all", AXES);

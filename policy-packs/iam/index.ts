@@ -1,0 +1,3 @@
+import { servePack } from "../pack.js";
+
+servePack("sandfleet-iam", ["iam", "secrets"]);

@@ -1,0 +1,56 @@
+import { resolve } from "node:path";
+import { z } from "zod";
+import { backendSettings } from "../core/backends/index.js";
+import { type Ceiling, ceilingOf } from "../core/ceiling.js";
+import * as field from "../core/environment/fields.js";
+import { loadEnvironment } from "../core/environment/load.js";
+import { validate } from "../core/environment/validate.js";
+import { InputError } from "../core/errors.js";
+import { PACKAGE_ROOT } from "../core/package-root.js";
+import { formatProfile } from "../core/profile.js";
+import { disk } from "./sources/disk.js";
+
+/** The policy that a `--policy-pack-config` file configures. */
+export const POLICY_NAME = "sandfleet";
+
+const ceilingSchema = z.strictObject({
+  profile: field.profile,
+  allow: z.array(field.domainPattern).optional(),
+  mirrors: z.array(field.mirror).optional(),
+  exceptions: z.array(field.exception).optional(),
+  settings: backendSettings.optional(),
+});
+
+/** The content of a `--policy-pack-config` file that sets this ceiling. */
+export function packConfig(ceiling: Ceiling): object {
+  return { [POLICY_NAME]: { ...ceiling, profile: formatProfile(ceiling.profile) } };
+}
+
+function parseList(json: string | undefined): unknown {
+  try {
+    return json === undefined ? undefined : JSON.parse(json);
+  } catch {
+    return json;
+  }
+}
+
+/** The reviewer's pack configuration if there is one. Otherwise what the stack's own configuration declares. */
+export function packCeiling(policyConfig: object, stackConfig: Record<string, string>, project: string): Ceiling {
+  const from = (file: string, value: unknown): Ceiling =>
+    ceilingOf(validate(ceilingSchema, { value, locate: () => ({ file }) }));
+  if (Object.keys(policyConfig).length > 0) return from("--policy-pack-config", policyConfig);
+
+  const setting = (key: string): string | undefined => stackConfig[`sandfleet:${key}`];
+  if (setting("profile") !== undefined) {
+    const [allow, mirrors, exceptions] = ["allow", "mirrors", "exceptions"].map((key) => parseList(setting(key)));
+    return from("the stack's configuration", { profile: setting("profile"), allow, mirrors, exceptions });
+  }
+  const environment = project === "sandfleet" ? setting("environment") : undefined;
+  if (environment !== undefined)
+    return ceilingOf(loadEnvironment(resolve(PACKAGE_ROOT, environment), disk).environment);
+
+  throw new InputError({
+    message: "no profile is set, so nothing can be shown to stay within it",
+    fix: `Pass --policy-pack-config with {"${POLICY_NAME}": {"profile": "T0.H1.N2"}}, or run \`pulumi config set sandfleet:profile T0.H1.N2\`.`,
+  });
+}

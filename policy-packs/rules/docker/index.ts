@@ -1,0 +1,44 @@
+import type { RuleSet } from "../../rule.js";
+import { gatewayReach } from "./gateway-reach.js";
+import { containedBuild, daemonAuthentication, hostLevel, noHostNamespaces, runtime } from "./host-boundary.js";
+import { knownInputs } from "./known-inputs.js";
+import { resourceLimits } from "./limits.js";
+import { dns, localLogs, noIpv6, noPublishedPorts } from "./network-leaks.js";
+import { networkDriver, networkInternal, networkMode, networkNoHost, publicOnly } from "./network-reach.js";
+import { capabilities, noDevices, noPrivileged, restrictedTooling, securityOptions } from "./privileges.js";
+import { sandboxIsolation } from "./sandbox-isolation.js";
+import { noSecrets } from "./secrets.js";
+import { noHostMounts, noRuntimeSocket } from "./storage.js";
+import { CONTAINER, IMAGE, NETWORK, VOLUME } from "./types.js";
+
+export const ruleSet: RuleSet = {
+  types: [CONTAINER, NETWORK, VOLUME, IMAGE],
+  rules: [
+    networkMode,
+    networkInternal,
+    networkNoHost,
+    networkDriver,
+    noIpv6,
+    dns,
+    noPublishedPorts,
+    localLogs,
+    gatewayReach,
+    publicOnly,
+    sandboxIsolation,
+    hostLevel,
+    noPrivileged,
+    capabilities,
+    securityOptions,
+    noHostNamespaces,
+    noHostMounts,
+    noRuntimeSocket,
+    noDevices,
+    runtime,
+    restrictedTooling,
+    containedBuild,
+    daemonAuthentication,
+    knownInputs,
+    resourceLimits,
+    noSecrets,
+  ],
+};

@@ -1,0 +1,41 @@
+import { credentialIn } from "../../../core/secrets.js";
+import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
+import { always, exceeds, type Observation, type Rule, unproven } from "../../rule.js";
+import { field, isRecord } from "../../values.js";
+import { CONTAINER, IMAGE } from "./types.js";
+
+function* scan(graph: Graph, resource: Resource, path: string, value: unknown, label = ""): Generator<Observation> {
+  if (Array.isArray(value) || isRecord(value)) {
+    for (const [key, item] of Object.entries(value)) yield* scan(graph, resource, `${path}.${key}`, item, `${key}=`);
+  } else if (typeof value === "string") {
+    const text = path.endsWith(".contentBase64") ? Buffer.from(value, "base64").toString() : label + value;
+    const kind = credentialIn(text);
+    if (kind) yield exceeds(resource, path, `holds ${kind}`);
+  } else if (value === UNKNOWN && resource.secretPaths?.some((secret) => `${path}.`.startsWith(`${secret}.`))) {
+    yield unproven(resource, path, "a secret is passed in, and whatever runs in the sandbox can read it");
+  } else if (value === UNKNOWN && graph.kind === "pulumi") {
+    // A name or address of another Docker resource is no credential; anything else may be.
+    const sources = graph.referencedBy(resource, path.split(".")[0] ?? "");
+    if (sources.length === 0 || !sources.every((source) => source?.type.startsWith("docker:")))
+      yield unproven(resource, path);
+  }
+}
+
+export const noSecrets: Rule = {
+  id: "docker-no-secrets",
+  axis: "secrets",
+  requirement: "No credential goes into a container's environment, command, files or image.",
+  fix: "Keep the credential outside the sandbox, and revoke it if the file was shared.",
+  appliesTo: always,
+
+  *check(graph) {
+    for (const container of graph.ofType(CONTAINER)) {
+      for (const input of ["envs", "command", "entrypoints", "uploads", "healthcheck"]) {
+        yield* scan(graph, container, input, container.props[input]);
+      }
+    }
+    for (const image of graph.ofType(IMAGE)) {
+      yield* scan(graph, image, "build.buildArgs", field(image.props.build, "buildArgs"));
+    }
+  },
+};

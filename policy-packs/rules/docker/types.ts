@@ -1,0 +1,5 @@
+export const CONTAINER = "docker:index/container:Container";
+export const NETWORK = "docker:index/network:Network";
+export const VOLUME = "docker:index/volume:Volume";
+export const IMAGE = "docker:index/remoteImage:RemoteImage";
+export const PROVIDER = "pulumi:providers:docker";

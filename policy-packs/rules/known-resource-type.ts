@@ -1,0 +1,26 @@
+import { always, type Rule, unproven } from "../rule.js";
+
+export const KNOWN_RESOURCE_TYPE = "known-resource-type";
+
+/** These create nothing. */
+const INERT = /^pulumi:(providers:.+|pulumi:(Stack|StackReference))$/;
+
+/** Every pack holds this rule, since a resource that nobody understands can break any axis. */
+export function knownResourceType(types: readonly string[]): Rule {
+  const understood = new Set(types);
+  return {
+    id: KNOWN_RESOURCE_TYPE,
+    axis: "host",
+    requirement: "Every resource is of a type that the rules understand.",
+    fix: "Move the resource to another stack, or review it by hand and add an exception.",
+    isLocal: true,
+    appliesTo: always,
+
+    *check(graph) {
+      for (const resource of graph.resources) {
+        if (resource.isComponent || understood.has(resource.type) || INERT.test(resource.type)) continue;
+        yield unproven(resource, "", `no rule understands the type ${resource.type}`);
+      }
+    },
+  };
+}
