@@ -1,0 +1,44 @@
+/** Which top-level folders each may import. Nothing imports lab, test or bench. */
+const MAY_IMPORT = {
+  core: [],
+  components: ["core"],
+  "policy-packs": ["core"],
+  stacks: ["components", "policy-packs", "core"],
+  runtime: ["policy-packs", "core", "stacks"],
+  scripts: ["runtime", "policy-packs", "core"],
+};
+const FOLDERS = [...Object.keys(MAY_IMPORT), "lab", "test", "bench"];
+const atRunTime = { dependencyTypesNot: ["type-only", "type-import"] };
+
+module.exports = {
+  forbidden: [
+    ...Object.entries(MAY_IMPORT).map(([folder, allowed]) => ({
+      name: `${folder}-imports-one-way`,
+      severity: "error",
+      from: { path: `^${folder}/` },
+      to: { path: `^(${FOLDERS.filter((other) => other !== folder && !allowed.includes(other)).join("|")})/` },
+    })),
+    {
+      name: "runtime-loads-stacks-lazily",
+      severity: "error",
+      from: { path: "^runtime/" },
+      to: { path: "^stacks/", dynamic: false, ...atRunTime },
+    },
+    {
+      name: "core-and-rules-are-pure",
+      severity: "error",
+      from: { path: "^(core|policy-packs/rules)/" },
+      to: { path: "^(node:)?(fs|child_process|http|https|dns|dgram|os)(/|$)|node_modules/@pulumi/" },
+    },
+    { name: "no-cycles", severity: "error", from: {}, to: { circular: true, viaOnly: atRunTime } },
+    { name: "every-import-resolves", severity: "error", from: {}, to: { couldNotResolve: true } },
+  ],
+  options: {
+    doNotFollow: { path: "node_modules" },
+    tsPreCompilationDeps: true,
+    enhancedResolveOptions: {
+      exportsFields: ["exports"],
+      conditionNames: ["import", "require", "node", "default", "types"],
+    },
+  },
+};

@@ -1,0 +1,134 @@
+/** One sandbox as plain data. `DockerSandbox` creates it with Pulumi, and a harness gets it as a compose file. */
+import { addressAt } from "../../core/addresses.js";
+import { outwardNetworks } from "../../core/backends/docker.js";
+import type { Mirror } from "../../core/domains.js";
+import { InputError } from "../../core/errors.js";
+import { LABELS } from "../../core/ownership.js";
+import type { Profile } from "../../core/profile.js";
+import { GATEWAY_SERVICE, networksOf, type SandboxNetwork, type Service, startOrder } from "../../core/service.js";
+import { prefixFor } from "./address-plan.js";
+import { type ContainerSpec, containerSpec, labelList } from "./container-spec.js";
+import { domainGatewaySpec, GATEWAY_BUILD, gatewayAddress, routerAddress, routerSpec } from "./gateway-spec.js";
+
+const BRIDGE = "com.docker.network.bridge";
+
+export interface NetworkPlan {
+  subnet: string;
+  gateway: string;
+  internal: boolean;
+  options: Record<string, string>;
+}
+
+export interface EndpointPlan {
+  network: string;
+  address: string;
+  aliases: string[];
+}
+
+export interface ContainerPlan {
+  /** Where the image comes from, what must start first, and which variables are secret. */
+  service: Service;
+  spec: ContainerSpec;
+  endpoints: EndpointPlan[];
+}
+
+export interface SandboxPlan {
+  networks: Record<string, NetworkPlan>;
+  volumes: string[];
+  /** In the order of starting. The gateway, if there is one, comes first and also joins the uplink. */
+  containers: Record<string, ContainerPlan>;
+}
+
+export interface SandboxDesign {
+  profile: Profile;
+  services: Record<string, Service>;
+  networks: Record<string, SandboxNetwork>;
+  allow: string[];
+  mirrors: Mirror[];
+  runtime?: string;
+  labels: Record<string, string>;
+}
+
+/** What a sandbox needs of the host that it is placed on. */
+export interface Site {
+  allocateSubnet(prefix: number): string;
+  uplinkSubnet(): string;
+  publicAddresses: readonly string[];
+}
+
+/** The gateways' way out. They cannot reach one another on it. */
+export function uplinkPlan(subnet: string): NetworkPlan {
+  return { subnet, gateway: routerAddress(subnet), internal: false, options: { [`${BRIDGE}.enable_icc`]: "false" } };
+}
+
+/** The host takes no address on the bridge. At N0 the network is not internal only so that Docker sets a default route. */
+function networkPlan(subnet: string, isRouted: boolean): NetworkPlan {
+  const options = { [`${BRIDGE}.inhibit_ipv4`]: "true", [`${BRIDGE}.enable_ip_masquerade`]: "false" };
+  return { subnet, gateway: routerAddress(subnet), internal: !isRouted, options };
+}
+
+function gatewayPlan(design: SandboxDesign, site: Site, network: string, subnet: string): ContainerPlan {
+  const place = { subnet, uplinkSubnet: site.uplinkSubnet(), closed: site.publicAddresses };
+  const spec =
+    design.profile.network === "N0" ? routerSpec(place) : domainGatewaySpec(place, design.allow, design.mirrors);
+  return {
+    service: { build: GATEWAY_BUILD },
+    spec: { ...spec, labels: labelList({ ...design.labels, [LABELS.service]: GATEWAY_SERVICE }) },
+    endpoints: [{ network, address: gatewayAddress(subnet), aliases: [] }],
+  };
+}
+
+export function planSandbox(design: SandboxDesign, site: Site): SandboxPlan {
+  const { profile, services } = design;
+  const order = startOrder(services);
+  const [outward, second] = profile.network === "N2" ? [] : outwardNetworks(services, design.networks);
+  if (order.length < Object.keys(services).length || second !== undefined || Object.hasOwn(services, GATEWAY_SERVICE)) {
+    const message = "the services have a broken `dependsOn`, two networks that lead outside, or the gateway's name";
+    throw new InputError({ message, fix: "See docs/environment-file.md for what a sandbox may hold." });
+  }
+
+  // A lone service at N2 has nobody to talk to, so it gets no network at all.
+  const joined = (service: Service): string[] =>
+    order.length === 1 && outward === undefined ? [] : networksOf(service);
+  const networks: SandboxPlan["networks"] = {};
+  for (const name of new Set(Object.values(services).flatMap(joined))) {
+    const subnet = site.allocateSubnet(prefixFor(order.length));
+    networks[name] = networkPlan(subnet, name === outward && profile.network === "N0");
+  }
+  const subnetOf = (network: string): string => networks[network]?.subnet ?? "";
+
+  const containers: SandboxPlan["containers"] = {};
+  if (outward !== undefined) containers[GATEWAY_SERVICE] = gatewayPlan(design, site, outward, subnetOf(outward));
+  for (const [index, name] of order.entries()) {
+    const service = services[name] as Service;
+    const spec = containerSpec(service, profile, { ...design.labels, [LABELS.service]: name });
+    const endpoints = joined(service).map((network) => ({
+      network,
+      address: addressAt(subnetOf(network), 3 + index),
+      aliases: [name, ...(service.aliases ?? [])],
+    }));
+    const hasGateway = outward !== undefined && joined(service).includes(outward);
+    const connection =
+      endpoints.length === 0
+        ? { networkMode: spec.networkMode ?? "none" }
+        : // Docker forwards other names to `dns` from within the container, where 127.0.0.1 leads nowhere.
+          { dns: spec.dns ?? [hasGateway ? gatewayAddress(subnetOf(outward)) : "127.0.0.1"], dnsSearches: ["."] };
+    containers[name] = { service, endpoints, spec: { ...spec, ...connection, runtime: design.runtime } };
+  }
+  if (design.runtime === "runsc") addPeerHosts(Object.values(containers));
+
+  const named = Object.values(services).flatMap(({ volumes = [] }) => volumes.filter(({ type }) => type === "volume"));
+  return { networks, containers, volumes: [...new Set(named.flatMap(({ source }) => source ?? []))] };
+}
+
+/** gVisor's network stack cannot reach Docker's resolver, so services find each other in /etc/hosts. */
+function addPeerHosts(containers: ContainerPlan[]): void {
+  const all = containers.flatMap(({ endpoints }) => endpoints);
+  for (const { spec, endpoints } of containers) {
+    const peers = all.filter((peer) => endpoints.some(({ network }) => network === peer.network));
+    spec.hosts = [
+      ...(spec.hosts ?? []),
+      ...peers.flatMap(({ address, aliases }) => aliases.map((host) => ({ host, ip: address }))),
+    ];
+  }
+}

@@ -1,0 +1,36 @@
+import { AddressSet, ALL_IPV4, NON_PUBLIC } from "../../core/addresses.js";
+
+export interface RouterOptions {
+  /** The sandbox's IPv4 subnet. */
+  subnet: string;
+  /** Public IPv4 addresses to refuse as well, such as the host's own. */
+  closed?: readonly string[];
+}
+
+/** The nftables rules of the N0 gateway: NAT to public addresses, DNS on the gateway itself, and nothing else. */
+export function routerRules({ subnet, closed = [] }: RouterOptions): string {
+  const list = (set: AddressSet): string => set.intersect(ALL_IPV4).toCidrs().join(", ");
+  return `define sandbox = { ${list(AddressSet.of(subnet))} }
+define closed = { ${list(NON_PUBLIC.union(AddressSet.of(...closed)))} }
+table inet gateway {
+  chain input {
+    type filter hook input priority filter; policy drop;
+    iif lo accept
+    ct state established,related accept
+    ip saddr $sandbox meta l4proto { tcp, udp } th dport 53 accept
+    ip saddr $sandbox reject
+  }
+  chain forward {
+    type filter hook forward priority filter; policy drop;
+    ct state established,related accept
+    ip saddr $sandbox ip daddr $closed meta l4proto tcp reject with tcp reset
+    ip saddr $sandbox ip daddr $closed reject
+    ip saddr $sandbox accept
+  }
+  chain postrouting {
+    type nat hook postrouting priority srcnat;
+    ip saddr $sandbox masquerade
+  }
+}
+`;
+}

@@ -1,0 +1,45 @@
+import type { BackendName } from "../core/backends/index.js";
+import type { Environment } from "../core/environment/environment.js";
+import type { Ownership } from "../core/ownership.js";
+
+/** What a stack is made from. */
+export interface Deployment<Placement = unknown> {
+  environment: Environment;
+  ownership: Ownership;
+  /** Live facts that the back end's driver looked up, such as free addresses. Absent in an offline plan. */
+  placement?: Placement;
+}
+
+export type StackOutputs = Record<string, unknown>;
+
+/** A back end's Pulumi program. It declares no resource inside `apply` and calls no provider function. */
+export interface BackendStack {
+  /** What one run owns. */
+  deployRun(deployment: Deployment<never>): StackOutputs | Promise<StackOutputs>;
+  /** The controls that outlive runs, on back ends that have any. */
+  deployPlatform?(environment: Environment): StackOutputs | Promise<StackOutputs>;
+  /** The placement for a plain `pulumi up`, which must be the same each time. */
+  standingPlacement?(deployment: Deployment<never>): Promise<unknown>;
+}
+
+/** Loaded on demand, so that a run pays only for its own back end's SDK. */
+const STACKS: Record<BackendName, () => Promise<BackendStack>> = {
+  docker: () => import("./docker.js"),
+  kubernetes: () => import("./kubernetes.js"),
+  ec2: () => import("./ec2.js"),
+  proxmox: () => import("./proxmox.js"),
+};
+
+export async function stackFor({ backend }: Environment): Promise<BackendStack | undefined> {
+  return backend && STACKS[backend]();
+}
+
+/** Declares a run's resources. H0 and T2 have none. */
+export async function deployRun(deployment: Deployment): Promise<StackOutputs> {
+  return (await stackFor(deployment.environment))?.deployRun(deployment as Deployment<never>) ?? {};
+}
+
+/** Declares the platform stack's resources, if the back end has any. */
+export async function deployPlatform(environment: Environment): Promise<StackOutputs> {
+  return (await stackFor(environment))?.deployPlatform?.(environment) ?? {};
+}

@@ -1,0 +1,52 @@
+/** Where an environment's Docker sandboxes go. It loads no Pulumi SDK, so the driver can use it too. */
+import { resolve } from "node:path";
+import { blockPrefixFor, chooseBlock, DEFAULT_ADDRESS_RANGE } from "../components/docker/address-plan.js";
+import { defaultEndpoint, type Endpoint } from "../components/docker/daemon.js";
+import { publicHostAddresses } from "../components/docker/host-addresses.js";
+import type { AddressSet } from "../core/addresses.js";
+import { hostsOf } from "../core/backends/docker.js";
+import type { Environment } from "../core/environment/environment.js";
+
+export { connect, defaultEndpoint, type Endpoint } from "../components/docker/daemon.js";
+export { hostAddresses, isLocal } from "../components/docker/host-addresses.js";
+export { imageName } from "../components/docker/image-spec.js";
+
+export interface HostPlacement extends Endpoint {
+  name: string;
+  /** The range that the block comes from. */
+  addressRange: string;
+  /** The run's own block of addresses on this host. */
+  block: string;
+  /** The most sandboxes that this host gets. */
+  capacity: number;
+  publicAddresses: string[];
+}
+
+/** The placement that needs no daemon. `taken` gives the addresses that are in use on a host. */
+export function placeHosts(
+  environment: Environment,
+  seed: string,
+  taken?: (host: string) => AddressSet,
+): HostPlacement[] {
+  const hosts = hostsOf(environment);
+  const capacity = Math.ceil(environment.count / hosts.length);
+  const prefix = blockPrefixFor(environment.services, capacity);
+  return hosts.map(({ name, url, certPath, addressRange = DEFAULT_ADDRESS_RANGE, addresses = [] }) => ({
+    name,
+    ...(url === undefined ? defaultEndpoint() : { url, certPath: certPath && resolve(environment.folder, certPath) }),
+    addressRange,
+    block: chooseBlock(addressRange, prefix, `${seed}/${name}`, taken?.(name)),
+    capacity,
+    publicAddresses: addresses,
+  }));
+}
+
+/** Adds the public addresses that each host is found to have. */
+export function withPublicAddresses(hosts: HostPlacement[]): Promise<HostPlacement[]> {
+  return Promise.all(
+    hosts.map(async (host) => ({
+      ...host,
+      publicAddresses: [...new Set([...host.publicAddresses, ...(await publicHostAddresses(host))])],
+    })),
+  );
+}
