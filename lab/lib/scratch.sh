@@ -28,8 +28,7 @@ thaw_cgroups() {
 }
 
 remove_scratch() {
-  local attempt
-  for attempt in {1..50}; do
+  for _ in {1..50}; do
     find_cgroups "$1" -depth -type d -delete 2>/dev/null || true
     [[ -n $(find_cgroups "$1" -maxdepth 0) ]] || break
     sleep 0.1

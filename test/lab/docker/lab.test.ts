@@ -1,4 +1,6 @@
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, readFile, symlink, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { execa } from "execa";
@@ -55,6 +57,36 @@ describe("the network", () => {
     expect(stdout).toBe(`sandfleet-lab host=${host} address=203.0.113.10 port=443`);
     expect(await readFile(join(scratch, "dns.log"), "utf8")).toContain(host);
     expect(await readFile(join(scratch, "http.log"), "utf8")).toContain(host);
+  });
+});
+
+describe("lab/run", () => {
+  const labRun = resolve(import.meta.dirname, "../../../lab/run");
+  const COUNT_SIGNALS = `
+    let count = 0;
+    process.on("SIGINT", () => count++ || setTimeout(() => process.exit(10 + count), 1000));
+    setTimeout(() => {}, 60_000);
+    console.log(process.env.SANDFLEET_LAB_DIR);`;
+
+  test.each([
+    ["it alone", 1],
+    ["its process group", -1],
+  ])("delivers a signal sent to %s once, returns the command's status, and cleans up", async (_, sign) => {
+    const options = { detached: true, reject: false, env: { SANDFLEET_LAB: undefined } };
+    const lab = execa(labRun, ["--with", "", "--", "node", "-e", COUNT_SIGNALS], options);
+    await once(lab.stdout, "data");
+    process.kill(sign * Number(lab.pid), "SIGINT");
+
+    const { exitCode, stdout: folder } = await lab;
+    expect(exitCode).toBe(11);
+    expect(folder).not.toBe(scratch);
+    expect(existsSync(folder)).toBe(false);
+  });
+
+  test("names the services when given an unknown one", async () => {
+    const { exitCode, stderr } = await execa(labRun, ["--with", "dokcer", "--", "true"], { reject: false });
+    expect(exitCode).toBe(2);
+    expect(stderr).toMatch(/unknown service 'dokcer'; choose from .*docker/);
   });
 });
 
