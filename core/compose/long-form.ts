@@ -1,0 +1,162 @@
+/** Compose's short forms as long ones, with paths made absolute, so that later steps meet one shape. */
+import { resolve, win32 } from "node:path";
+import { child, derive, expand, type Fields, fieldsOf, itemsOf, type Node, refuse, textOf } from "./node.js";
+
+type Rewrite = (node: Node, folder: string) => Node;
+
+const isScalar = ({ value }: Node): boolean => typeof value !== "object";
+const isOpen = ({ from }: Node): boolean => (from?.open.length ?? 0) > 0;
+
+export const asList = (node: Node): Node => (isScalar(node) ? { ...node, value: [derive(node, node.value)] } : node);
+
+const eachItem =
+  (rewrite: Rewrite): Rewrite =>
+  (node, folder) => ({ ...node, value: itemsOf(node).map((item) => rewrite(item, folder)) });
+
+function rewriteFields(node: Node, folder: string, rewrites: Readonly<Record<string, Rewrite>>): Node {
+  const entries = [...fieldsOf(node)].map(([key, field]): [string, Node] => {
+    const rewrite = Object.hasOwn(rewrites, key) && field.value !== null && field.tag !== "!reset" && rewrites[key];
+    return [key, rewrite ? rewrite(field, folder) : field];
+  });
+  return { ...node, value: new Map(entries) };
+}
+
+/** Git and web addresses, which Compose takes for build contexts and included files. */
+export const isRemote = (path: string): boolean => /^([a-z][\w+-]*:\/\/|git@|github\.com\/)/.test(path);
+
+/** `~` stays, since only the machine that runs the sandbox knows it. */
+const absolute: Rewrite = (node, folder) => {
+  const path = textOf(node);
+  const stays = path.startsWith("~") || isRemote(path) || win32.isAbsolute(path);
+  return stays ? node : { ...node, value: resolve(folder, path) };
+};
+
+/** `[A=1, B]` as `{A: 1, B: null}`. An entry whose very name is open keeps that as `fixedStart: ""`. */
+function pairs(node: Node): Node {
+  if (!Array.isArray(node.value)) return { ...node, value: fieldsOf(node) };
+  const entries = node.value.map((item): [string, Node] => {
+    const [name = "", ...rest] = textOf(item).split("=");
+    const isNameOpen = isOpen(item) && !item.from?.fixedStart.includes("=");
+    return [
+      isNameOpen ? `${name}\${${item.from?.open[0]}}` : name,
+      derive(item, rest.length > 0 ? rest.join("=") : null),
+    ];
+  });
+  return { ...node, value: new Map(entries) };
+}
+
+/** `[a, b]` as `{a: null, b: null}`. */
+function names(node: Node): Node {
+  if (!Array.isArray(node.value)) return { ...node, value: fieldsOf(node) };
+  const keyOf = (item: Node): string => textOf(item) || `\${${item.from?.open[0] ?? ""}}`;
+  return { ...node, value: new Map(node.value.map((item) => [keyOf(item), derive(item, null)])) };
+}
+
+function extraHosts(node: Node): Node {
+  const entries = Array.isArray(node.value)
+    ? node.value.map((item): [string, Node] => {
+        const text = textOf(item);
+        const split = text.includes("=") ? text.indexOf("=") : text.indexOf(":");
+        if (split < 0 && !isOpen(item)) refuse(item, "has no address", "Write name=address.");
+        return [text.slice(0, Math.max(split, 0)), derive(item, text.slice(split + 1))];
+      })
+    : [...fieldsOf(node)].flatMap(([host, ips]) => itemsOf(asList(ips)).map((ip): [string, Node] => [host, ip]));
+  const hosts = entries.map(([host, ip]) => expand(ip, { host, ip: textOf(ip).replace(/^\[(.*)\]$/, "$1") }));
+  return { ...node, value: hosts };
+}
+
+function shortMount(node: Node): Node {
+  const parts: string[] = textOf(node).match(/(?<=^|:)(?:[a-z]:(?=[\\/]))?[^:]*/gi) ?? [];
+  if ((parts.length > 3 || parts.includes("")) && !isOpen(node) && !node.from?.blank.length) {
+    refuse(node, "is not a mount", "Write SOURCE:TARGET or SOURCE:TARGET:ro.");
+  }
+  const [source, target, flags = ""] = parts.length === 1 ? [undefined, ...parts] : parts;
+  const options = flags.split(",").filter(Boolean);
+  const others = options.filter((option) => !["ro", "rw", "cached", "delegated", "consistent"].includes(option));
+  const mount = expand(node, {
+    type: /^([./~]|\\\\|[a-z]:)/i.test(source ?? "") ? "bind" : "volume",
+    source,
+    target,
+    read_only: options.findLast((option) => option === "ro" || option === "rw") === "ro" || undefined,
+    options: others.length > 0 ? others.join(",") : undefined,
+  });
+  // A variable after the first colon cannot change what is mounted.
+  if (node.from?.fixedStart.includes(":") && isOpen(node)) {
+    for (const part of ["type", "source"].flatMap((key) => child(mount, key) ?? [])) part.from = undefined;
+  }
+  return mount;
+}
+
+const mount: Rewrite = (node, folder) => {
+  const long = isScalar(node) ? shortMount(node) : node;
+  return child(long, "type")?.value === "bind" ? rewriteFields(long, folder, { source: absolute }) : long;
+};
+
+function port(node: Node): Node {
+  if (!isScalar(node)) return node;
+  const [address = "", protocol] = textOf(node).split("/");
+  const parts = address.split(":");
+  const [target, published] = [parts.pop(), parts.pop()];
+  const hostIp = parts.join(":").replace(/^\[(.*)\]$/, "$1");
+  const long = expand(node, { target, published: published || undefined, host_ip: hostIp || undefined, protocol });
+  const ip = child(long, "host_ip");
+  if (ip && node.from?.fixedStart.startsWith(`${parts.join(":")}:`)) ip.from = undefined;
+  return long;
+}
+
+function device(node: Node): Node {
+  if (!isScalar(node)) return node;
+  const [source, target = source, permissions = "rwm"] = textOf(node).split(":");
+  return expand(node, { source, target, permissions });
+}
+
+const keyed =
+  (key: string): Rewrite =>
+  (node) =>
+    isScalar(node) ? expand(node, { [key]: node.value }) : node;
+
+const envFile: Rewrite = (node, folder) => rewriteFields(keyed("path")(node, folder), folder, { path: absolute });
+
+const SERVICE: Readonly<Record<string, Rewrite>> = {
+  annotations: pairs,
+  build: (node, folder) =>
+    rewriteFields(keyed("context")(node, folder), folder, { context: absolute, args: pairs, labels: pairs }),
+  configs: eachItem(keyed("source")),
+  depends_on: names,
+  devices: eachItem(device),
+  dns: asList,
+  dns_search: asList,
+  env_file: (node, folder) => eachItem(envFile)(asList(node), folder),
+  environment: pairs,
+  extends: (node, folder) => rewriteFields(keyed("service")(node, folder), folder, { file: absolute }),
+  extra_hosts: extraHosts,
+  labels: pairs,
+  networks: names,
+  ports: eachItem(port),
+  secrets: eachItem(keyed("source")),
+  sysctls: pairs,
+  tmpfs: asList,
+  volumes: eachItem(mount),
+};
+
+const eachField =
+  (rewrites: Readonly<Record<string, Rewrite>>): Rewrite =>
+  (node, folder) => {
+    const fields: Fields = new Map();
+    for (const [name, field] of fieldsOf(node)) {
+      fields.set(name, field.tag === "!reset" ? field : rewriteFields(field, folder, rewrites));
+    }
+    return { ...node, value: fields };
+  };
+
+/** One file's content in long form. Relative paths start at `folder`. */
+export function longForm(root: Node, folder: string): Node {
+  return rewriteFields(root, folder, {
+    services: eachField(SERVICE),
+    networks: eachField({ labels: pairs }),
+    volumes: eachField({ labels: pairs }),
+    secrets: eachField({ file: absolute }),
+    configs: eachField({ file: absolute }),
+    include: eachItem(keyed("path")),
+  });
+}
