@@ -55,3 +55,10 @@ export class RejectedError extends SandfleetError {
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
+
+/** What went wrong without its fix, to be told as part of another problem. */
+export function causeOf(error: unknown): string {
+  if (!(error instanceof SandfleetError)) return messageOf(error);
+  const [shown, rest] = [error.problems.slice(0, 3), error.problems.length - 3];
+  return [...shown.map(({ message }) => message), ...(rest > 0 ? [`and ${rest} more`] : [])].join("; ");
+}

@@ -7,7 +7,7 @@ export interface Ownership {
   expires?: string;
   /** Counted from each resource's creation. */
   ttlSeconds?: number;
-  /** The process that will end the run, as `machine/boot/pid/start`. Absent when the run outlives its process. */
+  /** The process that will end the run, as `machine.boot.pid.start`. Absent when the run outlives its process. */
   holder?: string;
 }
 
@@ -22,7 +22,25 @@ export const LABELS = {
   profile: "sandfleet.profile",
   sandbox: "sandfleet.sandbox",
   service: "sandfleet.service",
+  /** A container that is created from an image's id no longer knows the image's name. */
+  image: "sandfleet.image",
 } as const;
+
+/** The ownership that labels record; undefined for a stranger's resource. `created` dates a bare time limit. */
+export function readOwnership(
+  labels: Readonly<Record<string, string | undefined>>,
+  created: Date,
+): Ownership | undefined {
+  const [run, owner, ttl] = [labels[LABELS.run], labels[LABELS.owner], Number(labels[LABELS.ttl])];
+  if (labels[LABELS.format] !== "1" || run === undefined || owner === undefined || !isRunId(run)) return undefined;
+  const byTtl = ttl > 0 && ttl < 1e9 ? new Date(created.getTime() + ttl * 1000).toISOString() : undefined;
+  return { run, owner, expires: labels[LABELS.expires] ?? byTtl, holder: labels[LABELS.holder] };
+}
+
+/** A run id becomes a folder's and a stack's name, so one that comes from outside is checked first. */
+export function isRunId(text: string): boolean {
+  return /^[a-z][a-z0-9-]{0,62}$/.test(text);
+}
 
 export function ownershipLabels(ownership: Ownership, profile: string): Record<string, string> {
   const labels = {

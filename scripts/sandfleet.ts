@@ -24,5 +24,5 @@ try {
   await program.parseAsync();
 } catch (error) {
   const status = error instanceof CommanderError ? error.exitCode && 2 : reportFailure(error);
-  process.exitCode = passesStatusOn && status !== 0 ? 125 : status;
+  process.exitCode = passesStatusOn && status > 0 && status < 124 ? 125 : status;
 }

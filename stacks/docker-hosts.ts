@@ -9,7 +9,6 @@ import type { Environment } from "../core/environment/environment.js";
 
 export { connect, defaultEndpoint, type Endpoint } from "../components/docker/daemon.js";
 export { hostAddresses, isLocal } from "../components/docker/host-addresses.js";
-export { imageName } from "../components/docker/image-spec.js";
 
 export interface HostPlacement extends Endpoint {
   name: string;

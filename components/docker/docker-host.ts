@@ -3,9 +3,10 @@ import * as pulumi from "@pulumi/pulumi";
 import type { Service } from "../../core/service.js";
 import { chooseBlock, DEFAULT_ADDRESS_RANGE, prefixFor, SubnetAllocator } from "./address-plan.js";
 import { labelList } from "./container-spec.js";
-import { connect, defaultEndpoint, type Endpoint } from "./daemon.js";
+import { defaultEndpoint, type Endpoint } from "./daemon.js";
 import { contextFingerprint, imageKey, imageName } from "./image-spec.js";
 import { physicalName } from "./names.js";
+import { limitProcesses } from "./process-limit.js";
 import { type NetworkPlan, uplinkPlan } from "./sandbox-plan.js";
 
 export interface DockerHostArgs {
@@ -124,7 +125,7 @@ export class DockerHost extends pulumi.ComponentResource {
   /** @internal The provider has no input for a process limit, so it is set on the daemon once the container exists. */
   limitProcesses(container: docker.Container, pids: number): pulumi.Output<string> {
     return container.id.apply(async (id) => {
-      if (!pulumi.runtime.isDryRun()) await connect(this.endpoint).getContainer(id).update({ PidsLimit: pids });
+      if (!pulumi.runtime.isDryRun()) await limitProcesses(this.endpoint, id, pids);
       return id;
     });
   }

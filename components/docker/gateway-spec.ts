@@ -74,6 +74,12 @@ export function routerSpec({ subnet, uplinkSubnet, closed }: GatewayPlace): Cont
       `UPLINK_ADDRESS=${routerAddress(uplinkSubnet)}`,
     ],
     capabilities: capabilitySet(["NET_ADMIN", "SETGID", "SETUID"]),
-    sysctls: { ...NO_IPV6, "net.ipv4.ip_forward": "1", "net.ipv4.ip_unprivileged_port_start": "0" },
+    sysctls: {
+      ...NO_IPV6,
+      "net.ipv4.ip_forward": "1",
+      // A refusal that is rate-limited away looks like a timeout, which proves nothing to `verify`.
+      "net.ipv4.icmp_ratemask": "0",
+      "net.ipv4.ip_unprivileged_port_start": "0",
+    },
   };
 }

@@ -9,6 +9,7 @@ import { GATEWAY_SERVICE, networksOf, type SandboxNetwork, type Service, startOr
 import { prefixFor } from "./address-plan.js";
 import { type ContainerSpec, containerSpec, labelList } from "./container-spec.js";
 import { domainGatewaySpec, GATEWAY_BUILD, gatewayAddress, routerAddress, routerSpec } from "./gateway-spec.js";
+import { imageName } from "./image-spec.js";
 
 const BRIDGE = "com.docker.network.bridge";
 
@@ -73,7 +74,14 @@ function gatewayPlan(design: SandboxDesign, site: Site, network: string, subnet:
     design.profile.network === "N0" ? routerSpec(place) : domainGatewaySpec(place, design.allow, design.mirrors);
   return {
     service: { build: GATEWAY_BUILD },
-    spec: { ...spec, labels: labelList({ ...design.labels, [LABELS.service]: GATEWAY_SERVICE }) },
+    spec: {
+      ...spec,
+      labels: labelList({
+        ...design.labels,
+        [LABELS.service]: GATEWAY_SERVICE,
+        [LABELS.image]: imageName({ build: GATEWAY_BUILD }),
+      }),
+    },
     endpoints: [{ network, address: gatewayAddress(subnet), aliases: [] }],
   };
 }
@@ -101,7 +109,11 @@ export function planSandbox(design: SandboxDesign, site: Site): SandboxPlan {
   if (outward !== undefined) containers[GATEWAY_SERVICE] = gatewayPlan(design, site, outward, subnetOf(outward));
   for (const [index, name] of order.entries()) {
     const service = services[name] as Service;
-    const spec = containerSpec(service, profile, { ...design.labels, [LABELS.service]: name });
+    const spec = containerSpec(service, profile, {
+      ...design.labels,
+      [LABELS.service]: name,
+      [LABELS.image]: imageName(service),
+    });
     const endpoints = joined(service).map((network) => ({
       network,
       address: addressAt(subnetOf(network), 3 + index),

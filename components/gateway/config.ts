@@ -70,10 +70,10 @@ interface Protocol {
   refuse: string;
 }
 
-const TLS: Protocol = { rule: "tcp-request content", name: "req.ssl_sni,lower", port: 443, refuse: "reject" };
+const TLS: Protocol = { rule: "tcp-request content", name: "req.ssl_sni", port: 443, refuse: "reject" };
 const HTTP: Protocol = {
   rule: "http-request",
-  name: '\'req.fhdr(host),lower,regsub(":[0-9]+$","")\'',
+  name: '\'req.fhdr(host),regsub(":[0-9]+$","")\'',
   port: 80,
   refuse: 'deny status 403 content-type text/plain string "The sandbox may not reach this address.\\n"',
 };
@@ -96,7 +96,8 @@ function checks(
     ...closed.map((address) => `acl closed var(txn.ip) -m ip ${address}`),
 
     `${rule} set-var(txn.verdict) str(not-listed)`,
-    `${rule} set-var(txn.name) ${name}`,
+    `${rule} set-var(txn.asked) ${name}`,
+    `${rule} set-var(txn.name) var(txn.asked),lower`,
     `${rule} ${refuse} unless { var(txn.name) -m reg ^[a-z0-9_] } !{ var(txn.name) -m reg [^a-z0-9_.-] }`,
     `${rule} set-var(txn.parent) 'var(txn.name),regsub("^[^.]+","")'`,
     `${rule} set-var(txn.port) dst_port`,
@@ -140,7 +141,7 @@ function haproxyConfig(options: Required<GatewayOptions>): string[] {
     ...section("frontend sandbox", [
       ...[...ports].map((port) => `bind ${options.address}:${port}`),
       "option logasap",
-      `log-format '{"name":"%[var(txn.name),json(utf8s)]","port":%fp,"verdict":"%[var(txn.verdict)]"}'`,
+      `log-format '{"name":"%[var(txn.asked),json(utf8s)]","port":%fp,"verdict":"%[var(txn.verdict)]"}'`,
       "tcp-request inspect-delay 5s",
       "tcp-request content accept if { req.ssl_hello_type 1 }",
       "tcp-request content accept if HTTP",

@@ -18,13 +18,12 @@ table inet gateway {
     iif lo accept
     ct state established,related accept
     ip saddr $sandbox meta l4proto { tcp, udp } th dport 53 accept
-    ip saddr $sandbox reject
+    ip saddr $sandbox reject with icmpx no-route
   }
   chain forward {
     type filter hook forward priority filter; policy drop;
     ct state established,related accept
-    ip saddr $sandbox ip daddr $closed meta l4proto tcp reject with tcp reset
-    ip saddr $sandbox ip daddr $closed reject
+    ip saddr $sandbox ip daddr $closed reject with icmpx no-route
     ip saddr $sandbox accept
   }
   chain postrouting {

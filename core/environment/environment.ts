@@ -24,6 +24,7 @@ export interface Environment {
   compose?: string;
   exceptions: Exception[];
   verifyEverySeconds: number;
+  snapshot: { paths: string[]; maxBytes: number; retainSeconds?: number };
   settings: BackendSettings;
   /** The folder of the environment file, where relative paths in `settings` start. */
   folder: string;

@@ -36,6 +36,10 @@ export const partName = z
     advice("is not a usable name", "Use up to 63 letters, digits, dots, hyphens and underscores."),
   );
 
+export const absolutePath = z
+  .string()
+  .refine((path) => path.startsWith("/"), advice("is not an absolute path", "Start the path with /."));
+
 export const duration = scalarText.refine(
   (value) => parseDuration(value) !== undefined,
   advice("is not a duration", "Write a number with a unit, such as 90s, 30m or 4h."),

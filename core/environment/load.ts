@@ -4,7 +4,7 @@ import { z } from "zod";
 import { composeEnvironment } from "../compose/environment.js";
 import { parseSource, type SourceDocument, type Workspace } from "../document.js";
 import { InputError, type Position } from "../errors.js";
-import { parseDuration } from "../quantities.js";
+import { parseBytes, parseDuration } from "../quantities.js";
 import { credentialIn } from "../secrets.js";
 import { defaultServiceOf, type Service } from "../service.js";
 import { backendsFor, environmentFaults, keyFaults } from "./consistency.js";
@@ -116,6 +116,11 @@ export function loadEnvironment(file: string, outside: Workspace): LoadedEnviron
     compose: composeFile && resolve(composeFile),
     exceptions: written.exceptions,
     verifyEverySeconds: parseDuration(written.verify.every) ?? 0,
+    snapshot: {
+      paths: written.snapshot.paths,
+      maxBytes: parseBytes(written.snapshot.maxSize) ?? 0,
+      retainSeconds: parseDuration(written.snapshot.retain ?? ""),
+    },
     settings: { docker, kubernetes, ec2, proxmox },
     folder: resolve(dirname(file)),
   };

@@ -51,6 +51,16 @@ export const environmentSchema = z.strictObject({
     .strictObject({ every: field.positiveDuration.default("5m") })
     .prefault({})
     .describe("How often a run tests its boundary while the workload runs."),
+  snapshot: z
+    .strictObject({
+      paths: z
+        .array(field.absolutePath)
+        .default([])
+        .describe("What to keep, where a back end cannot tell what changed."),
+      maxSize: field.size.default("10g").describe("The most that one sandbox's snapshot may take on this machine."),
+      retain: field.positiveDuration.optional().describe("After this long `reap` deletes the snapshot's files."),
+    })
+    .prefault({}),
   ...backendSettings.shape,
 });
 

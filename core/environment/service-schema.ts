@@ -1,13 +1,10 @@
 import { z } from "zod";
 import { MIB, parseBytes } from "../quantities.js";
 import { MountType, Readiness, type Service } from "../service.js";
-import { advice, duration, partName, port, scalarText, size, text } from "./fields.js";
+import { absolutePath, advice, duration, partName, port, scalarText, size, text } from "./fields.js";
 
 const words = z.array(scalarText, { error: "must be a list, such as [sleep, infinity]" });
 const textMap = z.record(text, scalarText);
-const absolutePath = z
-  .string()
-  .refine((path) => path.startsWith("/"), advice("is not an absolute path", "Start the path with /."));
 
 const build = z.union([
   text.transform((context) => ({ context })),

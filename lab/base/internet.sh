@@ -14,7 +14,9 @@ install_internet() {
 
 start_internet() {
   expose "$(item iproute2)"/bin/{ip,ss} "$(item openssl)/bin/openssl"
-  export SANDFLEET_LAB_CA=$SANDFLEET_LAB_DIR/ca.pem SANDFLEET_PROBE_TARGETS=$LAB_ROOT/probe-targets.json
+  export SANDFLEET_LAB_CA=$SANDFLEET_LAB_DIR/ca.pem SANDFLEET_PROBE_TARGETS=$SANDFLEET_LAB_DIR/probe-targets.json
+  # The copy lies beside the query log that it names.
+  cp "$LAB_ROOT/probe-targets.json" "$SANDFLEET_PROBE_TARGETS"
   cp "$(item authority)/ca.pem" "$SANDFLEET_LAB_CA"
   echo "nameserver $LAB_RESOLVER" >"$SANDFLEET_LAB_DIR/resolv.conf"
 

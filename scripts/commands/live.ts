@@ -1,3 +1,158 @@
 import type { Command } from "commander";
+import { InputError } from "../../core/errors.js";
+import { isRunId } from "../../core/ownership.js";
+import { formatBytes } from "../../core/quantities.js";
+import { table } from "../../core/table.js";
+import type { Run, TargetChoice } from "../../runtime/run.js";
+import { type FormatOption, formatOption, print } from "../output.js";
+import { RUN } from "./runs.js";
 
-export function addLiveCommands(_program: Command): void {}
+async function liveRun(id: string): Promise<Run> {
+  return (await import("../../runtime/find-runs.js")).openLiveRun(id);
+}
+
+function withTarget(command: Command): Command {
+  return command
+    .option("--sandbox <name>", "a sandbox's name or number (default: the first)")
+    .option("--service <name>", "a service (default: the environment's default service)");
+}
+
+function addExec(program: Command): void {
+  withTarget(program.command("exec"))
+    .description("run a command in a sandbox")
+    .argument(...RUN)
+    .argument("<command...>", "after --")
+    .action(async (id: string, command: string[], choice: TargetChoice) => {
+      const { execInRun } = await import("../../runtime/exec.js");
+      process.exitCode = await execInRun(await liveRun(id), choice, command);
+    });
+}
+
+/** `RUN:/path`, or undefined for a path of this machine. */
+function remotePath(text: string): { id: string; path: string } | undefined {
+  const [id = "", path] = text.split(/:(.*)/s);
+  if (path === undefined || !isRunId(id)) return undefined;
+  if (path.startsWith("/")) return { id, path };
+  throw new InputError({
+    message: `"${path}" is not an absolute path`,
+    fix: `Write ${id}:/path, or ./${text} for a file here.`,
+  });
+}
+
+function addCopy(program: Command): void {
+  withTarget(program.command("cp"))
+    .description("copy a file or folder into or out of a sandbox")
+    .argument("<source>", "a path here, or RUN:/path")
+    .argument("<destination>", "RUN:/path, or a path here")
+    .action(async (source: string, destination: string, choice: TargetChoice) => {
+      const [from, to] = [remotePath(source), remotePath(destination)];
+      const remote = from ?? to;
+      if (!remote || (from && to)) {
+        throw new InputError({
+          message: "exactly one of the two paths must be in a run",
+          fix: "Write it as RUN:/path.",
+        });
+      }
+      const [{ copyIn, copyOut }, { progress }] = await Promise.all([
+        import("../../runtime/copy.js"),
+        import("../../runtime/progress.js"),
+      ]);
+      const run = await liveRun(remote.id);
+      const target = await run.target(choice);
+      if (to) return copyIn(run, target, source, to.path);
+      const skipped = await copyOut(run, target, remote.path, destination);
+      for (const name of skipped)
+        progress.say(`left out ${JSON.stringify(name)}: links and devices are not copied out of a sandbox`);
+      if (skipped.length > 0) process.exitCode = 1;
+    });
+}
+
+function addSnapshot(program: Command): void {
+  program
+    .command("snapshot")
+    .description("snapshot a live run into its folder")
+    .argument(...RUN)
+    .addOption(formatOption())
+    .action(async (id: string, options: FormatOption) => {
+      const [{ snapshotNow }, { interruptibly }] = await Promise.all([
+        import("../../runtime/snapshot.js"),
+        import("../../runtime/interruption.js"),
+      ]);
+      const run = await liveRun(id);
+      // An interruption must not leave the services paused.
+      const snapshots = await interruptibly(() => snapshotNow(run));
+      const rows = snapshots.map(({ sandbox, file, id: stored, bytes }) => [
+        sandbox,
+        file === undefined ? `${stored}` : `${run.record.folder}/${file}`,
+        bytes === undefined ? "" : formatBytes(bytes),
+      ]);
+      print(options, { run: id, folder: run.record.folder, snapshots }, () => table(rows));
+    });
+}
+
+function addVerify(program: Command): void {
+  program
+    .command("verify")
+    .description("test a run's live boundary from inside")
+    .argument(...RUN)
+    .addOption(formatOption())
+    .action(async (id: string, options: FormatOption) => {
+      const [{ verifyRun }, { blocks }, run] = await Promise.all([
+        import("../../runtime/probes/verify.js"),
+        import("../../runtime/probes/results.js"),
+        liveRun(id),
+      ]);
+      const { results } = await verifyRun(run);
+      const rows = results.map(({ status, probe, sandbox, service, detail, exception }) => [
+        `${sandbox}/${service}`,
+        probe,
+        status,
+        exception ? `${detail} (excepted by ${exception.owner} until ${exception.expires})` : detail,
+      ]);
+      const holds = !results.some(blocks);
+      print(options, { run: id, holds, results }, () => table(rows));
+      if (!holds) process.exitCode = 1;
+    });
+}
+
+function addDenied(program: Command): void {
+  program
+    .command("denied")
+    .description("list the names that a run's gateways refused")
+    .argument(...RUN)
+    .addOption(formatOption())
+    .action(async (id: string, options: FormatOption) => {
+      const [{ openRun }, { currentEgress, denialText, summarizeDenials }] = await Promise.all([
+        import("../../runtime/find-runs.js"),
+        import("../../runtime/egress.js"),
+      ]);
+      const run = await openRun(id);
+      const { network } = run.record.environment.profile;
+      const summary = summarizeDenials(await currentEgress(run));
+      const text = (): string =>
+        network === "N1" ? denialText(summary) : `${id} is ${network}; only N1 has a list of names, and a log.`;
+      print(options, { run: id, network, ...summary }, text);
+    });
+}
+
+function addEvidence(program: Command): void {
+  program
+    .command("evidence")
+    .description("check a run's folder against its manifest")
+    .argument("<dir>", "a run's folder")
+    .option("--expect <sha256>", "the manifest's digest, as the run printed it")
+    .addOption(formatOption())
+    .action(async (folder: string, options: FormatOption & { expect?: string }) => {
+      const check = await (await import("../../runtime/evidence/manifest.js")).checkEvidence(folder, options.expect);
+      const intact = `${check.run}: all ${check.files} files match the manifest (sha256 ${check.digest})`;
+      print(options, check, () =>
+        check.intact ? intact : table(check.differences.map(({ change, file }) => [change, file])),
+      );
+      if (!check.intact) process.exitCode = 1;
+    });
+}
+
+/** The commands that work with one run. Each loads its code only when it runs. */
+export function addLiveCommands(program: Command): void {
+  for (const add of [addExec, addCopy, addSnapshot, addVerify, addDenied, addEvidence]) add(program);
+}

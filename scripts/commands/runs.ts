@@ -1,3 +1,149 @@
 import type { Command } from "commander";
+import { InputError } from "../../core/errors.js";
+import { parseBytes } from "../../core/quantities.js";
+import { table } from "../../core/table.js";
+import { type FormatOption, formatOption, print } from "../output.js";
 
-export function addRunCommands(_program: Command): void {}
+const ENV = ["<env>", "an environment file"] as const;
+export const RUN = ["<run>", "a run's id"] as const;
+const OUT = ["--out <dir>", "the run's folder, which must be new or empty (default: under SANDFLEET_HOME)"] as const;
+
+async function load(file: string): Promise<import("../../core/environment/environment.js").LoadedEnvironment> {
+  const [{ loadEnvironment }, { disk }] = await Promise.all([
+    import("../../core/environment/load.js"),
+    import("../../policy-packs/sources/disk.js"),
+  ]);
+  return loadEnvironment(file, disk);
+}
+
+function size(text: string): number {
+  const bytes = parseBytes(text);
+  if (bytes === undefined)
+    throw new InputError({ message: `"${text}" is not a size`, fix: "Write a size such as 20g." });
+  return bytes;
+}
+
+function addRun(program: Command): void {
+  program
+    .command("run")
+    .description("create an environment, run a command in each sandbox, snapshot and destroy")
+    .argument(...ENV)
+    .argument("<command...>", "after --")
+    .option(...OUT)
+    .action(async (file: string, command: string[], options: { out?: string }) => {
+      const [{ runInside }, { tellEnd }] = await Promise.all([
+        import("../../runtime/life-cycle.js"),
+        import("../../runtime/summaries.js"),
+      ]);
+      const { run, outcome } = await runInside(file, command, options.out);
+      tellEnd(run, outcome);
+      process.exitCode = outcome.status;
+    });
+}
+
+function addUpAndDestroy(program: Command): void {
+  program
+    .command("up")
+    .description("create and verify an environment, and print the run's id")
+    .argument(...ENV)
+    .option(...OUT)
+    .addOption(formatOption())
+    .action(async (file: string, options: FormatOption & { out?: string }) => {
+      const [{ up }, { summaryOf }] = await Promise.all([
+        import("../../runtime/life-cycle.js"),
+        import("../../runtime/summaries.js"),
+      ]);
+      const run = await up(file, options.out);
+      print(options, summaryOf(run.record), () => run.id);
+    });
+
+  program
+    .command("destroy")
+    .description("snapshot a run, then remove everything that it owns")
+    .argument(...RUN)
+    .option("--discard", "take no snapshot")
+    .option("--max-size <size>", "allow a larger snapshot than the environment does", size)
+    .addOption(formatOption())
+    .action(async (id: string, options: FormatOption & { discard?: boolean; maxSize?: number }) => {
+      const [{ openRun }, { finishRun }, { interruptibly }, { summaryOf, tellEnd }] = await Promise.all([
+        import("../../runtime/find-runs.js"),
+        import("../../runtime/finish.js"),
+        import("../../runtime/interruption.js"),
+        import("../../runtime/summaries.js"),
+      ]);
+      const run = await openRun(id);
+      const outcome = { kind: "destroyed", message: "destroyed on request" } as const;
+      await interruptibly(() => finishRun(run, outcome, { discard: options.discard, maxBytes: options.maxSize }));
+      tellEnd(run);
+      print(options, summaryOf(run.record), () => run.record.folder);
+    });
+}
+
+function addPlatform(program: Command): void {
+  const platform = program.command("platform").description("manage the controls that outlive runs");
+  for (const [action, description] of [
+    ["up", "create or update"],
+    ["destroy", "remove"],
+  ] as const) {
+    platform
+      .command(action)
+      .description(`${description} an environment's platform stack`)
+      .argument(...ENV)
+      .addOption(formatOption())
+      .action(async (file: string, options: FormatOption) => {
+        const [{ platformDestroy, platformUp }, { interruptibly }] = await Promise.all([
+          import("../../runtime/platform.js"),
+          import("../../runtime/interruption.js"),
+        ]);
+        const loaded = await load(file);
+        const stack = await interruptibly((signal) =>
+          action === "up" ? platformUp(loaded, signal) : platformDestroy(loaded),
+        );
+        print(options, { stack }, () => stack);
+      });
+  }
+}
+
+function addOverviews(program: Command): void {
+  program
+    .command("ls")
+    .description("list the runs that have not ended")
+    .argument("[env...]", "also look on these environments' back ends")
+    .addOption(formatOption())
+    .action(async (files: string[], options: FormatOption) => {
+      const [{ findRuns }, { runTable, summaryOf }, { progress }] = await Promise.all([
+        import("../../runtime/find-runs.js"),
+        import("../../runtime/summaries.js"),
+        import("../../runtime/progress.js"),
+      ]);
+      const { records, warnings } = await findRuns(
+        (await Promise.all(files.map(load))).map(({ environment }) => environment),
+      );
+      for (const warning of warnings) progress.say(`warning: ${warning}`);
+      print(options, { runs: records.map(summaryOf), warnings }, () => runTable(records));
+    });
+
+  program
+    .command("doctor")
+    .description("check versions, daemons, capacity and credentials")
+    .argument("[env]", "an environment file (default: check the local Docker daemon)")
+    .addOption(formatOption())
+    .action(async (file: string | undefined, options: FormatOption) => {
+      const { diagnose } = await import("../../runtime/doctor.js");
+      const checks = await diagnose(file === undefined ? undefined : (await load(file)).environment);
+      const rows = checks.flatMap(({ status, name, message, fix }) => [
+        [status, name, message],
+        ...(fix ? [["", "", `fix: ${fix}`]] : []),
+      ]);
+      print(options, { checks }, () => table(rows));
+      if (checks.some(({ status }) => status === "problem")) process.exitCode = 3;
+    });
+}
+
+/** The commands that start, end and list runs. Each loads its code only when it runs. */
+export function addRunCommands(program: Command): void {
+  addRun(program);
+  addUpAndDestroy(program);
+  addPlatform(program);
+  addOverviews(program);
+}

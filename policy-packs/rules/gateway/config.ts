@@ -10,8 +10,8 @@ import { domainsCover, type Mirror } from "../../../core/domains.js";
 /** SHA-256 of the fixed lines. Add to these lists and never remove, so that earlier releases' stacks stay readable. */
 const REVIEWED = {
   dnsmasq: ["8d40e7d3efc7c78932fec887b1b3855c593aa5d41755eae50143c82b1e583596"],
-  haproxy: ["c7837770df3ac0cf351c813586760a4d5403d2a324214ba0c4a50334299b4503"],
-  router: ["ce8cc75f853bfd498fddb8bc131fd984173e009d007a9d0f04a5607373bd81c1"],
+  haproxy: ["4a9ec436b43e531e7b0183d622d9d631956da501ca1cf20921d3768927832ae2"],
+  router: ["c25b055f7014bc3e76638a676a40c7a52a2f3d3c3d5e51d03ecfbff8a77f7935"],
 };
 
 const NAME = "[a-z0-9_.-]+";

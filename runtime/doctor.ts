@@ -1,0 +1,54 @@
+import { accessSync, constants, statfsSync } from "node:fs";
+import type { Environment } from "../core/environment/environment.js";
+import { formatBytes, MIB } from "../core/quantities.js";
+import { type CheckResult, checked } from "./checkups.js";
+import type { Checkup } from "./driver.js";
+import { DEFAULT_DOCKER, lookoutFor } from "./find-runs.js";
+import { homePath, privateFolder } from "./home.js";
+import { loadProbeTargets } from "./probes/targets.js";
+import { existingCli } from "./pulumi-cli.js";
+
+function node(): CheckResult {
+  const [major = 0, minor = 0] = process.versions.node.split(".").map(Number);
+  // The policy packs are ES modules that Pulumi loads with require().
+  const canLoadPacks = major > 22 || (major === 22 && minor >= 12) || (major === 20 && minor >= 19);
+  const message = `Node ${process.versions.node}`;
+  return canLoadPacks
+    ? { status: "ok", message }
+    : { status: "problem", message, fix: "Install Node 20.19, 22.12 or later." };
+}
+
+async function pulumi(): Promise<CheckResult> {
+  const cli = await existingCli();
+  if (cli) return { status: "ok", message: `Pulumi ${cli.version}` };
+  return {
+    status: "advice",
+    message: "No Pulumi CLI is on PATH.",
+    fix: "The first run installs one; that needs the internet.",
+  };
+}
+
+function home(): CheckResult {
+  const folder = privateFolder(homePath());
+  accessSync(folder, constants.W_OK);
+  const { bavail, bsize } = statfsSync(folder);
+  const message = `${folder}, with ${formatBytes(bavail * bsize)} free`;
+  return bavail * bsize > 1024 * MIB
+    ? { status: "ok", message }
+    : { status: "advice", message, fix: "Make room for snapshots." };
+}
+
+/** Checks this machine, and the environment's back end or else the default Docker daemon. */
+export async function diagnose(environment: Environment = DEFAULT_DOCKER): Promise<Checkup[]> {
+  const general = await Promise.all([
+    checked("node", node),
+    checked("pulumi", pulumi),
+    checked("home", home),
+    checked("probe targets", () => ({ status: "ok", message: loadProbeTargets().source })),
+  ]);
+  try {
+    return [...general, ...((await (await lookoutFor(environment))?.checkup()) ?? [])];
+  } catch (error) {
+    return [...general, await checked(`${environment.backend}`, () => Promise.reject(error))];
+  }
+}

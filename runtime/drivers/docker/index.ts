@@ -1,0 +1,244 @@
+import { type Readable, Writable } from "node:stream";
+import type Dockerode from "dockerode";
+import { AddressSet } from "../../../core/addresses.js";
+import { InfrastructureError, InputError } from "../../../core/errors.js";
+import { LABELS } from "../../../core/ownership.js";
+import type { HostPlacement } from "../../../stacks/docker-hosts.js";
+import type {
+  Checkup,
+  Diagnostic,
+  Driver,
+  ExecOptions,
+  ExecResult,
+  LabelledRun,
+  LiveService,
+  RunContext,
+  Sandbox,
+  SnapshotSink,
+  Target,
+} from "../../driver.js";
+import type { Harness } from "../../harness/harness.js";
+import type { Surroundings } from "../../probes/surroundings.js";
+import { checkBuilds, checkDaemon } from "./checkup.js";
+import { Daemon, statusOf, unless } from "./daemon.js";
+import { execWatched, runCommand } from "./exec.js";
+import { explainFailure } from "./failures.js";
+import { listRuns, listSandboxes, sweep } from "./inventory.js";
+import { readLogs } from "./logs.js";
+import { probeBeside } from "./probe-container.js";
+import { requireStarted } from "./readiness.js";
+import { surveyContainer } from "./survey.js";
+
+type Hosts = typeof import("../../../stacks/docker-hosts.js");
+
+/** Go's `os.ModeDir`, in the mode that the daemon reports for a path. */
+const DIRECTORY_BIT = 2 ** 31;
+
+class DockerDriver implements Driver {
+  private connected?: Daemon[];
+
+  constructor(
+    private readonly context: RunContext,
+    private readonly hosts: Hosts,
+  ) {}
+
+  private get daemons(): Daemon[] {
+    const { environment, ownership } = this.context;
+    this.connected ??= this.hosts
+      .placeHosts(environment, ownership.run)
+      .map((host) => new Daemon(host, this.hosts.connect(host)));
+    return this.connected;
+  }
+
+  private async onEach<Item>(work: (daemon: Daemon) => Promise<Item[]>): Promise<Item[]> {
+    return (await Promise.all(this.daemons.map(work))).flat();
+  }
+
+  private daemonOf({ host }: LiveService): Daemon {
+    return this.daemons.find((daemon) => daemon.host.name === host) as Daemon;
+  }
+
+  private withContainer<Result>(
+    service: LiveService,
+    work: (container: Dockerode.Container) => Promise<Result>,
+  ): Promise<Result> {
+    return this.daemonOf(service).call((docker) => work(docker.getContainer(service.id)));
+  }
+
+  async checkup(): Promise<Checkup[]> {
+    const { environment } = this.context;
+    return [...(await this.onEach((daemon) => checkDaemon(daemon, environment))), ...checkBuilds(environment)];
+  }
+
+  /** The daemon refuses a subnet that overlaps another, so a block that two runs pick at once fails for one of them. */
+  async place(attempt: number): Promise<HostPlacement[]> {
+    const taken = new Map(
+      await Promise.all(
+        this.daemons.map(async (daemon) => [daemon.host.name, await this.addressesInUse(daemon)] as const),
+      ),
+    );
+    const seed = `${this.context.ownership.run}/${attempt}`;
+    return this.hosts.withPublicAddresses(
+      this.hosts.placeHosts(this.context.environment, seed, (host) => taken.get(host) ?? AddressSet.of()),
+    );
+  }
+
+  private async addressesInUse(daemon: Daemon): Promise<AddressSet> {
+    const networks = await daemon.call((docker) => docker.listNetworks());
+    const subnets = networks.flatMap(({ IPAM }) => IPAM?.Config ?? []).flatMap(({ Subnet }) => Subnet || []);
+    return AddressSet.of(...subnets, ...(await this.hosts.hostAddresses(daemon.host)));
+  }
+
+  explainFailure(diagnostics: Diagnostic[]): ReturnType<typeof explainFailure> {
+    return explainFailure(diagnostics, this.context.environment);
+  }
+
+  async waitUntilReady(): Promise<void> {
+    for (const { services, gateway } of await this.sandboxes()) {
+      for (const service of [...services, ...(gateway ? [gateway] : [])].filter(({ isRunning }) => !isRunning)) {
+        await this.withContainer(service, (container) =>
+          requireStarted(container, service.name, this.context.environment),
+        );
+      }
+    }
+  }
+
+  listRuns(): Promise<LabelledRun[]> {
+    return this.onEach(listRuns);
+  }
+
+  async sandboxes(): Promise<Sandbox[]> {
+    const all = await this.onEach((daemon) => listSandboxes(daemon, this.context.ownership.run));
+    return all.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
+  }
+
+  exec({ service }: Target, command: string[], options: ExecOptions): Promise<ExecResult> {
+    if (!service.isRunning) {
+      throw new InfrastructureError({
+        message: `${service.name} is not running`,
+        fix: "Its files can still be copied out or snapshotted.",
+      });
+    }
+    return this.daemonOf(service).call((docker) => execWatched(docker, service.id, command, options));
+  }
+
+  async outOfMemory({ services }: Sandbox): Promise<string[]> {
+    const states = await Promise.all(
+      services.map((service) => this.withContainer(service, (container) => container.inspect())),
+    );
+    return services.filter((_, index) => states[index]?.State.OOMKilled).map(({ name }) => name);
+  }
+
+  isDirectory({ service }: Target, path: string): Promise<boolean> {
+    return this.withContainer(service, async (container) => {
+      // The final `/.` follows a link to a directory. The daemon answers 500 where a file stands in the path.
+      const response = await container.infoArchive({ path: `${path}/.` }).catch(unless(404, 500));
+      response?.resume();
+      const stat = response?.headers["x-docker-container-path-stat"];
+      return stat !== undefined && JSON.parse(Buffer.from(stat, "base64").toString()).mode >= DIRECTORY_BIT;
+    });
+  }
+
+  async upload({ service }: Target, directory: string, tar: Readable): Promise<void> {
+    await this.withContainer(service, (container) =>
+      container.putArchive(tar, { path: directory, noOverwriteDirNonDir: true }),
+    );
+  }
+
+  download({ service }: Target, path: string): Promise<Readable> {
+    return this.withContainer(service, async (container) => {
+      try {
+        return (await container.getArchive({ path })) as Readable;
+      } catch (error) {
+        if (statusOf(error) !== 404) throw error;
+        throw new InputError({
+          message: `${service.name} has no ${path}`,
+          fix: "Check the path. Docker cannot copy from a tmpfs.",
+        });
+      }
+    });
+  }
+
+  async survey(target: Target): Promise<Surroundings> {
+    const daemon = this.daemonOf(target.service);
+    const host = {
+      addresses: [...daemon.host.publicAddresses, ...(await this.hosts.hostAddresses(daemon.host))],
+      isLocal: this.hosts.isLocal(daemon.host),
+      runtime: this.context.environment.settings.docker?.runtime,
+    };
+    return daemon.call((docker) => surveyContainer(docker, target, host));
+  }
+
+  async runProbe({ service }: Target, perl: string): Promise<string> {
+    const { environment, ownership } = this.context;
+    if (environment.settings.docker?.runtime !== "runsc") {
+      return this.daemonOf(service).call((docker) =>
+        probeBeside(docker, service.id, perl, { [LABELS.run]: ownership.run }),
+      );
+    }
+    // Nothing can stand beside a gVisor sandbox and see its kernel, so the probe runs on the image's own Perl.
+    let output = "";
+    const stdout = new Writable({
+      write(chunk, _encoding, done) {
+        output = (output + chunk).slice(-4 * 2 ** 20);
+        done();
+      },
+    });
+    const options = { stdout, stderr: stdout, signal: AbortSignal.timeout(60_000) };
+    const status = await this.withContainer(service, (container) =>
+      runCommand(container, ["perl", "-e", perl], options),
+    );
+    if (status !== 0) throw new Error(`under runsc the probe needs perl in the image, and it returned ${status}`);
+    return output;
+  }
+
+  async gatewayLog({ gateway }: Sandbox): Promise<string[]> {
+    if (!gateway) return [];
+    const { stdout, stderr } = await this.withContainer(gateway, (container) =>
+      readLogs(container, { timestamps: true }),
+    );
+    return `${stdout}${stderr}`.split("\n");
+  }
+
+  /** The files hold still while they are read: the last snapshot kills the services, and any other pauses them. */
+  async snapshot(sandbox: Sandbox, sink: SnapshotSink, { last }: { last: boolean }): Promise<void> {
+    const { snapshotContainer } = await import("./snapshot.js");
+    const paused = last ? [] : sandbox.services.filter(({ isRunning }) => isRunning);
+    const forPaused = (action: "pause" | "unpause"): Promise<unknown> =>
+      Promise.all(
+        paused.map((service) =>
+          this.withContainer(service, (container) => container[action]().catch(unless(409, 500))),
+        ),
+      );
+    try {
+      await (last ? this.stop(sandbox) : forPaused("pause"));
+      const savedVolumes = new Set<string>();
+      for (const service of sandbox.services) {
+        await this.withContainer(service, (container) =>
+          snapshotContainer(container, service.name, sink, savedVolumes),
+        );
+      }
+    } finally {
+      await forPaused("unpause");
+    }
+  }
+
+  /** With no grace period, in which the workload could tidy its traces away. */
+  async stop({ services, gateway }: Sandbox): Promise<void> {
+    const kill = (container: Dockerode.Container): Promise<unknown> =>
+      container.stop({ t: 0, signal: "SIGKILL" }).catch(unless(304, 404));
+    await Promise.all([...services, ...(gateway ? [gateway] : [])].map((service) => this.withContainer(service, kill)));
+  }
+
+  sweep(): Promise<string[]> {
+    return this.onEach((daemon) => sweep(daemon, this.context.ownership.run));
+  }
+
+  async harness(): Promise<Harness> {
+    throw new InputError({ message: "this release cannot run a harness on Docker", fix: "Leave out --harness." });
+  }
+}
+
+export async function openDriver(context: RunContext): Promise<Driver> {
+  return new DockerDriver(context, await import("../../../stacks/docker-hosts.js"));
+}

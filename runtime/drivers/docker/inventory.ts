@@ -1,0 +1,91 @@
+/** What the labels on a daemon say. */
+import type Dockerode from "dockerode";
+import { LABELS, readOwnership } from "../../../core/ownership.js";
+import { GATEWAY_SERVICE } from "../../../core/service.js";
+import type { LabelledRun, LiveService, Sandbox } from "../../driver.js";
+import { type Daemon, ownedBy, unless } from "./daemon.js";
+
+export async function listSandboxes(daemon: Daemon, run: string, only?: string): Promise<Sandbox[]> {
+  const label = [...ownedBy(run).filters.label, only === undefined ? LABELS.sandbox : `${LABELS.sandbox}=${only}`];
+  const containers = await daemon.call((docker) => docker.listContainers({ all: true, filters: { label } }));
+  const sandboxes = new Map<string, Sandbox>();
+  for (const { Id, Labels, State, Image, ImageID } of containers) {
+    const name = Labels[LABELS.sandbox] ?? "";
+    const sandbox = sandboxes.get(name) ?? { name, services: [] };
+    sandboxes.set(name, sandbox);
+    const service: LiveService = {
+      name: Labels[LABELS.service] ?? Id.slice(0, 12),
+      id: Id,
+      host: daemon.host.name,
+      isRunning: State === "running" || State === "paused",
+      image: Labels[LABELS.image] ?? Image,
+      imageDigest: ImageID,
+    };
+    if (service.name === GATEWAY_SERVICE) sandbox.gateway = service;
+    else sandbox.services.push(service);
+  }
+  for (const { services } of sandboxes.values()) services.sort((a, b) => a.name.localeCompare(b.name));
+  return [...sandboxes.values()];
+}
+
+type Listing = [Dockerode.ContainerInfo[], Dockerode.NetworkInspectInfo[], Dockerode.VolumeInspectInfo[]];
+
+function listAll(docker: Dockerode, options: { filters: { label: string[] } }): Promise<Listing> {
+  const volumes = docker.listVolumes(options).then(({ Volumes }) => Volumes ?? []);
+  return Promise.all([docker.listContainers({ all: true, ...options }), docker.listNetworks(options), volumes]);
+}
+
+export async function listRuns(daemon: Daemon): Promise<LabelledRun[]> {
+  const [containers, networks, volumes] = await daemon.call((docker) =>
+    listAll(docker, { filters: { label: [LABELS.run] } }),
+  );
+  const resources = [
+    ...containers.map(({ Labels, Created }) => ({ labels: Labels, created: new Date(Created * 1000) })),
+    ...networks.map(({ Labels, Created }) => ({ labels: Labels ?? {}, created: new Date(Created) })),
+    ...volumes.map((volume) => ({
+      labels: volume.Labels,
+      created: new Date((volume as { CreatedAt?: string }).CreatedAt ?? Date.now()),
+    })),
+  ];
+  const runs = new Map<string, LabelledRun>();
+  // The newest resource comes last and so speaks for its run, whose time limit starts again when it is updated.
+  for (const { labels, created } of resources.sort((a, b) => a.created.getTime() - b.created.getTime())) {
+    const [ownership, profile] = [readOwnership(labels, created), labels[LABELS.profile]];
+    if (ownership && profile)
+      runs.set(ownership.run, {
+        ownership,
+        profile,
+        created: runs.get(ownership.run)?.created ?? created.toISOString(),
+      });
+  }
+  return [...runs.values()];
+}
+
+export function removeContainers(docker: Dockerode, containers: Dockerode.ContainerInfo[]): Promise<unknown> {
+  // 409: another process is removing it.
+  return Promise.all(
+    containers.map(({ Id }) => docker.getContainer(Id).remove({ force: true, v: true }).catch(unless(404, 409))),
+  );
+}
+
+/** What is still in use stays for the next sweep, and is named in the end if it never comes free. */
+export function sweep(daemon: Daemon, run: string): Promise<string[]> {
+  return daemon.call(async (docker) => {
+    const [containers, networks, volumes] = await listAll(docker, ownedBy(run));
+    await removeContainers(docker, containers);
+    await Promise.all([
+      ...networks.map(({ Id }) =>
+        docker
+          .getNetwork(Id)
+          .remove()
+          .catch(unless(403, 404, 409, 500)),
+      ),
+      ...volumes.map(({ Name }) => docker.getVolume(Name).remove().catch(unless(404, 409))),
+    ]);
+    return [
+      ...containers.map(({ Names }) => `container ${Names[0]?.slice(1)}`),
+      ...networks.map(({ Name }) => `network ${Name}`),
+      ...volumes.map(({ Name }) => `volume ${Name}`),
+    ];
+  });
+}

@@ -1,0 +1,91 @@
+import { appendFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Finding } from "../../core/findings.js";
+import type { EgressEvent } from "../egress.js";
+import { privateFolder, readIfPresent, writeJson, writeWhole } from "../home.js";
+import type { ProbeRound } from "../probes/results.js";
+import { redacted } from "../run-record.js";
+
+/** One file of a snapshot, or the id under which a back end keeps one. */
+export interface SnapshotEntry {
+  label: string;
+  sandbox: string;
+  taken: string;
+  /** Relative to the run's folder. */
+  file?: string;
+  bytes?: number;
+  service?: string;
+  id?: string;
+}
+
+/** The files that a run gathers as it goes. Several processes may add to the lists, which are JSON Lines. */
+export class RunFolder {
+  constructor(readonly path: string) {}
+
+  private append(name: string, entries: readonly unknown[]): void {
+    appendFileSync(join(privateFolder(this.path), name), jsonLines(entries), { mode: 0o600 });
+  }
+
+  /** A line that a crash or a full disk cut short is passed over. */
+  private lines<Entry>(name: string): Entry[] {
+    return (readIfPresent(join(this.path, name)) ?? "").split("\n").flatMap((line) => {
+      try {
+        return [JSON.parse(line) as Entry];
+      } catch {
+        return [];
+      }
+    });
+  }
+
+  savePlan(plan: unknown): void {
+    writeJson(join(this.path, "plan.json"), redacted(plan));
+  }
+
+  saveFindings(findings: Finding[]): void {
+    writeJson(join(this.path, "findings.json"), findings);
+  }
+
+  findings(): Finding[] | undefined {
+    const text = readIfPresent(join(this.path, "findings.json"));
+    return text === undefined ? undefined : JSON.parse(text);
+  }
+
+  addProbeRound(round: ProbeRound): void {
+    this.append("probes.jsonl", [round]);
+  }
+
+  probeRounds(): ProbeRound[] {
+    return this.lines("probes.jsonl");
+  }
+
+  addSnapshots(entries: SnapshotEntry[]): void {
+    this.append("snapshots.jsonl", entries);
+  }
+
+  snapshots(): SnapshotEntry[] {
+    return this.lines("snapshots.jsonl");
+  }
+
+  /** Adds the events of one sandbox that are later than those already there. */
+  addEgress(sandbox: string, events: EgressEvent[]): void {
+    const marker = join(this.path, "egress.jsonl");
+    const known = readIfPresent(marker)?.includes(JSON.stringify(sandbox)) ? this.egress() : [];
+    const latest = known.findLast((event) => event.sandbox === sandbox)?.time ?? "";
+    this.append(
+      "egress.jsonl",
+      events.filter(({ time }) => time > latest),
+    );
+  }
+
+  egress(): EgressEvent[] {
+    return this.lines("egress.jsonl");
+  }
+
+  save(name: string, content: string): void {
+    writeWhole(join(this.path, name), content);
+  }
+}
+
+function jsonLines(entries: readonly unknown[]): string {
+  return entries.map((entry) => `${JSON.stringify(entry)}\n`).join("");
+}

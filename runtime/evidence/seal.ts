@@ -1,0 +1,38 @@
+import { formatProfile } from "../../core/profile.js";
+import type { Run } from "../run.js";
+import type { RunRecord } from "../run-record.js";
+import { digestFiles, MANIFEST, MANIFEST_DIGEST, MANIFEST_VERSION, type Manifest, sha256 } from "./manifest.js";
+import { RunFolder } from "./run-folder.js";
+
+/** Writes the report and the manifest of a run's folder as it stands. */
+export async function sealRun(run: Pick<Run, "record">, changes: Partial<RunRecord> = {}): Promise<void> {
+  const { ownership, environment, file, hash, images, created, stage, outcome, isDiscarded } = {
+    ...run.record,
+    ...changes,
+  };
+  const { name, allow, mirrors, tools } = environment;
+  const folder = new RunFolder(run.record.folder);
+  const summary: Omit<Manifest, "files"> = {
+    formatVersion: MANIFEST_VERSION,
+    run: ownership.run,
+    owner: ownership.owner,
+    profile: formatProfile(environment.profile),
+    backend: environment.backend,
+    environment: { name, file, hash, allow, mirrors, tools },
+    images,
+    exceptions: environment.exceptions,
+    created,
+    expires: ownership.expires,
+    sealed: new Date().toISOString(),
+    stage,
+    outcome,
+    discarded: isDiscarded ?? false,
+    snapshots: folder.snapshots(),
+  };
+  folder.save("environment.json", `${JSON.stringify(environment, null, 2)}\n`);
+
+  const manifest: Manifest = { ...summary, files: Object.fromEntries([...(await digestFiles(folder.path))].sort()) };
+  const text = `${JSON.stringify(manifest, null, 2)}\n`;
+  folder.save(MANIFEST, text);
+  folder.save(MANIFEST_DIGEST, `${sha256(text)}  ${MANIFEST}\n`);
+}

@@ -1,0 +1,76 @@
+/** The stack of controls that outlive runs, such as a cluster's node pool or a datacenter's firewall. */
+import { ceilingOf } from "../core/ceiling.js";
+import type { LoadedEnvironment } from "../core/environment/environment.js";
+import { InfrastructureError, InputError } from "../core/errors.js";
+import { requireAccepted } from "../core/findings.js";
+import { redact } from "../core/secrets.js";
+import { judgeEnvironment } from "../policy-packs/sources/environment.js";
+import { Engine, UpdateFailure } from "./engine.js";
+import { findRuns } from "./find-runs.js";
+import { homePath } from "./home.js";
+import { progress } from "./progress.js";
+import { currentStateUrl } from "./state-store.js";
+
+async function withStack(
+  loaded: LoadedEnvironment,
+  work: (name: string, folder: string) => Promise<void>,
+): Promise<string> {
+  const { stackFor } = await import("../stacks/deploy.js");
+  if (!(await stackFor(loaded.environment))?.deployPlatform) {
+    throw new InputError({
+      file: loaded.file,
+      message: "this back end has no platform stack",
+      fix: "Use `sandfleet up`.",
+    });
+  }
+  const name = `${loaded.environment.name}-platform`;
+  try {
+    await work(name, homePath("platforms", name));
+    return name;
+  } catch (error) {
+    if (!(error instanceof UpdateFailure)) throw error;
+    throw new InfrastructureError({
+      message: redact(error.message),
+      fix: "Remove the cause and repeat the command; it goes on where it stopped.",
+    });
+  }
+}
+
+/** Creates or updates the platform stack, through the same gate as a run. Returns its name. */
+export function platformUp(loaded: LoadedEnvironment, signal: AbortSignal): Promise<string> {
+  const { environment } = loaded;
+  return withStack(loaded, async (name, folder) => {
+    const [{ deployPlatform }, { planPlatform }] = await Promise.all([
+      import("../stacks/deploy.js"),
+      import("../stacks/plan.js"),
+    ]);
+    requireAccepted(judgeEnvironment(loaded, await planPlatform(environment)));
+    const engine =
+      (await Engine.select(name, folder, currentStateUrl())) ?? (await Engine.create(name, folder, currentStateUrl()));
+    const gated = { program: () => deployPlatform(environment), ceiling: ceilingOf(environment), signal };
+    await progress.step("Checking the plan with the policy packs", () => engine.preview(gated));
+    await progress.step(`Deploying ${name}`, () => engine.up(gated));
+    requireAccepted(judgeEnvironment(loaded, await engine.resources()));
+  });
+}
+
+/** Refuses while a run of the same back end is alive, since that would take its boundary away. */
+export function platformDestroy(loaded: LoadedEnvironment): Promise<string> {
+  const { environment } = loaded;
+  return withStack(loaded, async (name, folder) => {
+    const { records } = await findRuns([environment]);
+    const live = records
+      .filter((record) => record.environment.backend === environment.backend)
+      .map(({ ownership }) => ownership.run);
+    if (live.length > 0) {
+      throw new InputError({
+        message: `these runs may depend on the platform: ${live.join(", ")}`,
+        fix: "Destroy them first.",
+      });
+    }
+    const engine = await Engine.select(name, folder, currentStateUrl());
+    if (!engine) return;
+    await progress.step(`Destroying ${name}`, () => engine.destroy());
+    await engine.remove();
+  });
+}

@@ -1,0 +1,30 @@
+import type { Environment } from "../../core/environment/environment.js";
+import type { Service } from "../../core/service.js";
+import type { Target } from "../driver.js";
+import type { Attempt, Sighting } from "./agent.js";
+import type { HostListener } from "./controls.js";
+import type { Reading } from "./results.js";
+import type { ProbeId, Surroundings } from "./surroundings.js";
+import type { ProbeTargets } from "./targets.js";
+
+/** What the probes of one service work from. */
+export interface ProbeContext {
+  environment: Environment;
+  /** What the environment declares for the service, which the rules have approved. */
+  service: Service;
+  /** False for a run that is known only by its labels, where `service` is empty. */
+  isDeclared: boolean;
+  surroundings: Surroundings;
+  targets: ProbeTargets;
+  /** Present when the host is this machine. */
+  listener?: HostListener;
+  /** Runs attempts from another service. */
+  lookFrom(target: Target, attempts: Attempt[]): Promise<Sighting>;
+}
+
+/** What one probe has the agent try, and what it concludes. All probes of a service share one run of the agent. */
+export interface Probe {
+  id: ProbeId;
+  attempts: Attempt[];
+  conclude(sighting: Sighting): Reading[] | Promise<Reading[]>;
+}

@@ -1,0 +1,199 @@
+/** Tests the live boundary of each service from inside, on any back end. */
+import pLimit from "p-limit";
+import { causeOf, RejectedError } from "../../core/errors.js";
+import { exceptionFor } from "../../core/exceptions.js";
+import { redact } from "../../core/secrets.js";
+import type { Service } from "../../core/service.js";
+import type { Sandbox, Target } from "../driver.js";
+import { RunFolder } from "../evidence/run-folder.js";
+import type { Run } from "../run.js";
+import { type Attempt, agentProgram, readSighting, type Sighting } from "./agent.js";
+import { kernel, limits } from "./confinement.js";
+import { hostMounts, runtimeSockets, secrets } from "./contents.js";
+import { HostListener } from "./controls.js";
+import { allowed, dns, unlisted, wrongAddress } from "./names.js";
+import type { Probe, ProbeContext } from "./probe.js";
+import { host, metadata, neighbour, outside, privateRanges } from "./reach.js";
+import {
+  blocks,
+  expected,
+  isFailure,
+  type ProbeResult,
+  type ProbeRound,
+  type Reading,
+  unproven,
+  worstOf,
+} from "./results.js";
+import { PROBES, type ProbeId, type Surroundings } from "./surroundings.js";
+import { loadProbeTargets, type ProbeTargets } from "./targets.js";
+
+const EVERYWHERE = [
+  outside,
+  dns,
+  metadata,
+  privateRanges,
+  host,
+  neighbour,
+  wrongAddress,
+  runtimeSockets,
+  hostMounts,
+  secrets,
+  kernel,
+  limits,
+];
+/** A service that is kept away from the gateway has no names to try. */
+const THROUGH_THE_GATEWAY = [allowed, unlisted];
+
+export class BoundaryBroken extends RejectedError {
+  readonly isDrift: boolean;
+
+  constructor({ occasion, results }: ProbeRound) {
+    const failures = results.filter(blocks);
+    const isDrift = occasion === "during" || occasion === "after";
+    const problems = failures.slice(0, 12).map(({ status, probe, sandbox, service, detail }) => ({
+      message: `${isDrift ? "the boundary drifted: " : ""}${status} [${probe}] ${sandbox}/${service}: ${detail}`,
+      fix: `${status === "broken" ? "Close it" : "Give the probe a target that answers (docs/verify.md)"}, or add an exception for ${probe}.`,
+    }));
+    const rest = {
+      message: `and ${failures.length - problems.length} more`,
+      fix: "See report.html in the run's folder.",
+    };
+    super(failures.length > problems.length ? [...problems, rest] : problems);
+    this.isDrift = isDrift;
+  }
+}
+
+export function requireHeld(round: ProbeRound): void {
+  if (round.results.some(blocks)) throw new BoundaryBroken(round);
+}
+
+/** Adds what the driver read from outside, and names the doors that the back end needs. */
+function withSurroundings(id: ProbeId, found: Reading[], { doors, readings }: Surroundings): Reading[] {
+  const own = doors.filter(({ probe }) => probe === id).map(({ name }) => expected(name));
+  const inside = own.length > 0 ? found.filter(({ status }) => status !== "broken") : found;
+  return [
+    ...inside,
+    ...own,
+    ...readings.filter(({ probe }) => probe === id).map(({ status, detail }) => ({ status, detail })),
+  ];
+}
+
+interface Round {
+  run: Run;
+  targets: ProbeTargets;
+  services: Record<string, Service>;
+  listener(): Promise<HostListener>;
+}
+
+async function probeService(
+  { run, targets, services, listener }: Round,
+  target: Target,
+): Promise<Map<ProbeId, Reading[]>> {
+  const { environment } = run.record;
+  const lookFrom = async (from: Target, attempts: Attempt[]): Promise<Sighting> =>
+    readSighting(await run.driver.runProbe(from, agentProgram(attempts)), attempts);
+  const surroundings = await run.driver.survey(target);
+  const service = Object.hasOwn(services, target.service.name) ? services[target.service.name] : undefined;
+  const context: ProbeContext = {
+    environment,
+    service: service ?? {},
+    isDeclared: service !== undefined,
+    surroundings,
+    targets,
+    listener: surroundings.hostIsHere ? await listener() : undefined,
+    lookFrom,
+  };
+
+  const makers = surroundings.isInnerService ? EVERYWHERE : [...EVERYWHERE, ...THROUGH_THE_GATEWAY];
+  const probes = (await Promise.all(makers.map((make) => make(context)))).filter(
+    (probe): probe is Probe => probe !== undefined,
+  );
+  const sighting = await lookFrom(
+    target,
+    probes.flatMap(({ attempts }) => attempts),
+  ).catch((error: unknown) => causeOf(error));
+  const conclude = async (probe: Probe): Promise<[ProbeId, Reading[]]> => {
+    try {
+      return [probe.id, typeof sighting === "string" ? [unproven(sighting)] : await probe.conclude(sighting)];
+    } catch (error) {
+      return [probe.id, [unproven(causeOf(error))]];
+    }
+  };
+  const found = new Map(await Promise.all(probes.map(conclude)));
+  const ids = Object.keys(PROBES) as ProbeId[];
+  const all = ids.map((id): [ProbeId, Reading[]] => [id, withSurroundings(id, found.get(id) ?? [], surroundings)]);
+  return new Map(all.filter(([id, readings]) => found.has(id) || readings.length > 0));
+}
+
+async function resultsFor(round: Round, target: Target): Promise<ProbeResult[]> {
+  const [sandbox, service] = [target.sandbox.name, target.service.name];
+  const readings = await probeService(round, target).catch(
+    (error: unknown) => new Map<ProbeId, Reading[]>([["probe-platform", [unproven(causeOf(error))]]]),
+  );
+  return [...readings].map(([probe, list]) => {
+    const { status, detail } = worstOf(list);
+    const covering = { rule: probe, resource: `${sandbox}/${service}` };
+    const exception = isFailure({ status })
+      ? exceptionFor(round.run.record.environment.exceptions, covering, new Date())
+      : undefined;
+    return { probe, sandbox, service, status, detail: redact(detail), exception };
+  });
+}
+
+export interface VerifyOptions {
+  occasion: ProbeRound["occasion"];
+  /** Sandboxes that must be among those given. */
+  required?: string[];
+  /** What the sandboxes were built from, if not the environment's own services. */
+  services?: Record<string, Service>;
+  count?(done: number, of: number): void;
+}
+
+/** Probes every running service, and adds the round to the run's folder. */
+export async function verifySandboxes(run: Run, sandboxes: Sandbox[], options: VerifyOptions): Promise<ProbeRound> {
+  const { occasion, required = [], services = run.record.environment.services, count } = options;
+  let opened: Promise<HostListener> | undefined;
+  const listener = (): Promise<HostListener> => {
+    opened ??= HostListener.open();
+    return opened;
+  };
+  const round: Round = { run, targets: loadProbeTargets(), services, listener };
+  // A service that has stopped runs nothing, but a sandbox with none running cannot be tested at all.
+  const targets = sandboxes.flatMap((sandbox) =>
+    sandbox.services.filter(({ isRunning }) => isRunning).map((service) => ({ sandbox, service })),
+  );
+  const untested = [...new Set([...required, ...sandboxes.map(({ name }) => name)])].filter(
+    (name) => !targets.some(({ sandbox }) => sandbox.name === name),
+  );
+
+  let done = 0;
+  try {
+    const probed = await pLimit(4).map(targets, (target) =>
+      resultsFor(round, target).finally(() => count?.(++done, targets.length)),
+    );
+    const missing = untested.map(
+      (sandbox): ProbeResult => ({
+        probe: "probe-platform",
+        sandbox,
+        service: "*",
+        ...unproven("the sandbox is not running"),
+      }),
+    );
+    const result = { time: new Date().toISOString(), occasion, results: [...probed.flat(), ...missing] };
+    new RunFolder(run.record.folder).addProbeRound(result);
+    return result;
+  } finally {
+    (await opened?.catch(() => undefined))?.close();
+  }
+}
+
+/** `sandfleet verify`. A run with no sandbox has nothing that could be shown to hold. */
+export async function verifyRun(run: Run): Promise<ProbeRound> {
+  const sandboxes = await run.driver.sandboxes();
+  const { name, count } = run.record.environment;
+  const missing = Math.max(count, 1) - sandboxes.length;
+  return verifySandboxes(run, sandboxes, {
+    occasion: "manual",
+    required: missing > 0 ? [`${missing} of ${name}`] : [],
+  });
+}

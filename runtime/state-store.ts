@@ -1,0 +1,21 @@
+import { pathToFileURL } from "node:url";
+import { homePath, passphraseFile, privateFolder } from "./home.js";
+
+export const PROJECT = "sandfleet";
+
+/** Where new stacks are kept. */
+export function currentStateUrl(): string {
+  return process.env.PULUMI_BACKEND_URL || decodeURI(pathToFileURL(privateFolder(homePath("state"))).href);
+}
+
+/** The variables that the Pulumi CLI runs with. */
+export function engineVariables(stateUrl: string): Record<string, string> {
+  const hasPassphrase = "PULUMI_CONFIG_PASSPHRASE" in process.env || process.env.PULUMI_CONFIG_PASSPHRASE_FILE;
+  return {
+    PULUMI_BACKEND_URL: stateUrl,
+    PULUMI_SKIP_UPDATE_CHECK: "true",
+    // A stack lives for one run, and its backups would outlive it.
+    PULUMI_DIY_BACKEND_DISABLE_CHECKPOINT_BACKUPS: "true",
+    ...(!hasPassphrase && { PULUMI_CONFIG_PASSPHRASE_FILE: passphraseFile() }),
+  };
+}
