@@ -3,7 +3,7 @@ import { InputError, type Position } from "./errors.js";
 import { formatBytes, MIB } from "./quantities.js";
 
 /** Far above real files, and low enough that a hostile one is refused in moments. */
-export const LIMITS = { yamlCharacters: 8 * MIB, depth: 100, aliasedValues: 200_000 } as const;
+export const LIMITS = { yamlCharacters: 16 * MIB, tokens: 1_000_000, depth: 100, aliasedValues: 200_000 } as const;
 
 export type Path = readonly (string | number)[];
 
@@ -143,8 +143,14 @@ class ValueBuilder {
 function* syntaxOf(text: string, lines: LineCounter, refuse: Refuse): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
+  let tokens = 0;
   for (const lexeme of new Lexer().lex(text)) {
-    yield* parser.next(lexeme);
+    for (const token of parser.next(lexeme)) {
+      if (token.type === "document") tokens = 0;
+      yield token;
+    }
+    if (++tokens > LIMITS.tokens)
+      refuse(parser.offset, `a document has more than ${LIMITS.tokens} tokens`, "Split it.");
     if (parser.stack.length > LIMITS.depth + 2) refuse(parser.offset, ...TOO_DEEP);
   }
   yield* parser.end();

@@ -1,5 +1,4 @@
 import { createRequire } from "node:module";
-import { domainsCover } from "./domains.js";
 
 /** Hosts that give names to anyone, where the Public Suffix List leaves out some or all of the levels. */
 const SHARED_HOSTING = [
@@ -59,5 +58,7 @@ export function isOpenWildcard(pattern: string): boolean {
 
 /** Whether a pattern covers a site that is known to take uploads, and so to be a way for data to leave. */
 export function acceptsUploads(pattern: string): boolean {
-  return UPLOAD_LABEL.test(pattern) || UPLOAD_SITES.some((site) => domainsCover([pattern], site));
+  return (
+    UPLOAD_LABEL.test(pattern) || UPLOAD_SITES.some((site) => [site, site.replace(/^[^.]+/, "*")].includes(pattern))
+  );
 }

@@ -1,5 +1,6 @@
 import { isIP } from "node:net";
 import { domainToASCII } from "node:url";
+import { isOpenWildcard } from "./domain-risks.js";
 import { InputError } from "./errors.js";
 
 const LABEL = /^[a-z0-9_]([a-z0-9_-]{0,61}[a-z0-9_])?$/;
@@ -36,11 +37,21 @@ export function parseDomainPattern(text: string): string {
   return wildcard ? `*.${name}` : name;
 }
 
+/** In a ceiling: any list that an environment file could hold. `parseDomainPattern` never lets a user write it. */
+export const ANY_NAMED_LIST = "**";
+
+function isListable(pattern: string): boolean {
+  const labels = pattern.replace(/^\*\./, "").split(".");
+  return labels.every((label) => LABEL.test(label)) && !isIP(pattern) && !isOpenWildcard(pattern);
+}
+
 /**
  * Whether canonical patterns allow a name, or every name of another pattern.
  * `*` stands for exactly one label, as in TLS certificates and Cilium: never the apex, never two labels.
  */
 export function domainsCover(patterns: readonly string[], nameOrPattern: string): boolean {
+  if (nameOrPattern === ANY_NAMED_LIST) return false;
+  if (patterns.includes(ANY_NAMED_LIST) && isListable(nameOrPattern)) return true;
   const dot = nameOrPattern.indexOf(".");
   const isOneLabel = dot > 0 && !nameOrPattern.slice(0, dot).includes("*");
   return patterns.includes(nameOrPattern) || (isOneLabel && patterns.includes(`*${nameOrPattern.slice(dot)}`));

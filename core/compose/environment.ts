@@ -1,6 +1,6 @@
 import type { Path, SourceDocument, Workspace } from "../document.js";
-import { InputError, type Position, type Problem } from "../errors.js";
-import { child, fieldsOf, flagOf, itemsOf, type Node, refuse, settingsOf, textOf } from "./node.js";
+import { InputError, type Position } from "../errors.js";
+import { child, fieldsOf, flagOf, itemsOf, type Node, type NodeError, refuse, settingsOf, textOf } from "./node.js";
 import { type Project, projectOf, readProject } from "./project.js";
 import { cannotHonour, collecting, type Draft, draftService, onlyKeys } from "./service.js";
 
@@ -35,9 +35,9 @@ function networkOf(node: Node): { internal?: boolean } {
 }
 
 /** A project in the environment file's syntax, with what could not be carried over. */
-export function draftEnvironment(project: Project): { document: SourceDocument; problems: Problem[] } {
+export function draftEnvironment(project: Project): { document: SourceDocument; problems: NodeError[] } {
   const { root } = project;
-  const problems: Problem[] = [];
+  const problems: NodeError[] = [];
   const services = startedServices(project);
   const drafts = new Map<string, Draft>(services.map(([name, service]) => [name, draftService(service, problems)]));
   const networks = new Map<string, object>();
@@ -84,7 +84,7 @@ export function draftEnvironment(project: Project): { document: SourceDocument; 
 
 function requireWhole(project: Project): SourceDocument {
   const { document, problems } = draftEnvironment(project);
-  if (problems.length > 0) throw new InputError(problems);
+  if (problems.length > 0) throw new InputError(problems.flatMap((error) => error.problems));
   return document;
 }
 

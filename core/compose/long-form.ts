@@ -31,16 +31,17 @@ const absolute: Rewrite = (node, folder) => {
   return stays ? node : { ...node, value: resolve(folder, path) };
 };
 
-/** `[A=1, B]` as `{A: 1, B: null}`. An entry whose very name is open keeps that as `fixedStart: ""`. */
+/** The variable that can change a name, or that is too secret to show as one. */
+const variableIn = ({ from }: Node): string | undefined => from?.open[0] ?? from?.secret[0];
+
+/** `[A=1, B]` as `{A: 1, B: null}`. A name that a variable makes is written `${VARIABLE}`. */
 function pairs(node: Node): Node {
   if (!Array.isArray(node.value)) return { ...node, value: fieldsOf(node) };
-  const entries = node.value.map((item): [string, Node] => {
+  const entries = node.value.map((item, index): [string, Node] => {
     const [name = "", ...rest] = textOf(item).split("=");
-    const isNameOpen = isOpen(item) && !item.from?.fixedStart.includes("=");
-    return [
-      isNameOpen ? `${name}\${${item.from?.open[0]}}` : name,
-      derive(item, rest.length > 0 ? rest.join("=") : null),
-    ];
+    const value = derive(item, rest.length > 0 ? rest.join("=") : null);
+    if (variableIn(item) && !item.from?.fixedStart.includes("=")) return [`\${${variableIn(item)}}${index}`, value];
+    return [name, rest.length > 0 ? value : { ...value, from: undefined }];
   });
   return { ...node, value: new Map(entries) };
 }
@@ -48,8 +49,13 @@ function pairs(node: Node): Node {
 /** `[a, b]` as `{a: null, b: null}`. */
 function names(node: Node): Node {
   if (!Array.isArray(node.value)) return { ...node, value: fieldsOf(node) };
-  const keyOf = (item: Node): string => textOf(item) || `\${${item.from?.open[0] ?? ""}}`;
-  return { ...node, value: new Map(node.value.map((item) => [keyOf(item), derive(item, null)])) };
+  const entries: Fields = new Map();
+  for (const item of node.value) {
+    const name = (!item.from?.secret.length && textOf(item)) || `\${${variableIn(item) ?? ""}}`;
+    // A second entry with the same name must not hide that the first is open.
+    if (!entries.has(name) || isOpen(item)) entries.set(name, derive(item, null));
+  }
+  return { ...node, value: entries };
 }
 
 function extraHosts(node: Node): Node {

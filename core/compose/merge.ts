@@ -27,7 +27,7 @@ export function merge(base: Node | undefined, override: Node, key = ""): Node {
       else if (key === "environment" || key === "args") fields.set(name, field);
       else fields.set(name, merge(fields.get(name), field, name));
     }
-    return { ...override, value: fields };
+    return { ...override, value: fields, from: override.from ?? kept?.from };
   }
   if (Array.isArray(override.value)) {
     const own = override.value.filter(({ tag }) => tag !== "!reset");
@@ -35,5 +35,6 @@ export function merge(base: Node | undefined, override: Node, key = ""): Node {
     const items = new Map([...kept.value, ...own].map((item) => [identity(key, item), item]));
     return { ...override, value: [...items.values()] };
   }
-  return override.value === null && kept && !REPLACED.has(key) ? kept : override;
+  const saysNothing = override.value === null && !override.from?.open.length;
+  return saysNothing && kept && !REPLACED.has(key) ? kept : override;
 }

@@ -8,7 +8,7 @@ export interface Provenance {
   blank: readonly string[];
   /** Variables that are secret by their name. */
   secret: readonly string[];
-  /** The start of the text, up to the first open variable. */
+  /** The start of the text, up to the first open or secret variable. */
   fixedStart: string;
 }
 
@@ -25,8 +25,19 @@ export interface Node {
   tag?: string;
 }
 
-export function refuse(node: Node, cause: string, fix: string): never {
-  throw new InputError({ ...node.at, message: `${node.path ? `\`${node.path}\`` : "the file"} ${cause}`, fix });
+/** A problem with one value, which `init` can mend by leaving the value out. */
+export class NodeError extends InputError {
+  constructor(
+    readonly node: Node,
+    readonly reason: string,
+    fix: string,
+  ) {
+    super({ ...node.at, message: `${node.path ? `\`${node.path}\`` : "the file"} ${reason}`, fix });
+  }
+}
+
+export function refuse(node: Node, reason: string, fix: string): never {
+  throw new NodeError(node, reason, fix);
 }
 
 const SEE_SPECIFICATION = "Write it as the Compose specification does; `docker compose config` checks a file.";

@@ -1,5 +1,4 @@
 /** One compose service in the environment file's syntax. */
-import { InputError, type Problem } from "../errors.js";
 import { closest } from "../suggest.js";
 import { isRemote } from "./long-form.js";
 import {
@@ -9,6 +8,7 @@ import {
   flagOf,
   itemsOf,
   type Node,
+  NodeError,
   numberOf,
   refuse,
   settingsOf,
@@ -43,12 +43,12 @@ export function onlyKeys(node: Node | undefined, keys: readonly string[], fix?: 
 }
 
 /** Runs a step, and keeps its problems so that one message can hold them all. */
-export function collecting(problems: Problem[], step: () => void): void {
+export function collecting(problems: NodeError[], step: () => void): void {
   try {
     step();
   } catch (error) {
-    if (!(error instanceof InputError)) throw error;
-    problems.push(...error.problems);
+    if (!(error instanceof NodeError)) throw error;
+    problems.push(error);
   }
 }
 
@@ -267,15 +267,7 @@ const CONVERTERS: Readonly<Record<string, Convert>> = {
 };
 
 /** Keys that change nothing that runs in a sandbox. `profiles` has already decided which services start. */
-const WITHOUT_EFFECT = [
-  "annotations",
-  "attach",
-  "develop",
-  "expose",
-  "mem_reservation",
-  "profiles",
-  "stop_grace_period",
-];
+const WITHOUT_EFFECT = ["attach", "develop", "expose", "mem_reservation", "profiles", "stop_grace_period"];
 /** Where a blank for an unset variable is an ordinary value, as it is to Compose. */
 const MAY_BE_BLANK = ["command", "container_name", "entrypoint", "environment", "healthcheck", "labels"];
 
@@ -296,7 +288,7 @@ function checkVariables(key: string, node: Node): void {
   }
 }
 
-export function draftService(service: Node, problems: Problem[]): Draft {
+export function draftService(service: Node, problems: NodeError[]): Draft {
   const draft = new Draft();
   for (const [key, node] of settingsOf(service).filter(([name]) => !WITHOUT_EFFECT.includes(name))) {
     collecting(problems, () => {

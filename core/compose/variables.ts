@@ -95,7 +95,7 @@ export function interpolate(template: string, scope: Scope, at: Position): Inter
       position = reference.lastIndex = end + 1;
 
       const { value, ...variable } = scope.lookup(name);
-      if (variable.open.length > 0) fixedStart ??= text;
+      if (variable.open.length + variable.secret.length > 0) fixedStart ??= text;
       for (const other of variable.open) open.add(other);
       const isSet = value !== undefined && (value !== "" || !operator.startsWith(":"));
       if (operator.endsWith("+")) {

@@ -3,6 +3,7 @@ import { UNKNOWN } from "../../graph.js";
 import { exceeds, type Rule, unproven, whenIsolated } from "../../rule.js";
 import { field, isUnset, text } from "../../values.js";
 import { resolveName } from "./references.js";
+import { spanSandboxes } from "./sandbox-isolation.js";
 import { topologyOf } from "./topology.js";
 import { CONTAINER, IMAGE, PROVIDER } from "./types.js";
 
@@ -35,7 +36,7 @@ export const noHostNamespaces: Rule = {
         if (kind === "host") yield exceeds(container, path, "shares the host's network namespace");
         if (kind === "unknown" && path === "networkMode") yield unproven(container, path);
       }
-      for (const input of ["pidMode", "ipcMode", "usernsMode", "cgroupnsMode"]) {
+      for (const input of ["pidMode", "ipcMode", "usernsMode", "cgroupnsMode", "utsMode"]) {
         const mode = text(container.props[input]);
         if (mode === undefined || (mode !== UNKNOWN && PRIVATE_MODES.includes(mode))) continue;
         if (mode === UNKNOWN) yield unproven(container, input);
@@ -45,7 +46,8 @@ export const noHostNamespaces: Rule = {
           const isSibling =
             others !== UNKNOWN &&
             others.length > 0 &&
-            others.every((other) => other.parent === container.parent && !topologyOf(graph).gateways.has(other));
+            others.every((other) => other.parent === container.parent && !topologyOf(graph).gateways.has(other)) &&
+            !spanSandboxes(graph, [container, ...others]);
           if (!isSibling) yield unproven(container, input, "shares a namespace with a container outside its sandbox");
         }
       }
@@ -106,7 +108,8 @@ export const daemonAuthentication: Rule = {
   *check(graph) {
     for (const provider of graph.ofType(PROVIDER)) {
       const { host, certPath, keyMaterial } = provider.props;
-      if (!isUnset(certPath) || !isUnset(keyMaterial) || provider.name.startsWith("default_")) continue;
+      // A preview leaves the default provider out, so judging it would make the sources disagree.
+      if (!isUnset(certPath) || !isUnset(keyMaterial) || /^default(_\d+_\d+_\d+.*)?$/.test(provider.name)) continue;
       if (text(host) === UNKNOWN) yield unproven(provider, "host");
       else if (/^(tcp|https?):/.test(String(host)))
         yield exceeds(provider, "host", "the daemon takes orders from anyone");

@@ -9,10 +9,11 @@ import { capabilities, noDevices, noPrivileged, restrictedTooling, securityOptio
 import { sandboxIsolation } from "./sandbox-isolation.js";
 import { noSecrets } from "./secrets.js";
 import { noHostMounts, noRuntimeSocket } from "./storage.js";
-import { CONTAINER, IMAGE, NETWORK, VOLUME } from "./types.js";
+import { CONTAINER, IMAGE, NETWORK, UNREAD, VOLUME } from "./types.js";
+import { composeIsWhole } from "./unread.js";
 
 export const ruleSet: RuleSet = {
-  types: [CONTAINER, NETWORK, VOLUME, IMAGE],
+  types: [CONTAINER, NETWORK, VOLUME, IMAGE, UNREAD],
   rules: [
     networkMode,
     networkInternal,
@@ -38,6 +39,7 @@ export const ruleSet: RuleSet = {
     containedBuild,
     daemonAuthentication,
     knownInputs,
+    composeIsWhole,
     resourceLimits,
     noSecrets,
   ],

@@ -10,7 +10,7 @@ const INPUTS: Readonly<Record<string, { judged: string[]; harmless: string[] }>>
     judged: names(`capabilities cgroupParent cgroupnsMode command cpuQuota cpus deviceCgroupRules deviceRequests devices
       dns entrypoints envs gpus healthcheck hosts ipcMode logDriver memory memorySwap mounts networkMode
       networksAdvanced pidMode ports privileged publishAllPorts readOnly runtime securityOpts sysctls uploads user
-      usernsMode volumes`),
+      usernsMode utsMode volumes`),
     harmless: names(`attach containerReadRefreshTimeoutMilliseconds cpuPeriod cpuSet cpuShares destroyGraceSeconds
       deviceReadBps deviceReadIops deviceWriteBps deviceWriteIops dnsOpts dnsSearches domainname groupAdds hostname
       image init labels logOpts logs maxRetryCount memoryReservation mustRun name platform removeVolumes restart rm

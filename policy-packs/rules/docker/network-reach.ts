@@ -80,6 +80,7 @@ export const networkNoHost: Rule = {
     }
     for (const container of graph.ofType(CONTAINER).filter((candidate) => hasNetwork(graph, candidate))) {
       for (const [path, entry] of items(container.props.hosts, "hosts")) {
+        // An address that cannot be seen is only a name for it: the routes decide what is reached.
         if (field(entry, "ip") !== "host-gateway") continue;
         yield exceeds(container, path, "gives the container a name for the host", "Remove the `host-gateway` entry.");
       }
@@ -142,16 +143,25 @@ export const publicOnly: Rule = {
 
   *check(graph) {
     const { attachments, gateways } = topologyOf(graph);
-    const isRoutedByHost = ({ props }: Resource): boolean =>
-      props.internal !== true && field(props.options, `${BRIDGE_OPTION}inhibit_ipv4`) !== "true";
+    const hasHostAddress = ({ props }: Resource): boolean =>
+      field(props.options, `${BRIDGE_OPTION}inhibit_ipv4`) !== "true" || !isUnset(props.ipv6);
+    const isRoutedByHost = (network: Resource): boolean => network.props.internal !== true && hasHostAddress(network);
+    // A stack that has a gateway is held to it. One that has none may rely on a firewall that no rule can see.
+    const isGuarded = gateways.size > 0 || graph.ofType("sandfleet:index:DockerSandbox").length > 0;
+    const verdict = isGuarded ? exceeds : advice;
     for (const container of sandboxContainers(graph).filter((candidate) => !gateways.has(candidate))) {
       const own = attachments.get(container) ?? [];
       for (const { path } of own.filter(({ kind }) => kind === "unknown")) yield unproven(container, path);
       const open = own.find(
-        (way) => way.kind === "default-bridge" || (way.kind === "network" && isRoutedByHost(way.network)),
+        (way) =>
+          way.kind === "default-bridge" ||
+          (way.kind === "network" && isRoutedByHost(way.network)) ||
+          (way.kind === "container" && gateways.has(way.container)),
       );
-      if (open)
-        yield advice(container, open.path, "can also reach the host, its metadata service and private networks");
+      const besideHost = own.find((way) => way.kind === "network" && hasHostAddress(way.network));
+      if (open) {
+        yield verdict(container, open.path, "can also reach the host, its metadata service and private networks");
+      } else if (besideHost) yield verdict(container, besideHost.path, "can also reach the host");
     }
   },
 };

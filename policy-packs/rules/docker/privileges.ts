@@ -34,6 +34,10 @@ const RISKY_DEFAULTS = ["MKNOD", "NET_RAW"];
 const canonical = (name: unknown): string | undefined =>
   typeof name === "string" ? name.toUpperCase().replace(/^CAP_/, "") : undefined;
 
+export function isContainedCapability(name: string): boolean {
+  return CONTAINED.has(canonical(name) ?? "");
+}
+
 export const capabilities: Rule = {
   id: "docker-capabilities",
   axis: "host",

@@ -6,10 +6,10 @@ import { BRIDGE_OPTION } from "./network-reach.js";
 import { resolveName } from "./references.js";
 import { mountsOf } from "./storage.js";
 import { topologyOf } from "./topology.js";
-import { CONTAINER, VOLUME } from "./types.js";
+import { CONTAINER, NETWORK, VOLUME } from "./types.js";
 
 /** Containers that say they are in different sandboxes are held to it. Saying that they are in the same one gains nothing. */
-function spanSandboxes(graph: Graph, containers: readonly Resource[]): boolean {
+export function spanSandboxes(graph: Graph, containers: readonly Resource[]): boolean {
   const component = ({ parent }: Resource): unknown =>
     graph.get(parent)?.type === "sandfleet:index:DockerSandbox" ? parent : undefined;
   const label = ({ props }: Resource): unknown =>
@@ -35,6 +35,17 @@ export const sandboxIsolation: Rule = {
       }
     }
 
+    // Compose gives everything else a name for each project, and takes over a network or volume that has this one.
+    for (const shared of graph.kind === "compose" && profile.host !== "H0" ? graph.ofType(NETWORK, VOLUME) : []) {
+      if (shared.props.name === undefined) continue;
+      yield unproven(
+        shared,
+        "name",
+        "has a fixed name, so every sandbox and any earlier user share it",
+        "Remove `name`.",
+      );
+    }
+
     const users = new Map<Resource, { container: Resource; writes: boolean }[]>();
     for (const container of graph.ofType(CONTAINER)) {
       for (const attachment of attachments.get(container) ?? []) {
@@ -49,7 +60,11 @@ export const sandboxIsolation: Rule = {
         if (kind === "outside")
           yield unproven(container, path, `"${attachment.name}" is defined elsewhere and may hold others`);
       }
-      for (const { volume, isWritable } of mountsOf(container)) {
+      for (const { path, volume, fromContainer, isWritable } of mountsOf(container)) {
+        const owners = text(fromContainer) === undefined ? [] : resolveName(graph, container, fromContainer, CONTAINER);
+        if (owners !== UNKNOWN && spanSandboxes(graph, [container, ...owners])) {
+          yield exceeds(container, path, "mounts the volumes of another sandbox");
+        }
         const targets = text(volume) === undefined ? [] : resolveName(graph, container, volume, VOLUME);
         for (const target of targets === UNKNOWN ? [] : targets) {
           const list = users.get(target) ?? [];

@@ -1,8 +1,8 @@
-import { credentialIn } from "../../../core/secrets.js";
+import { credentialIn, looksSecret } from "../../../core/secrets.js";
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
-import { always, exceeds, type Observation, type Rule, unproven } from "../../rule.js";
+import { advice, always, exceeds, type Observation, type Rule, unproven } from "../../rule.js";
 import { field, isRecord } from "../../values.js";
-import { CONTAINER, IMAGE } from "./types.js";
+import { CONTAINER, IMAGE, UNREAD } from "./types.js";
 
 function* scan(graph: Graph, resource: Resource, path: string, value: unknown, label = ""): Generator<Observation> {
   if (Array.isArray(value) || isRecord(value)) {
@@ -11,6 +11,7 @@ function* scan(graph: Graph, resource: Resource, path: string, value: unknown, l
     const text = path.endsWith(".contentBase64") ? Buffer.from(value, "base64").toString() : label + value;
     const kind = credentialIn(text);
     if (kind) yield exceeds(resource, path, `holds ${kind}`);
+    else if (looksSecret(text)) yield advice(resource, path, "looks like a password or key; the agent can read it");
   } else if (value === UNKNOWN && resource.secretPaths?.some((secret) => `${path}.`.startsWith(`${secret}.`))) {
     yield unproven(resource, path, "a secret is passed in, and whatever runs in the sandbox can read it");
   } else if (value === UNKNOWN && graph.kind === "pulumi") {
@@ -33,6 +34,14 @@ export const noSecrets: Rule = {
       for (const input of ["envs", "command", "entrypoints", "uploads", "healthcheck"]) {
         yield* scan(graph, container, input, container.props[input]);
       }
+    }
+    for (const file of graph.ofType(UNREAD).filter(({ props }) => props.onlyVariables)) {
+      yield unproven(
+        file,
+        "",
+        `${file.props.cause}, and it may hold credentials`,
+        "Commit the file, or remove the key.",
+      );
     }
     for (const image of graph.ofType(IMAGE)) {
       yield* scan(graph, image, "build.buildArgs", field(image.props.build, "buildArgs"));

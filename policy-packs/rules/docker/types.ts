@@ -3,3 +3,5 @@ export const NETWORK = "docker:index/network:Network";
 export const VOLUME = "docker:index/volume:Volume";
 export const IMAGE = "docker:index/remoteImage:RemoteImage";
 export const PROVIDER = "pulumi:providers:docker";
+/** A part of a compose file that could not be read. */
+export const UNREAD = "compose:index:Unread";

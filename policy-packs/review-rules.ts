@@ -1,0 +1,40 @@
+/** Findings about a review itself and not about a resource. No exception covers them. */
+import type { Rule } from "./rule.js";
+
+export type RuleText = Pick<Rule, "id" | "axis" | "requirement" | "fix">;
+
+export const EXCEPTION_EXPIRED: RuleText = {
+  id: "exception-expired",
+  axis: "host",
+  requirement: "Every exception is within its date. One that has expired rejects, even if nothing needs it.",
+  fix: "Remove the exception, or have its owner renew it.",
+};
+
+export const EXCEPTION_UNUSED: RuleText = {
+  id: "exception-unused",
+  axis: "host",
+  requirement: "Every exception covers a finding; otherwise it would let a later change through unseen.",
+  fix: "Remove the exception, or correct its rule and resource.",
+};
+
+export const WITHIN_CEILING: RuleText = {
+  id: "profile-within-ceiling",
+  axis: "host",
+  requirement:
+    "An environment file declares no weaker level, and no other domain, than `--profile` and `--allow` give.",
+  fix: "Declare the stricter level, or remove the domain.",
+};
+
+export const SOMETHING_TO_JUDGE: RuleText = {
+  id: "something-to-judge",
+  axis: "host",
+  requirement: "A stack has at least one resource. An empty one usually comes from a command that failed.",
+  fix: "Check the stack's name, and write the preview or export again.",
+};
+
+export const REVIEW_RULES: readonly RuleText[] = [
+  EXCEPTION_EXPIRED,
+  EXCEPTION_UNUSED,
+  WITHIN_CEILING,
+  SOMETHING_TO_JUDGE,
+];

@@ -1,0 +1,96 @@
+/** Any file that a review takes, as resource graphs. */
+import { basename, dirname, join } from "node:path";
+import { projectOf } from "../../core/compose/project.js";
+import { parseSources, type SourceDocument, type Workspace } from "../../core/document.js";
+import type { LoadedEnvironment } from "../../core/environment/environment.js";
+import { InputError } from "../../core/errors.js";
+import type { Finding } from "../../core/findings.js";
+import type { Graph } from "../../policy-packs/graph.js";
+import { graphsOfCompose, inComposeTerms } from "../../policy-packs/sources/compose/index.js";
+import { parseJsonSource } from "../../policy-packs/sources/json.js";
+import { graphOfExport, graphOfPreview } from "../../policy-packs/sources/pulumi-file.js";
+import { KINDS, type Kind, kindOf, pulumiKind } from "./kinds.js";
+
+export interface Subject {
+  file: string;
+  kind: Kind;
+  /** Everything that the file may stand for. All of them must pass. */
+  graphs: Graph[];
+  loaded?: LoadedEnvironment;
+  /** Puts findings in the terms of the file's own format. */
+  reword?(findings: Finding[]): Finding[];
+}
+
+/** The file is of no kind that sandfleet reads. */
+export class ForeignFileError extends InputError {}
+
+export function readDocuments(file: string, workspace: Workspace): SourceDocument[] {
+  const text = workspace.read(file);
+  if (text === undefined) throw new InputError({ file, message: "no such file or folder", fix: "Check the path." });
+  const json = parseJsonSource(text, file);
+  // Docker reads JSON as YAML, which refuses a repeated key where JSON takes the last.
+  return json && pulumiKind(json.value) ? [json] : parseSources(text, file);
+}
+
+/** The files that `docker compose up` lays over this one unasked. Inspect, which names its file, does not. */
+export function overridesOf(file: string): string[] {
+  if (!/^(docker-)?compose\.ya?ml$/.test(basename(file))) return [];
+  return ["compose", "docker-compose"].flatMap((stem) =>
+    ["yaml", "yml"].map((end) => join(dirname(file), `${stem}.override.${end}`)),
+  );
+}
+
+function composeSubject(file: string, documents: SourceDocument[], workspace: Workspace): Subject {
+  const overrides = overridesOf(file).filter((other) => workspace.read(other) !== undefined);
+  const stacks = [documents, ...overrides.map((other) => [...documents, ...readDocuments(other, workspace)])];
+  const projects = stacks.map((stack) => projectOf(stack, file, workspace, { isReview: true }));
+  const reword = (findings: Finding[]): Finding[] => inComposeTerms(findings, projects);
+  return { file, kind: "compose", graphs: projects.flatMap(graphsOfCompose), reword };
+}
+
+async function environmentSubject(file: string, workspace: Workspace): Promise<Subject> {
+  const { loadEnvironment } = await import("../../core/environment/load.js");
+  const loaded = loadEnvironment(file, workspace);
+  const { environment } = loaded;
+  if (environment.backend === undefined) return { file, kind: "environment", graphs: [], loaded };
+
+  const { graphOfEnvironment } = await import("../../policy-packs/sources/environment.js");
+  const { planEnvironment } = await import("../../stacks/plan.js");
+  // A harness makes its sandboxes from the same services, so one of them is judged even where Pulumi creates none.
+  const hasTemplate = environment.count === 0 && Object.keys(environment.services).length > 0;
+  const graphs: Graph[] = [];
+  for (const count of hasTemplate ? [0, 1] : [environment.count]) {
+    graphs.push(graphOfEnvironment(loaded, await planEnvironment({ ...environment, count })));
+  }
+  const reword = (findings: Finding[]): Finding[] => [
+    ...new Map(findings.map((finding) => [JSON.stringify(finding), finding])).values(),
+  ];
+  return { file, kind: "environment", graphs, loaded, reword };
+}
+
+export async function readSubject(file: string, workspace: Workspace, given?: Kind): Promise<Subject> {
+  const documents = readDocuments(file, workspace);
+  const kind = given ?? kindOf(file, documents);
+  const [first, second] = documents;
+  if (kind === undefined) {
+    const message = first ? "this is not a file that sandfleet can judge" : "the file is empty";
+    throw new ForeignFileError({
+      file,
+      message,
+      fix: `Give one of these kinds, or say which with --kind: ${KINDS.join(", ")}.`,
+    });
+  }
+  if (first === undefined) throw new InputError({ file, message: "the file is empty", fix: "Write it again." });
+  if (kind === "compose") return composeSubject(file, documents, workspace);
+  if (kind === "manifest" || kind === "helm-values") {
+    throw new InputError({
+      file,
+      message: "this release cannot judge Kubernetes files",
+      fix: "Check an environment file.",
+    });
+  }
+  if (second)
+    throw new InputError({ ...second.locate([]), message: "a second document starts here", fix: "Keep one a file." });
+  if (kind === "environment") return environmentSubject(file, workspace);
+  return { file, kind, graphs: [kind === "preview" ? graphOfPreview(first) : graphOfExport(first)] };
+}
