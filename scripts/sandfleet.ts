@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Command, CommanderError } from "commander";
 import { PACKAGE_ROOT } from "../core/package-root.js";
+import { addHarnessCommands } from "./commands/harness.js";
 import { addLiveCommands } from "./commands/live.js";
 import { addReviewCommands } from "./commands/review.js";
 import { addRunCommands } from "./commands/runs.js";
@@ -11,6 +12,7 @@ import { reportFailure } from "./output.js";
 const { version, description } = JSON.parse(readFileSync(join(PACKAGE_ROOT, "package.json"), "utf8"));
 const program = new Command("sandfleet").description(description).version(version).exitOverride();
 addReviewCommands(program);
+addHarnessCommands(program);
 addRunCommands(program);
 addLiveCommands(program);
 

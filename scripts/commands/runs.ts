@@ -1,14 +1,18 @@
 import type { Command } from "commander";
+import type { LoadedEnvironment } from "../../core/environment/environment.js";
 import { InputError } from "../../core/errors.js";
 import { parseBytes } from "../../core/quantities.js";
 import { table } from "../../core/table.js";
 import { type FormatOption, formatOption, print } from "../output.js";
 
-const ENV = ["<env>", "an environment file"] as const;
+export const ENV = ["<env>", "an environment file"] as const;
 export const RUN = ["<run>", "a run's id"] as const;
-const OUT = ["--out <dir>", "the run's folder, which must be new or empty (default: under SANDFLEET_HOME)"] as const;
+export const OUT = [
+  "--out <dir>",
+  "the run's folder, which must be new or empty (default: under SANDFLEET_HOME)",
+] as const;
 
-async function load(file: string): Promise<import("../../core/environment/environment.js").LoadedEnvironment> {
+export async function load(file: string): Promise<LoadedEnvironment> {
   const [{ loadEnvironment }, { disk }] = await Promise.all([
     import("../../core/environment/load.js"),
     import("../../policy-packs/sources/disk.js"),
@@ -21,24 +25,6 @@ function size(text: string): number {
   if (bytes === undefined)
     throw new InputError({ message: `"${text}" is not a size`, fix: "Write a size such as 20g." });
   return bytes;
-}
-
-function addRun(program: Command): void {
-  program
-    .command("run")
-    .description("create an environment, run a command in each sandbox, snapshot and destroy")
-    .argument(...ENV)
-    .argument("<command...>", "after --")
-    .option(...OUT)
-    .action(async (file: string, command: string[], options: { out?: string }) => {
-      const [{ runInside }, { tellEnd }] = await Promise.all([
-        import("../../runtime/life-cycle.js"),
-        import("../../runtime/summaries.js"),
-      ]);
-      const { run, outcome } = await runInside(file, command, options.out);
-      tellEnd(run, outcome);
-      process.exitCode = outcome.status;
-    });
 }
 
 function addUpAndDestroy(program: Command): void {
@@ -142,7 +128,6 @@ function addOverviews(program: Command): void {
 
 /** The commands that start, end and list runs. Each loads its code only when it runs. */
 export function addRunCommands(program: Command): void {
-  addRun(program);
   addUpAndDestroy(program);
   addPlatform(program);
   addOverviews(program);

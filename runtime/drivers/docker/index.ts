@@ -235,7 +235,7 @@ class DockerDriver implements Driver {
   }
 
   async harness(): Promise<Harness> {
-    throw new InputError({ message: "this release cannot run a harness on Docker", fix: "Leave out --harness." });
+    return (await import("./harness/index.js")).openHarness({ context: this.context, daemons: this.daemons });
   }
 }
 
