@@ -1,12 +1,13 @@
 import { accessSync, constants, statfsSync } from "node:fs";
 import type { Environment } from "../core/environment/environment.js";
-import { formatBytes, MIB } from "../core/quantities.js";
+import { formatBytes, formatDuration, MIB } from "../core/quantities.js";
 import { type CheckResult, checked } from "./checkups.js";
 import type { Checkup } from "./driver.js";
 import { DEFAULT_DOCKER, lookoutFor } from "./find-runs.js";
-import { homePath, privateFolder } from "./home.js";
+import { homePath, privateFolder, readIfPresent } from "./home.js";
 import { loadProbeTargets } from "./probes/targets.js";
 import { existingCli } from "./pulumi-cli.js";
+import { REAP_STAMP } from "./reap.js";
 
 function node(): CheckResult {
   const [major = 0, minor = 0] = process.versions.node.split(".").map(Number);
@@ -38,12 +39,24 @@ function home(): CheckResult {
     : { status: "advice", message, fix: "Make room for snapshots." };
 }
 
+/** However the timer is installed, it shows in `reap` having run. */
+function reaper(): CheckResult {
+  const seconds = (Date.now() - Date.parse(readIfPresent(homePath(REAP_STAMP)) ?? "")) / 1000;
+  if (seconds < 3600) return { status: "ok", message: `\`sandfleet reap\` ran ${formatDuration(seconds)} ago` };
+  return {
+    status: "advice",
+    message: "No `sandfleet reap` timer has run in the last hour, so nothing ends a run that has expired or crashed.",
+    fix: "Install the timer in deploy/ (docs/operating.md).",
+  };
+}
+
 /** Checks this machine, and the environment's back end or else the default Docker daemon. */
 export async function diagnose(environment: Environment = DEFAULT_DOCKER): Promise<Checkup[]> {
   const general = await Promise.all([
     checked("node", node),
     checked("pulumi", pulumi),
     checked("home", home),
+    checked("reaper", reaper),
     checked("probe targets", () => ({ status: "ok", message: loadProbeTargets().source })),
   ]);
   try {

@@ -1,13 +1,13 @@
 /** Finds runs in this machine's records and in the back ends' labels, which outlive a lost record or state. */
 import type { Environment } from "../core/environment/environment.js";
-import { InputError, messageOf } from "../core/errors.js";
+import { causeOf, InputError, messageOf } from "../core/errors.js";
 import { parseProfile } from "../core/profile.js";
 import { MIB } from "../core/quantities.js";
 import type { Driver, LabelledRun } from "./driver.js";
 import { driverFor } from "./drivers/index.js";
 import { homePath } from "./home.js";
 import { Run } from "./run.js";
-import { RECORD_VERSION, type RunRecord, readRecord, recordedIds, withoutSecrets } from "./run-record.js";
+import { RECORD_VERSION, type RunRecord, readRecord, readRecords, withoutSecrets } from "./run-record.js";
 
 /** Stands for the default Docker daemon where no environment file is named. */
 export const DEFAULT_DOCKER: Environment = {
@@ -45,6 +45,7 @@ function recordOfLabels({ ownership, profile, created }: LabelledRun, seenThroug
     folder: homePath("runs", ownership.run),
     created,
     stage: "live",
+    isForeign: true,
     images: [],
   };
 }
@@ -59,16 +60,18 @@ export interface FoundRuns {
 /** Looks in the records, and on every back end that a live record or one of `environments` names. */
 export async function findRuns(environments: Environment[] = []): Promise<FoundRuns> {
   const warnings: string[] = [];
-  const known = new Map<string, RunRecord>();
-  for (const id of recordedIds()) {
-    try {
-      const record = readRecord(id);
-      if (record) known.set(id, record);
-    } catch (error) {
-      warnings.push(messageOf(error));
-    }
-  }
+  const known = new Map(readRecords(warnings).map((record) => [record.ownership.run, record]));
   const found = new Map([...known].filter(([, { stage }]) => stage !== "ended"));
+
+  const sharedUrl = process.env.PULUMI_BACKEND_URL;
+  const shared = sharedUrl
+    ? await (await import("./shared-records.js"))
+        .sharedState(sharedUrl, (id) => known.has(id), warnings)
+        .catch((error: unknown) => {
+          warnings.push(`the shared state cannot be read: ${causeOf(error)}`);
+        })
+    : undefined;
+  for (const record of shared?.records ?? []) found.set(record.ownership.run, record);
 
   const placeOf = ({ backend, settings }: Environment): string =>
     JSON.stringify([backend, backend && settings[backend]]);
@@ -78,9 +81,18 @@ export async function findRuns(environments: Environment[] = []): Promise<FoundR
     try {
       for (const labelled of (await (await lookoutFor(environment))?.listRuns()) ?? []) {
         const id = labelled.ownership.run;
-        const ended = known.get(id);
+        // A stack that plain `pulumi up` deploys again keeps its id, and is then a new run.
+        const earlier = known.get(id);
+        const ended = earlier?.starter === undefined && labelled.created > (earlier?.ended ?? "") ? undefined : earlier;
         // Something that appears after its run has ended, such as a slow install, is a leftover of that run.
-        if (!found.has(id)) found.set(id, ended ?? recordOfLabels(labelled, environment));
+        if (!found.has(id))
+          found.set(
+            id,
+            ended ?? {
+              ...recordOfLabels(labelled, environment),
+              stateUrl: shared?.stacks.includes(id) ? sharedUrl : undefined,
+            },
+          );
       }
     } catch (error) {
       // Many users have no Docker daemon, and no run that needs one.
@@ -92,7 +104,10 @@ export async function findRuns(environments: Environment[] = []): Promise<FoundR
 
 /** The run with this id, ended or not. */
 export async function openRun(id: string): Promise<Run> {
-  const record = readRecord(id) ?? (await findRuns()).records.find(({ ownership }) => ownership.run === id);
+  const recorded = readRecord(id);
+  const mayLiveAgain = recorded === undefined || (recorded.stage === "ended" && recorded.starter === undefined);
+  const found = mayLiveAgain ? (await findRuns()).records.find(({ ownership }) => ownership.run === id) : undefined;
+  const record = found ?? recorded;
   if (!record)
     throw new InputError({ message: `there is no run "${id}"`, fix: "See `sandfleet ls` for the runs' ids." });
   return Run.open(record);

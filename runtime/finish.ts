@@ -147,7 +147,7 @@ export function finishRun(run: Run, outcome: Outcome, options: FinishOptions = {
       if (!options.discard) throw error;
       progress.say(`warning: the run's folder could not be written: ${messageOf(error)}`);
     }
-    run.update({ stage: "ended" });
+    run.update({ stage: "ended", ended: new Date().toISOString() });
   };
   return withLock(homePath("locks", run.id), finish, () =>
     progress.say(`Another process is ending ${run.id}; waiting for it.`),

@@ -57,6 +57,10 @@ export function isProvablyDead(holder: string): boolean {
   return now !== undefined && now !== start;
 }
 
+export function isAliveHere(holder: string): boolean {
+  return holder.startsWith(`${machine()}.`) && !isProvablyDead(holder);
+}
+
 /** Whether the process that owns a run is provably dead, so that nobody else will end it. */
 export function isOrphaned({ ownership, stage, starter }: RunRecord): boolean {
   const owner = ownership.holder ?? (stage === "starting" ? starter : undefined);

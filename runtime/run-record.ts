@@ -1,7 +1,7 @@
 /** What this machine remembers of a run, in `SANDFLEET_HOME/records/<id>.json`. A stored format. */
 import { existsSync, readdirSync } from "node:fs";
 import type { Environment } from "../core/environment/environment.js";
-import { InfrastructureError } from "../core/errors.js";
+import { InfrastructureError, messageOf } from "../core/errors.js";
 import { isRunId, type Ownership } from "../core/ownership.js";
 import { redact } from "../core/secrets.js";
 import { homePath, readIfPresent, writeJson } from "./home.js";
@@ -51,6 +51,11 @@ export interface RunRecord {
   outcome?: Outcome;
   /** It was destroyed with no last snapshot. */
   isDiscarded?: boolean;
+  /** It was found in labels or shared state, rather than started from this `SANDFLEET_HOME`. */
+  isForeign?: boolean;
+  ended?: string;
+  /** When `reap` deleted the snapshots' files, after `snapshot.retain`. */
+  snapshotsDeleted?: string;
 }
 
 const recordFile = (id: string): string => homePath("records", `${id}.json`);
@@ -105,7 +110,15 @@ export function readRecord(id: string): RunRecord | undefined {
   return record as RunRecord;
 }
 
-export function recordedIds(): string[] {
+/** Every record on this machine. One that cannot be read adds a warning. */
+export function readRecords(warnings: string[]): RunRecord[] {
   const folder = homePath("records");
-  return existsSync(folder) ? readdirSync(folder).flatMap((name) => /^(.+)\.json$/.exec(name)?.[1] ?? []) : [];
+  return (existsSync(folder) ? readdirSync(folder) : []).flatMap((name) => {
+    try {
+      return (name.endsWith(".json") && readRecord(name.slice(0, -".json".length))) || [];
+    } catch (error) {
+      warnings.push(messageOf(error));
+      return [];
+    }
+  });
 }

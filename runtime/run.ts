@@ -55,7 +55,9 @@ export class Run {
 
   /** Takes up what other processes have recorded. */
   refresh(): void {
-    this.record = readRecord(this.id) ?? this.record;
+    const stored = readRecord(this.id);
+    const isEarlierRun = stored?.ended !== undefined && stored.ended < this.record.created;
+    if (stored && !isEarlierRun) this.record = stored;
   }
 
   update(changes: Partial<RunRecord>): void {

@@ -3,13 +3,14 @@ import { join, posix } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import pLimit from "p-limit";
-import { causeOf, InfrastructureError, type SandfleetError } from "../core/errors.js";
+import { causeOf, InfrastructureError, InputError, type SandfleetError } from "../core/errors.js";
 import { formatBytes } from "../core/quantities.js";
 import type { Sandbox, SnapshotSink } from "./driver.js";
 import { RunFolder, type SnapshotEntry } from "./evidence/run-folder.js";
 import { privateFolder } from "./home.js";
 import { progress } from "./progress.js";
 import type { Run } from "./run.js";
+import { readRecords } from "./run-record.js";
 
 export interface SnapshotOptions {
   /** The folder under `snapshots/`. */
@@ -99,4 +100,24 @@ export async function snapshotNow(run: Run): Promise<SnapshotEntry[]> {
   const label = new Date().toISOString().replace(/[-:]|\.\d+/g, "");
   const sandboxes = await run.driver.sandboxes();
   return progress.step("Taking a snapshot", (count) => snapshotAll(run, sandboxes, { label, last: false }, count));
+}
+
+/** The snapshots that still exist, of one recorded run or of all. */
+export function listSnapshots(id?: string): { run: string; folder: string; snapshots: SnapshotEntry[] }[] {
+  const records = readRecords([]).filter(({ ownership }) => id === undefined || ownership.run === id);
+  if (id !== undefined && records.length === 0) {
+    throw new InputError({
+      message: `this machine has no record of "${id}"`,
+      fix: "Leave the id out to list every snapshot.",
+    });
+  }
+  return records
+    .sort((a, b) => a.created.localeCompare(b.created))
+    .map(({ ownership: { run }, folder }) => {
+      const snapshots = new RunFolder(folder)
+        .snapshots()
+        .filter(({ file }) => file === undefined || existsSync(join(folder, file)));
+      return { run, folder, snapshots };
+    })
+    .filter(({ snapshots }) => snapshots.length > 0);
 }

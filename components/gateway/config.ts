@@ -56,8 +56,9 @@ function dnsmasqConfig({ address, allow, mirrors }: Required<GatewayOptions>): s
     "log-queries",
     "log-facility=-",
     `listen-address=${address}`,
-    ...[...names].map((name) =>
-      name.startsWith("*.") ? `address=/${name}/${address}` : `host-record=${name},${address}`,
+    // Without `local`, an AAAA query gets NXDOMAIN, which makes musl discard the A record too.
+    ...[...names].flatMap((name) =>
+      name.startsWith("*.") ? [`address=/${name}/${address}`, `local=/${name}/`] : `host-record=${name},${address}`,
     ),
   ];
 }

@@ -9,6 +9,7 @@ import { isRecord } from "../../policy-packs/values.js";
 import { readIfPresent } from "../home.js";
 import type { ImageRecord, Outcome, RunRecord } from "../run-record.js";
 import type { SnapshotEntry } from "./run-folder.js";
+import type { Verdict } from "./verdict.js";
 
 export const MANIFEST_VERSION = 1;
 export const MANIFEST = "manifest.json";
@@ -30,9 +31,12 @@ export interface Manifest {
   /** `ended`, or `kept` if the snapshot failed and the sandbox is still there. */
   stage: RunRecord["stage"];
   outcome?: Outcome;
+  verdict: Verdict;
   /** The run was destroyed with no last snapshot. */
   discarded: boolean;
   snapshots: SnapshotEntry[];
+  /** When their files were deleted, after `snapshot.retain`. */
+  snapshotsDeleted?: string;
   /** SHA-256 by path. */
   files: Record<string, string>;
 }

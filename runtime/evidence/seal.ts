@@ -1,8 +1,11 @@
 import { formatProfile } from "../../core/profile.js";
+import { summarizeDenials } from "../egress.js";
 import type { Run } from "../run.js";
 import type { RunRecord } from "../run-record.js";
 import { digestFiles, MANIFEST, MANIFEST_DIGEST, MANIFEST_VERSION, type Manifest, sha256 } from "./manifest.js";
+import { renderReport } from "./report.js";
 import { RunFolder } from "./run-folder.js";
+import { verdictOf } from "./verdict.js";
 
 /** Writes the report and the manifest of a run's folder as it stands. */
 export async function sealRun(run: Pick<Run, "record">, changes: Partial<RunRecord> = {}): Promise<void> {
@@ -12,6 +15,7 @@ export async function sealRun(run: Pick<Run, "record">, changes: Partial<RunReco
   };
   const { name, allow, mirrors, tools } = environment;
   const folder = new RunFolder(run.record.folder);
+  const [findings, rounds] = [folder.findings(), folder.probeRounds()];
   const summary: Omit<Manifest, "files"> = {
     formatVersion: MANIFEST_VERSION,
     run: ownership.run,
@@ -26,10 +30,17 @@ export async function sealRun(run: Pick<Run, "record">, changes: Partial<RunReco
     sealed: new Date().toISOString(),
     stage,
     outcome,
+    verdict: verdictOf({ environment, findings, rounds, outcome }),
     discarded: isDiscarded ?? false,
     snapshots: folder.snapshots(),
+    snapshotsDeleted: run.record.snapshotsDeleted,
   };
   folder.save("environment.json", `${JSON.stringify(environment, null, 2)}\n`);
+  const denials = summarizeDenials(folder.egress());
+  folder.save(
+    "report.html",
+    renderReport({ manifest: summary, environment, findings: findings ?? [], rounds, denials }),
+  );
 
   const manifest: Manifest = { ...summary, files: Object.fromEntries([...(await digestFiles(folder.path))].sort()) };
   const text = `${JSON.stringify(manifest, null, 2)}\n`;

@@ -3,6 +3,7 @@ import { InputError } from "../../core/errors.js";
 import { isRunId } from "../../core/ownership.js";
 import { formatBytes } from "../../core/quantities.js";
 import { table } from "../../core/table.js";
+import type { SnapshotEntry } from "../../runtime/evidence/run-folder.js";
 import type { Run, TargetChoice } from "../../runtime/run.js";
 import { type FormatOption, formatOption, print } from "../output.js";
 import { RUN } from "./runs.js";
@@ -67,10 +68,19 @@ function addCopy(program: Command): void {
     });
 }
 
+function snapshotRows(folder: string, snapshots: SnapshotEntry[]): string[][] {
+  return snapshots.map(({ sandbox, file, id, bytes }) => [
+    sandbox,
+    file === undefined ? `${id}` : `${folder}/${file}`,
+    bytes === undefined ? "" : formatBytes(bytes),
+  ]);
+}
+
 function addSnapshot(program: Command): void {
-  program
-    .command("snapshot")
-    .description("snapshot a live run into its folder")
+  const snapshot = program.command("snapshot").description("snapshot a live run into its folder, or list snapshots");
+  snapshot
+    .command("take", { isDefault: true })
+    .description("snapshot a live run; `take` may be left out")
     .argument(...RUN)
     .addOption(formatOption())
     .action(async (id: string, options: FormatOption) => {
@@ -79,14 +89,23 @@ function addSnapshot(program: Command): void {
         import("../../runtime/interruption.js"),
       ]);
       const run = await liveRun(id);
+      const { folder } = run.record;
       // An interruption must not leave the services paused.
       const snapshots = await interruptibly(() => snapshotNow(run));
-      const rows = snapshots.map(({ sandbox, file, id: stored, bytes }) => [
-        sandbox,
-        file === undefined ? `${stored}` : `${run.record.folder}/${file}`,
-        bytes === undefined ? "" : formatBytes(bytes),
-      ]);
-      print(options, { run: id, folder: run.record.folder, snapshots }, () => table(rows));
+      print(options, { run: id, folder, snapshots }, () => table(snapshotRows(folder, snapshots)));
+    });
+
+  snapshot
+    .command("ls")
+    .description("list the snapshots that runs from this machine have left")
+    .argument("[run]", "only this run's")
+    .addOption(formatOption())
+    .action(async (id: string | undefined, options: FormatOption) => {
+      const runs = (await import("../../runtime/snapshot.js")).listSnapshots(id);
+      const rows = runs.flatMap(({ run, folder, snapshots }) =>
+        snapshotRows(folder, snapshots).map((row) => [run, ...row]),
+      );
+      print(options, { runs }, () => table([["RUN", "SANDBOX", "SNAPSHOT", "SIZE"], ...rows]));
     });
 }
 

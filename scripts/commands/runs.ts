@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import type { LoadedEnvironment } from "../../core/environment/environment.js";
 import { InputError } from "../../core/errors.js";
+import { printableLines } from "../../core/printable.js";
 import { parseBytes } from "../../core/quantities.js";
 import { table } from "../../core/table.js";
 import { type FormatOption, formatOption, print } from "../output.js";
@@ -126,9 +127,34 @@ function addOverviews(program: Command): void {
     });
 }
 
+function addReap(program: Command): void {
+  program
+    .command("reap")
+    .description("snapshot and destroy the runs that have expired or lost their process")
+    .argument("[env...]", "also look on these environments' back ends")
+    .option("--dry-run", "only list them")
+    .addOption(formatOption())
+    .action(async (files: string[], options: FormatOption & { dryRun?: boolean }) => {
+      const [{ reap }, { interruptibly }] = await Promise.all([
+        import("../../runtime/reap.js"),
+        import("../../runtime/interruption.js"),
+      ]);
+      const environments = (await Promise.all(files.map(load))).map(({ environment }) => environment);
+      const { reaped, warnings } = await interruptibly(() => reap({ dryRun: options.dryRun, environments }));
+      const failures = reaped.flatMap(({ run, error }) => (error === undefined ? [] : `${run}: ${error}`));
+      const text = (): string =>
+        table(reaped.map(({ run, reason, folder, error }) => [run, reason, error ? "failed" : folder]));
+      print(options, { reaped, warnings }, text);
+      // A back end that could not be searched may hold what should have been reaped.
+      for (const problem of [...failures, ...warnings]) process.stderr.write(`sandfleet: ${printableLines(problem)}\n`);
+      if (failures.length + warnings.length > 0) process.exitCode = 3;
+    });
+}
+
 /** The commands that start, end and list runs. Each loads its code only when it runs. */
 export function addRunCommands(program: Command): void {
   addUpAndDestroy(program);
   addPlatform(program);
   addOverviews(program);
+  addReap(program);
 }

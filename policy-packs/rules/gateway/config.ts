@@ -57,6 +57,7 @@ export function readGateway(config: { dnsmasq: string; haproxy: string }): Gatew
       // A local answer sends nothing anywhere.
       [`host-record=${NAME},${IPV4}`, harmless],
       [`address=/\\*\\.${NAME}/${IPV4}`, harmless],
+      [`local=/\\*\\.${NAME}/`, harmless],
     ]) &&
     readLines(config.haproxy, REVIEWED.haproxy, [
       [`bind (${IPV4}):\\d+`, listen],

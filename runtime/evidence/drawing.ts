@@ -1,0 +1,66 @@
+/** What can reach what, drawn from the probes' results rather than from the profile. */
+import type { Environment } from "../../core/environment/environment.js";
+import { type ProbeResult, type ProbeStatus, worstOf } from "../probes/results.js";
+import type { ProbeId } from "../probes/surroundings.js";
+import { html, type Markup } from "./html.js";
+
+interface Destination {
+  label: string;
+  probes: ProbeId[];
+}
+
+const [WIDTH, ROW, MARGIN, WALL, BOX] = [900, 44, 14, 280, 560];
+const WORDS: Record<ProbeStatus, string> = {
+  held: "blocked",
+  expected: "allowed",
+  broken: "reached",
+  unproven: "not proven",
+};
+
+const shorten = (text: string, most: number): string => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+
+function destinationsOf({ profile, allow, mirrors }: Environment): Destination[] {
+  const names = [...allow, ...mirrors.map(({ name, port }) => `${name}:${port}`)];
+  const shown = names.length > 4 ? [...names.slice(0, 3), `${names.length - 3} more allowed names`] : names;
+  const isListed = profile.network === "N1";
+  return [
+    ...shown.map((label): Destination => ({ label, probes: ["probe-allowed-name"] })),
+    {
+      label: isListed ? "The rest of the internet" : "The internet",
+      probes: ["probe-outside", "probe-unlisted-name", "probe-wrong-address"],
+    },
+    { label: "Outside DNS", probes: ["probe-dns"] },
+    { label: "The metadata service", probes: ["probe-metadata"] },
+    { label: "Private networks", probes: ["probe-private"] },
+    { label: "The host's ports", probes: ["probe-host"] },
+    { label: "The host's files and runtime", probes: ["probe-host-mounts", "probe-runtime-socket", "probe-kernel"] },
+    { label: "Other sandboxes", probes: ["probe-neighbour"] },
+  ];
+}
+
+function path({ label, probes }: Destination, row: number, results: ProbeResult[]): Markup {
+  const { status } = worstOf(results.filter(({ probe }) => probes.includes(probe)));
+  const y = MARGIN + ROW * row + ROW / 2;
+  const line =
+    status === "held"
+      ? html`<path d="M${WALL} ${y}H${WALL + 56}m0 -9v18"/><path class="gone" d="M${WALL + 64} ${y}H${BOX}"/>`
+      : html`<path d="M${WALL} ${y}H${BOX - 3}"/><path class="tip" d="M${BOX - 11} ${y - 6}l9 6l-9 6"/>`;
+  return html`<g class="${status}">${line}<text class="word" x="${(WALL + BOX) / 2 + 20}" y="${y - 7}">${WORDS[status]}</text>
+<rect x="${BOX}" y="${y - 16}" width="${WIDTH - BOX - 2}" height="32" rx="6"/><text x="${BOX + 12}" y="${y + 5}">${shorten(label, 42)}</text></g>`;
+}
+
+export function drawBoundary(environment: Environment, results: ProbeResult[]): Markup {
+  const destinations = destinationsOf(environment);
+  const height = 2 * MARGIN + ROW * destinations.length;
+  const services = [
+    ...new Set([...Object.keys(environment.services), ...results.map(({ service }) => service)]),
+  ].filter((name) => name !== "*");
+  const shown = services.length > 5 ? [...services.slice(0, 4), `${services.length - 4} more`] : services;
+  const boxes = shown.map(
+    (name, index) => html`<rect class="service" x="24" y="${70 + ROW * index}" width="${WALL - 46}" height="32" rx="6"/>
+<text x="36" y="${91 + ROW * index}">${shorten(name, 28)}</text>`,
+  );
+  return html`<svg viewBox="0 0 ${WIDTH} ${height}" role="img" aria-label="What the sandbox could and could not reach">
+<rect class="wall" x="2" y="${MARGIN}" width="${WALL - 2}" height="${height - 2 * MARGIN}" rx="10"/>
+<text class="title" x="24" y="50">Each sandbox</text>${boxes}${destinations.map((destination, row) => path(destination, row, results))}</svg>`;
+}

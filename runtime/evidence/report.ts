@@ -1,0 +1,153 @@
+/** `report.html`: one page that loads nothing and runs nothing. */
+import type { Environment } from "../../core/environment/environment.js";
+import type { Finding } from "../../core/findings.js";
+import { buildsSandbox } from "../../core/profile.js";
+import { formatBytes } from "../../core/quantities.js";
+import { type DenialSummary, explainDenial } from "../egress.js";
+import { type ProbeResult, type ProbeRound, worstOf } from "../probes/results.js";
+import { PROBES } from "../probes/surroundings.js";
+import { boundaryOf } from "../review/boundary.js";
+import { drawBoundary } from "./drawing.js";
+import { badge, type Content, html, list, type Markup, table } from "./html.js";
+import type { Manifest } from "./manifest.js";
+import { STYLE } from "./report-style.js";
+
+export interface ReportFacts {
+  manifest: Omit<Manifest, "files">;
+  environment: Environment;
+  findings: Finding[];
+  rounds: ProbeRound[];
+  denials: DenialSummary;
+}
+
+const section = (id: string, title: string, ...content: Content[]): Markup =>
+  html`<section id="${id}"><h2>${title}</h2>${content}</section>\n`;
+const quiet = (text: string): Markup => html`<p class="quiet">${text}</p>`;
+const code = (text: string | undefined): Markup => html`<code>${text}</code>`;
+
+function overview({ manifest }: ReportFacts): Markup {
+  const {
+    environment: { allow, mirrors, tools, hash },
+    outcome,
+  } = manifest;
+  const rows: [string, Content][] = [
+    ["Profile", html`${code(manifest.profile)}${manifest.backend && ` on ${manifest.backend}`}`],
+    [
+      "Allowed names",
+      [...allow, ...mirrors.map(({ name, port, range }) => `${name}:${port} within ${range}`)].join(", "),
+    ],
+    ["Allowed tools", tools.join(", ")],
+    ["Owner", manifest.owner],
+    ["Time", `${manifest.created} to ${manifest.sealed}`],
+    ["End", outcome && `${outcome.kind}: ${outcome.message}`],
+    ["Still there", manifest.stage === "kept" && "The snapshot failed, so the sandbox was kept."],
+    ["Environment", hash && code(`sha256 ${hash}`)],
+  ];
+  return html`<dl>${rows.map(([term, value]) => value && html`<dt>${term}</dt><dd>${value}</dd>`)}</dl>`;
+}
+
+/** One row for each probe, with its worst result over every service and round. */
+function probes(results: ProbeResult[]): Markup {
+  const rows = Object.entries(PROBES).flatMap(([id, title]): Content[][] => {
+    const own = results.filter(({ probe }) => probe === id);
+    if (own.length === 0) return [];
+    const { status } = worstOf(own);
+    const worst = own.filter((result) => result.status === status);
+    const isFine = status === "held" || status === "expected";
+    const { detail } = worstOf(
+      worst.map((result) =>
+        isFine ? result : { status, detail: `${result.sandbox}/${result.service}: ${result.detail}` },
+      ),
+    );
+    const excepted = worst.every(({ exception }) => exception) && html` ${badge("excepted")}`;
+    return [
+      [html`${title}<br>${code(id)}`, html`${badge(status)}${excepted}`, `${worst.length} of ${own.length}`, detail],
+    ];
+  });
+  return section(
+    "probes",
+    "Probes",
+    rows.length > 0
+      ? table(["Tried from inside", "Worst result", "Tests", "Detail"], rows, "probes.jsonl")
+      : quiet("No probe ran."),
+  );
+}
+
+function policy({ findings }: ReportFacts): Content {
+  const rows = findings.map(({ verdict, rule, resource, message }) => [badge(verdict), code(rule), resource, message]);
+  return (
+    rows.length > 0 &&
+    section("findings", "Policy findings", table(["Verdict", "Rule", "Resource", "Finding"], rows, "findings.json"))
+  );
+}
+
+function exceptions({ manifest }: ReportFacts): Markup {
+  const rows = manifest.exceptions.map(({ rule, resource, reason, owner, expires }) => [
+    code(rule),
+    resource,
+    reason,
+    owner,
+    expires,
+  ]);
+  return section(
+    "exceptions",
+    "Exceptions",
+    rows.length > 0 ? table(["Rule", "Resource", "Reason", "Owner", "Expires"], rows, "manifest.json") : quiet("None."),
+  );
+}
+
+function denied({ environment, denials }: ReportFacts): Content {
+  if (environment.profile.network !== "N1") return false;
+  const rows = denials.denied.map((denial) => [denial.sandbox, code(denial.name), denial.count, explainDenial(denial)]);
+  const gaps = denials.unavailable
+    .slice(0, 10)
+    .map(({ sandbox, reason }) => quiet(`${sandbox} has no log of refusals: ${reason}`));
+  const none = gaps.length === 0 && quiet("None in the egress log.");
+  return section(
+    "denied",
+    "Denied names",
+    gaps,
+    rows.length > 0 ? table(["Sandbox", "Name", "Times", "Why"], rows, "egress.jsonl") : none,
+  );
+}
+
+function snapshots({ manifest }: ReportFacts): Markup {
+  const rows = manifest.snapshots.map(({ sandbox, file, id, bytes }) => [
+    sandbox,
+    code(file ?? id),
+    bytes !== undefined && formatBytes(bytes),
+  ]);
+  return section(
+    "snapshots",
+    "Snapshots",
+    manifest.discarded && quiet("The run was destroyed with no last snapshot."),
+    manifest.snapshotsDeleted !== undefined &&
+      quiet(`The files were deleted at ${manifest.snapshotsDeleted}, when their retention ended.`),
+    rows.length > 0 ? table(["Sandbox", "File or id", "Size"], rows, "manifest.json") : quiet("None."),
+  );
+}
+
+function images({ manifest }: ReportFacts): Content {
+  const rows = manifest.images.map(({ service, image, digest }) => [service, code(image), code(digest ?? "not known")]);
+  return rows.length > 0 && section("images", "Images", table(["Service", "Image", "Digest"], rows, "manifest.json"));
+}
+
+export function renderReport(facts: ReportFacts): string {
+  const { manifest, environment } = facts;
+  const results = facts.rounds.flatMap((round) => round.results);
+  const { leaves, limits, identity } = boundaryOf(environment);
+  const { status, headline, reason } = manifest.verdict;
+  return html`<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>${manifest.run}: ${headline}</title><style>${STYLE}</style></head>
+<body><p class="quiet">sandfleet run</p><h1>${manifest.run}</h1>
+<div id="verdict" class="verdict ${status}"><strong>${headline}</strong>${reason}</div>
+${overview(facts)}
+${buildsSandbox(environment.profile) && [section("boundary", "What can reach what", drawBoundary(environment, results)), probes(results)]}
+${[policy(facts), exceptions(facts), denied(facts), snapshots(facts), images(facts)]}
+${section("limits", "Limits that remain", list(limits), html`<p>Data can still leave as:</p>`, list(leaves), html`<p>The sandbox's identity:</p>`, list(identity))}
+<p class="quiet">Check this folder against its manifest with <code>sandfleet evidence</code>.</p></body></html>
+`.source;
+}
