@@ -33,7 +33,7 @@ is_complete() {
 recipe_hash() {
   local word
   for word in "$@"; do
-    if [[ $word == /* && -f $word ]]; then cat "$word"; else declare -f -- "$word" || echo "$word"; fi
+    if [[ $word == /* && -f $word ]]; then cat "$word"; else declare -f -- "$word" 2>/dev/null || echo "$word"; fi
   done | sha256sum | cut -c1-12
 }
 
