@@ -1,8 +1,10 @@
+import type { Finding } from "../../core/findings.js";
+import type { Service } from "../../core/service.js";
 import type { Checkup, Sandbox } from "../driver.js";
 
 /** A sandbox that Inspect is about to create. */
 export interface SampleRequest {
-  /** Unique within the run, and safe as a file name and a label. */
+  /** Unique within the run: at most 40 lower-case letters, digits and hyphens, a letter first. */
   name: string;
   /**
    * The sandbox configuration that Inspect resolved for the sample, which may be the sample's own:
@@ -11,6 +13,10 @@ export interface SampleRequest {
   config: unknown;
   /** The sample's metadata, as Inspect gives it to compose files and charts. */
   metadata: Record<string, string>;
+  /** The variables of Inspect's process, which include those of its `.env` file. */
+  variables?: Record<string, string>;
+  /** `--sandbox-prebuilt`: a service that has both `build` and `image` is not built. */
+  isPrebuilt?: boolean;
 }
 
 export interface Admission {
@@ -18,6 +24,14 @@ export interface Admission {
   config: unknown;
   /** Samples with the same template have the same boundary, so it is verified once for them all. */
   template: string;
+  /** What the sandbox is built from, if not the environment's own services. The probes compare it with these. */
+  services?: Record<string, Service>;
+  /** Services that the task's code is not given, such as a gateway. */
+  hidden?: string[];
+  /** What the rules found and let pass. */
+  findings?: Finding[];
+  /** The text that was judged, without secrets. The run's folder keeps the first of each template. */
+  rendered?: string;
 }
 
 /** How one back end lets Inspect create a sandbox for each sample. The plugin asks; this decides. */
@@ -26,11 +40,17 @@ export interface Harness {
   provider: string;
   /** The dotted attribute of the provider's `SandboxEnvironment` that tells which container, pod or VM it is. */
   identityAttribute: string;
-  /** Writes the checked template and whatever else the provider reads, and returns the variables that point to them. */
+  /**
+   * Writes the checked template and whatever else the provider reads, and returns the variables that point to them.
+   * The other methods run later, in another process.
+   */
   variables(): Promise<Record<string, string>>;
-  /** Whether this many samples at once will fit. */
-  capacity?(samples: number): Promise<Checkup[]>;
-  /** Throws `RejectedError` if the sample's configuration exceeds the profile or cannot be judged. */
+  /** Whether this many samples at once will fit. `services` is what `admit` returned. */
+  capacity?(samples: number, services?: Record<string, Service>): Promise<Checkup[]>;
+  /**
+   * Throws `RejectedError` if the sample's configuration exceeds the profile or cannot be judged.
+   * The provider's `task_init` also gets an admitted configuration, whose request is released without being adopted.
+   */
   admit(request: SampleRequest): Promise<Admission>;
   /** Labels what the provider created as the run's, and returns it. `identities` has one value for each service. */
   adopt(request: SampleRequest, identities: Record<string, string>): Promise<Sandbox>;

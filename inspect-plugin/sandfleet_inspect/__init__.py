@@ -1,0 +1,1 @@
+"""Holds each Inspect AI sample to the profile of a sandfleet run."""
