@@ -1,9 +1,26 @@
-import { rmSync } from "node:fs";
+import { rmSync, statSync, utimesSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { holderOf, isProvablyDead } from "./holder.js";
+import { holderOf, isAliveHere, isProvablyDead } from "./holder.js";
 import { readIfPresent, writeOnce } from "./home.js";
 
-/** Runs `work` while no other process of this machine holds the lock. A dead process's lock is taken over. */
+const RENEWAL_MS = 5000;
+const LAPSE_MS = 5 * 60_000;
+
+/** A process in another container cannot be looked at, so its lock lapses when it is no longer renewed. */
+function isAbandoned(file: string, holder: string): boolean {
+  const renewed = statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? Date.now();
+  return isProvablyDead(holder) || (!isAliveHere(holder) && Date.now() - renewed > LAPSE_MS);
+}
+
+function renew(file: string): void {
+  try {
+    utimesSync(file, new Date(), new Date());
+  } catch {
+    // The work itself will meet whatever is wrong with the folder.
+  }
+}
+
+/** Runs `work` while no other process with this `SANDFLEET_HOME` holds the lock. An abandoned lock is taken over. */
 export async function withLock<Result>(
   file: string,
   work: () => Promise<Result>,
@@ -11,7 +28,7 @@ export async function withLock<Result>(
 ): Promise<Result> {
   for (let tries = 0; !writeOnce(file, holderOf()); tries++) {
     const holder = readIfPresent(file);
-    if (holder !== undefined && isProvablyDead(holder)) {
+    if (holder !== undefined && isAbandoned(file, holder)) {
       // Under a lock of its own, or a second taker could remove the lock that the first has just taken.
       await withLock(`${file}.takeover`, async () => readIfPresent(file) === holder && rmSync(file));
       continue;
@@ -19,9 +36,11 @@ export async function withLock<Result>(
     if (tries === 0) onWait?.();
     await sleep(100);
   }
+  const timer = setInterval(renew, RENEWAL_MS, file);
   try {
     return await work();
   } finally {
+    clearInterval(timer);
     rmSync(file, { force: true });
   }
 }

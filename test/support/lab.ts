@@ -63,3 +63,25 @@ export async function leftovers(name: string) {
 export async function fromTar(archive: string, name: string) {
   return (await execa("tar", ["-xOf", archive, name])).stdout;
 }
+
+/** Resolves when a running command prints the text on either stream, and rejects if it ends first. */
+export function whenPrinted(child: ReturnType<typeof sandfleet>, text: string) {
+  return new Promise<void>((resolve, reject) => {
+    let seen = "";
+    for (const stream of [child.stdout, child.stderr]) {
+      stream?.on("data", (chunk) => {
+        seen += chunk;
+        if (seen.includes(text)) resolve();
+      });
+    }
+    child.then(({ stderr }) => reject(new Error(`it ended without printing "${text}":\n${stderr}`)));
+  });
+}
+
+export function containerOf(run: string, sandbox: string, service: string) {
+  const labels = Object.entries({ run, sandbox, service }).flatMap(([key, value]) => [
+    "--filter",
+    `label=sandfleet.${key}=${value}`,
+  ]);
+  return docker("ps", "--all", "--quiet", "--no-trunc", ...labels);
+}

@@ -1,0 +1,125 @@
+import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { PassThrough, Readable } from "node:stream";
+import { buffer, text } from "node:stream/consumers";
+import { finished } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { execa } from "execa";
+import { describe, expect, test } from "vitest";
+import { unpackSafely } from "../../../runtime/copy.js";
+import { changedRoots } from "../../../runtime/drivers/docker/snapshot.js";
+import { holderOf, isProvablyDead } from "../../../runtime/holder.js";
+import { withLock } from "../../../runtime/lock.js";
+import { reasonToReap } from "../../../runtime/reap.js";
+import { sandboxOutput } from "../../../runtime/sandbox-output.js";
+import { addEntry, packed } from "../../../runtime/tar-streams.js";
+import { scratch } from "../../support/cli.js";
+
+const archive = (...headers) =>
+  packed(async (pack) => {
+    for (const header of headers) await addEntry(pack, { size: header.type ? 0 : 1, ...header }, [Buffer.from("x")]);
+  });
+
+describe("an archive from a sandbox", () => {
+  test.each(["top/../../escape", "/escape", "../escape"])("cannot write %s", async (name) => {
+    const folder = scratch({ "inner/.keep": "" });
+    await expect(unpackSafely(archive({ name }), join(folder, "inner/copy"))).rejects.toThrow("leads outside");
+    expect(readdirSync(folder)).toEqual(["inner"]);
+  });
+
+  test("cannot write through a link of its own, or one that is there already", async () => {
+    const [folder, outside] = [scratch({ "copy/.keep": "" }), scratch()];
+    const entries = [
+      { name: "top/a", type: "symlink", linkname: outside },
+      { name: "top/a/file" },
+      { name: "top/b", type: "link", linkname: "/etc/passwd" },
+    ];
+    expect(await unpackSafely(archive(...entries), join(folder, "copy"))).toEqual(["top/a", "top/b"]);
+    symlinkSync(outside, join(folder, "copy/c"));
+    await expect(unpackSafely(archive({ name: "top/c/file" }), join(folder, "copy"))).rejects.toThrow("in the way");
+    expect(readdirSync(outside)).toEqual([]);
+  });
+
+  test("that breaks off leaves the old file whole", async () => {
+    const folder = scratch({ file: "old" });
+    const whole = await buffer(packed((pack) => addEntry(pack, { name: "file", size: 5000 }, [Buffer.alloc(5000)])));
+    await expect(unpackSafely(Readable.from([whole.subarray(0, 2000)]), join(folder, "file"))).rejects.toThrow();
+    expect([readdirSync(folder), readFileSync(join(folder, "file"), "utf8")]).toEqual([["file"], "old"]);
+  });
+});
+
+test("a snapshot asks for each new tree once, and for no directory that merely holds a change", () => {
+  const changes = [
+    ["/etc", 0],
+    ["/etc/motd", 0],
+    ["/etc/issue", 2],
+    ["/new", 1],
+    ["/new/a", 1],
+    ["/new/a/b", 1],
+  ].map(([Path, Kind]) => ({ Path, Kind }));
+  expect(changedRoots(changes).map(({ Path }) => Path)).toEqual(["/etc/motd", "/new"]);
+});
+
+test.each([
+  [true, "", "a\\u{1b}[2Jb\tc\nd\\u{d}"],
+  [false, "", "a\u001b[2Jb\tc\nd\r"],
+  [false, "s | ", "s | a\u001b[2Jb\tc\ns | d\r\n"],
+])("a sandbox's output, to a terminal: %s, with the prefix %j", async (isTTY, prefix, expected) => {
+  const destination = Object.assign(new PassThrough(), { isTTY });
+  const output = sandboxOutput(destination, prefix);
+  output.write("a\u001b[2");
+  await finished(output.end("Jb\tc\nd\r"));
+  expect(await text(destination.end())).toBe(expected);
+});
+
+describe("a process", () => {
+  async function deadHolder() {
+    const child = execa("sleep", ["60"], { reject: false });
+    const holder = holderOf(child.pid);
+    expect(isProvablyDead(holder)).toBe(false);
+    child.kill();
+    await child;
+    return holder;
+  }
+  const withPart = (index: number, holder = holderOf()) => holder.split(".").with(index, "1").join(".");
+
+  test("is provably dead when it has ended, its pid is reused or the machine has restarted, and never elsewhere", async () => {
+    const dead = await deadHolder();
+    expect([dead, withPart(3), withPart(1), withPart(0, dead), "nonsense"].map(isProvablyDead)).toEqual([
+      true,
+      true,
+      true,
+      false,
+      false,
+    ]);
+  });
+
+  test("is reaped only if its run has expired or it is dead", async () => {
+    const [dead, now] = [await deadHolder(), Date.now()];
+    const reason = (minutesLeft: number, holder?: string, more = {}) =>
+      reasonToReap(
+        { stage: "live", ownership: { expires: new Date(now + minutesLeft * 60_000).toISOString(), holder }, ...more },
+        now,
+      );
+    expect(reason(5)).toBeUndefined();
+    expect(reason(5, undefined, { starter: dead })).toBeUndefined();
+    expect(reason(5, holderOf())).toBeUndefined();
+    expect(reason(5, withPart(0, dead), { isForeign: true })).toBeUndefined();
+    expect(reason(-1, holderOf())).toBeUndefined();
+    expect(reasonToReap({ stage: "live", ownership: { expires: "never" } })).toBeUndefined();
+    expect([reason(-1), reason(-20, holderOf())]).toEqual(["expired", "expired"]);
+    expect([reason(5, dead), reason(5, undefined, { stage: "starting", starter: dead })]).toEqual([
+      "orphaned",
+      "orphaned",
+    ]);
+  });
+
+  test("takes over a dead one's lock, one at a time", async () => {
+    const file = join(scratch(), "lock");
+    writeFileSync(file, await deadHolder());
+    const steps: string[] = [];
+    const work = async () => steps.push("in") && (await sleep(20, steps)).push("out");
+    await Promise.all([withLock(file, work), withLock(file, work)]);
+    expect([steps, existsSync(file)]).toEqual([["in", "out", "in", "out"], false]);
+  });
+});
