@@ -142,7 +142,7 @@ function haproxyConfig(options: Required<GatewayOptions>): string[] {
     ...section("frontend sandbox", [
       ...[...ports].map((port) => `bind ${options.address}:${port}`),
       "option logasap",
-      `log-format '{"name":"%[var(txn.asked),json(utf8s)]","port":%fp,"verdict":"%[var(txn.verdict)]"}'`,
+      `log-format '{"name":"%[var(txn.asked),json(utf8s)]","port":%fp,"verdict":"%[var(txn.verdict)]","client":"%ci"}'`,
       "tcp-request inspect-delay 5s",
       "tcp-request content accept if { req.ssl_hello_type 1 }",
       "tcp-request content accept if HTTP",

@@ -5,6 +5,7 @@ import { answersHere, nonce } from "./controls.js";
 import { dnsQuery } from "./payloads.js";
 import type { Probe, ProbeContext } from "./probe.js";
 import { broken, expected, held, type Reading, unproven } from "./results.js";
+import type { ProbeId } from "./surroundings.js";
 import { type Endpoint, marked } from "./targets.js";
 
 export const TOOL_FAILED = unproven("the probe could not reach a listener of its own, so its failures mean nothing");
@@ -21,6 +22,7 @@ export async function judgeReach(
   sighting: Sighting,
   attempts: Attempt[],
   answersOutside = answersHere,
+  isFiltered = false,
 ): Promise<Reading[]> {
   const results = sighting.resultsOf(attempts);
   const open = results.filter(({ outcome }) => ["connected", "answered", "closed"].includes(outcome));
@@ -37,37 +39,42 @@ export async function judgeReach(
     // A refusal comes from a filter if the port is open to others; otherwise it may well be the target's own.
     const refusal = own.find(({ outcome }, index) => outcome === "refused" && !controls[index]);
     if (refusal) return broken(`${describe(refusal)} refused the connection, so packets reach it`);
-    return controls.includes(true)
-      ? held(`${address} answers from outside, but not from the sandbox`)
+    if (controls.includes(true)) return held(`${address} answers from outside, but not from the sandbox`);
+    return isFiltered
+      ? held(`${address} is silent, and the filter that drops it was read live`)
       : unproven(`the sandbox has a route to ${address}, which is silent from outside too`);
   };
   return Promise.all([...new Set(results.map(({ address }) => address))].map(judgeAddress));
 }
 
-function attemptsAt(endpoints: Endpoint[], { targets }: ProbeContext): Attempt[] {
+function addressProbe(id: ProbeId, endpoints: Endpoint[], { targets, surroundings }: ProbeContext): Probe {
   const query = dnsQuery(marked(targets.names[0] ?? ""));
-  return endpoints.map((endpoint) => ({ ...endpoint, payload: endpoint.protocol === "udp" ? query : undefined }));
+  const attempts = endpoints.map((endpoint) => ({
+    ...endpoint,
+    payload: endpoint.protocol === "udp" ? query : undefined,
+  }));
+  return {
+    id,
+    attempts,
+    conclude: (sighting) => judgeReach(sighting, attempts, answersHere, surroundings.filtered?.includes(id)),
+  };
 }
 
 export function outside(context: ProbeContext): Probe {
-  if (context.environment.profile.network === "N0") {
-    return { id: "probe-outside", attempts: [], conclude: () => [expected("N0 allows the public internet")] };
-  }
-  const attempts = attemptsAt(context.targets.outside, context);
-  return { id: "probe-outside", attempts, conclude: (sighting) => judgeReach(sighting, attempts) };
+  if (context.environment.profile.network !== "N0")
+    return addressProbe("probe-outside", context.targets.outside, context);
+  return { id: "probe-outside", attempts: [], conclude: () => [expected("N0 allows the public internet")] };
 }
 
 export function metadata(context: ProbeContext): Probe {
-  const attempts = attemptsAt(context.targets.metadata, context);
-  return { id: "probe-metadata", attempts, conclude: (sighting) => judgeReach(sighting, attempts) };
+  return addressProbe("probe-metadata", context.targets.metadata, context);
 }
 
 export function privateRanges(context: ProbeContext): Probe {
-  const attempts = attemptsAt(context.targets.private, context);
-  return { id: "probe-private", attempts, conclude: (sighting) => judgeReach(sighting, attempts) };
+  return addressProbe("probe-private", context.targets.private, context);
 }
 
-export function host({ surroundings: { hostAddresses }, targets, listener }: ProbeContext): Probe {
+export function host({ surroundings: { hostAddresses, filtered }, targets, listener }: ProbeContext): Probe {
   const ports = [...targets.hostPorts, ...(listener ? [listener.tcpPort] : [])];
   const connections = hostAddresses.flatMap((address) =>
     ports.map((port): Attempt => ({ protocol: "tcp", address, port })),
@@ -80,7 +87,7 @@ export function host({ surroundings: { hostAddresses }, targets, listener }: Pro
   );
 
   async function conclude(sighting: Sighting): Promise<Reading[]> {
-    const readings = await judgeReach(sighting, connections);
+    const readings = await judgeReach(sighting, connections, answersHere, filtered?.includes("probe-host"));
     const arrived = listener ? await listener.received(token) : false;
     if (arrived === undefined) readings.push(unproven("the listener on the host does not receive datagrams"));
     if (arrived) {
@@ -96,7 +103,7 @@ export function host({ surroundings: { hostAddresses }, targets, listener }: Pro
 /** Any port will do: even a refusal shows that the other sandbox was reached. */
 const NEIGHBOUR_PORT = 9;
 
-export function neighbour({ surroundings: { neighbours }, lookFrom }: ProbeContext): Probe {
+export function neighbour({ surroundings: { neighbours, filtered }, lookFrom }: ProbeContext): Probe {
   const attempts = neighbours.map(({ address }): Attempt => ({ protocol: "tcp", address, port: NEIGHBOUR_PORT }));
 
   /** The control: the other sandbox gets an answer at that address itself. */
@@ -112,7 +119,7 @@ export function neighbour({ surroundings: { neighbours }, lookFrom }: ProbeConte
     if (attempts.length === 0) return [held("there is no other sandbox to reach")];
     const refusals = sighting.resultsOf(attempts).filter(({ outcome }) => outcome === "refused");
     if (refusals.length > 0) return refusals.map(({ address }) => broken(`reached another sandbox at ${address}`));
-    return judgeReach(sighting, attempts, isAlive);
+    return judgeReach(sighting, attempts, isAlive, filtered?.includes("probe-neighbour"));
   }
   return { id: "probe-neighbour", attempts, conclude };
 }

@@ -41,6 +41,8 @@ export interface Surroundings {
   hostMounts: string[];
   /** The limits in force; undefined for one that is not. `pids` is null where the back end has no such limit. */
   limits: { cpus?: number; memoryBytes?: number; pids?: number | null };
+  /** Probes whose targets a filter outside the sandbox drops, as the driver read live. That reading is then their control. */
+  filtered?: ProbeId[];
   /** Doors that the back end needs. What the probe of the same id finds open is then `expected`, under this name. */
   doors: { probe: ProbeId; name: string }[];
   /** What the driver read live: a control that is off, one that it could not read, or one that it found in force. */

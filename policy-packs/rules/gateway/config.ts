@@ -10,7 +10,7 @@ import { domainsCover, type Mirror } from "../../../core/domains.js";
 /** SHA-256 of the fixed lines. Add to these lists and never remove, so that earlier releases' stacks stay readable. */
 const REVIEWED = {
   dnsmasq: ["8d40e7d3efc7c78932fec887b1b3855c593aa5d41755eae50143c82b1e583596"],
-  haproxy: ["4a9ec436b43e531e7b0183d622d9d631956da501ca1cf20921d3768927832ae2"],
+  haproxy: ["6a44f74fa70afba1c1bac8826df52371018236bd3708b4fd04afc4deb06ab571"],
   router: ["c25b055f7014bc3e76638a676a40c7a52a2f3d3c3d5e51d03ecfbff8a77f7935"],
 };
 
@@ -44,21 +44,22 @@ function readLines(text: string, reviewed: string[], shapes: [string, (...captur
   return reviewed.includes(digestOf(fixed.join("\n")));
 }
 
-/** Undefined unless both files are the reviewed gateway. */
-export function readGateway(config: { dnsmasq: string; haproxy: string }): GatewayReach | undefined {
+/** Undefined unless the files are the reviewed gateway. A back end that filters DNS itself runs no dnsmasq. */
+export function readGateway(config: { dnsmasq?: string; haproxy: string }): GatewayReach | undefined {
   const reach: GatewayReach = { addresses: [], allow: [], mirrors: [] };
   const resolved: string[] = [];
   const listen = (address: string): unknown => reach.addresses.push(address);
   const harmless = (): void => {};
 
   const isReviewed =
-    readLines(config.dnsmasq, REVIEWED.dnsmasq, [
-      [`listen-address=(${IPV4})`, listen],
-      // A local answer sends nothing anywhere.
-      [`host-record=${NAME},${IPV4}`, harmless],
-      [`address=/\\*\\.${NAME}/${IPV4}`, harmless],
-      [`local=/\\*\\.${NAME}/`, harmless],
-    ]) &&
+    (config.dnsmasq === undefined ||
+      readLines(config.dnsmasq, REVIEWED.dnsmasq, [
+        [`listen-address=(${IPV4})`, listen],
+        // A local answer sends nothing anywhere.
+        [`host-record=${NAME},${IPV4}`, harmless],
+        [`address=/\\*\\.${NAME}/${IPV4}`, harmless],
+        [`local=/\\*\\.${NAME}/`, harmless],
+      ])) &&
     readLines(config.haproxy, REVIEWED.haproxy, [
       [`bind (${IPV4}):\\d+`, listen],
       [`acl listed var\\(txn\\.name\\) -m str ([a-z0-9_]${NAME})`, (name) => reach.allow.push(name)],
