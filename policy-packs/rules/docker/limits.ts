@@ -27,7 +27,8 @@ export const resourceLimits: Rule = {
           yield byDefault(graph, container, input, `has no ${input === "cpus" ? "CPU" : "memory"} limit`);
       }
       const swap = number(memorySwap) ?? 0;
-      if (swap === UNKNOWN || swap < 0) yield byDefault(graph, container, "memorySwap", "may swap without limit");
+      if (swap === UNKNOWN && graph.kind === "pulumi") yield unproven(container, "memorySwap");
+      else if (swap === UNKNOWN || swap < 0) yield byDefault(graph, container, "memorySwap", "may swap without limit");
     }
   },
 };

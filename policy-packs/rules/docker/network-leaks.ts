@@ -1,6 +1,6 @@
 /** Ways out that need no IPv4 route. */
 import { AddressSet } from "../../../core/addresses.js";
-import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
+import { type Graph, type Resource, UNKNOWN, type Unknown } from "../../graph.js";
 import { advice, always, byDefault, exceeds, type Rule, unproven, whenNetworkLimited } from "../../rule.js";
 import { field, flag, items, record, text } from "../../values.js";
 import { hasNetwork, sandboxContainers, topologyOf } from "./topology.js";
@@ -8,6 +8,15 @@ import { CONTAINER, NETWORK } from "./types.js";
 
 const DISABLE_IPV6 = "net.ipv6.conf.all.disable_ipv6";
 const LOOPBACK = AddressSet.of("127.0.0.0/8", "::1");
+
+/** What a container's sysctls say about IPv6 on its interfaces. */
+export function ipv6Of({ props }: Resource): "on" | "off" | "default" | Unknown {
+  const sysctls = record(props.sysctls);
+  const switches = Object.entries(sysctls).filter(([key]) => /[./]disable_ipv6$/.test(key) && !/[./]lo[./]/.test(key));
+  if (sysctls === UNKNOWN || switches.some(([, value]) => value === UNKNOWN)) return UNKNOWN;
+  if (switches.some(([, value]) => String(value) !== "1")) return "on";
+  return sysctls[DISABLE_IPV6] === undefined ? "default" : "off";
+}
 
 export const noIpv6: Rule = {
   id: "docker-no-ipv6",
@@ -23,15 +32,11 @@ export const noIpv6: Rule = {
       else if (ipv6) yield exceeds(network, "ipv6", `network "${network.name}" (IPv6) → the host`);
     }
     for (const container of graph.ofType(CONTAINER).filter((candidate) => hasNetwork(graph, candidate))) {
-      const sysctls = record(container.props.sysctls);
-      const switches = Object.entries(sysctls).filter(
-        ([key]) => /[./]disable_ipv6$/.test(key) && !/[./]lo[./]/.test(key),
-      );
+      const ipv6 = ipv6Of(container);
       const endpoints = items(container.props.networksAdvanced, "networksAdvanced");
-      if (sysctls === UNKNOWN || switches.some(([, value]) => value === UNKNOWN)) yield unproven(container, "sysctls");
-      else if (switches.some(([, value]) => String(value) !== "1")) {
-        yield exceeds(container, "sysctls", `${container.name} → IPv6 link-local → the host`);
-      } else if (sysctls[DISABLE_IPV6] === undefined) {
+      if (ipv6 === UNKNOWN) yield unproven(container, "sysctls");
+      else if (ipv6 === "on") yield exceeds(container, "sysctls", `${container.name} → IPv6 link-local → the host`);
+      else if (ipv6 === "default") {
         yield byDefault(graph, container, "sysctls", "engines before 26 leave IPv6 on, and the host answers on it");
       }
       // Endpoint options can set an interface's own sysctls.
@@ -100,7 +105,8 @@ export const noPublishedPorts: Rule = {
       else if (all) yield open("publishAllPorts", false);
       for (const [path, port] of items(container.props.ports, "ports")) {
         const ip = field(port, "ip");
-        yield open(path, typeof ip === "string" && LOOPBACK.has(ip));
+        if (port === UNKNOWN) yield unproven(container, path);
+        else yield open(path, typeof ip === "string" && LOOPBACK.has(ip));
       }
     }
   },

@@ -2,6 +2,7 @@
 import { type Resource, UNKNOWN } from "../../graph.js";
 import { advice, always, exceeds, type Rule, unproven, whenNetworkLimited } from "../../rule.js";
 import { field, flag, isUnset, items, record, text } from "../../values.js";
+import { ipv6Of } from "./network-leaks.js";
 import { REFER_BY_NAME } from "./references.js";
 import { hasNetwork, sandboxContainers, sandboxNetworks, topologyOf } from "./topology.js";
 import { CONTAINER, NETWORK } from "./types.js";
@@ -162,6 +163,9 @@ export const publicOnly: Rule = {
       if (open) {
         yield verdict(container, open.path, "can also reach the host, its metadata service and private networks");
       } else if (besideHost) yield verdict(container, besideHost.path, "can also reach the host");
+      else if (isGuarded && hasNetwork(graph, container) && ipv6Of(container) !== "off") {
+        yield exceeds(container, "sysctls", `${container.name} → IPv6 link-local → the host`, "Keep IPv6 turned off.");
+      }
     }
   },
 };

@@ -6,7 +6,9 @@ import { CONTAINER, IMAGE, UNREAD } from "./types.js";
 
 function* scan(graph: Graph, resource: Resource, path: string, value: unknown, label = ""): Generator<Observation> {
   if (Array.isArray(value) || isRecord(value)) {
-    for (const [key, item] of Object.entries(value)) yield* scan(graph, resource, `${path}.${key}`, item, `${key}=`);
+    for (const [key, item] of Object.entries(value)) {
+      yield* scan(graph, resource, `${path}.${key}`, item, Array.isArray(value) ? "" : `${key}=`);
+    }
   } else if (typeof value === "string") {
     const text = path.endsWith(".contentBase64") ? Buffer.from(value, "base64").toString() : label + value;
     const kind = credentialIn(text);

@@ -92,6 +92,6 @@ export function hasNetwork(graph: Graph, container: Resource): boolean {
   return (
     topologyOf(graph)
       .attachments.get(container)
-      ?.some(({ kind }) => kind !== "container") ?? true
+      ?.some(({ kind }) => kind !== "container" && kind !== "host") ?? true
   );
 }
