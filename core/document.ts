@@ -50,9 +50,15 @@ interface Built {
   /** How many values and levels it has once every alias is expanded. */
   size: number;
   depth: number;
+  /** It holds a `!reset` or an `!override`. */
+  isTagged?: boolean;
 }
 
 const MERGE_TAGS = ["!reset", "!override"];
+const TAG_AND_ALIAS = [
+  "`!reset` or `!override` meets an alias or `<<` here, which versions of Compose read differently",
+  "Write the values out.",
+] as const;
 const TOO_DEEP = [`values are nested more than ${LIMITS.depth} deep`, "Flatten the file."] as const;
 
 /** Builds plain values in one pass. The library's own conversion takes quadratic time over keys and aliases. */
@@ -70,6 +76,7 @@ class ValueBuilder {
       const target =
         this.anchors.get(node.source) ??
         this.refuse(offset, "an alias has no finished anchor above it", "Define the anchor first, or quote the value.");
+      if (target.tag || target.isTagged) this.refuse(offset, ...TAG_AND_ALIAS);
       this.aliased += target.size;
       if (this.aliased > LIMITS.aliasedValues) {
         this.refuse(offset, `aliases expand to more than ${LIMITS.aliasedValues} values`, "Use fewer nested aliases.");
@@ -92,10 +99,11 @@ class ValueBuilder {
     }
     const marks = new Map<string, Mark>();
     const entries = new Map<string, unknown>();
-    const total = { size: 1, depth: 1 };
+    const total = { size: 1, depth: 1, isTagged: false };
     const add = (child: ParsedNode | null): ReturnType<ValueBuilder["build"]> => {
       const built = this.build(child);
       total.size += built.size;
+      total.isTagged ||= Boolean(built.tag || built.isTagged);
       total.depth = Math.max(total.depth, built.depth + 1);
       return built;
     };
@@ -106,6 +114,7 @@ class ValueBuilder {
 
     if (isMap(node)) {
       const written = new Set<string>();
+      const inherited: [string, unknown, Mark][] = [];
       for (const pair of node.items) {
         const offset = (pair.key ?? node).range[0];
         const key = this.build(pair.key).value;
@@ -115,7 +124,12 @@ class ValueBuilder {
         written.add(String(key));
         const { value, tag } = add(pair.value);
         if (key !== "<<" || !isScalar(pair.key) || pair.key.type !== "PLAIN") set(String(key), value, { offset, tag });
-        else for (const entry of this.merged(value, offset)) if (!entries.has(entry[0])) set(...entry);
+        else for (const entry of this.merged(value, offset)) inherited.push(entry);
+      }
+      for (const [key, value, mark] of inherited) {
+        const own = marks.get(key);
+        if (mark.tag || own?.tag === "!reset") this.refuse((own ?? mark).offset, ...TAG_AND_ALIAS);
+        if (!own) set(key, value, mark);
       }
     } else {
       for (const [index, item] of (node.items as ParsedNode[]).entries()) {

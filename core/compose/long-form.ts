@@ -71,8 +71,9 @@ function extraHosts(node: Node): Node {
   return { ...node, value: hosts };
 }
 
+/** Compose takes any single letter before a colon for a Windows drive. */
 function shortMount(node: Node): Node {
-  const parts: string[] = textOf(node).match(/(?<=^|:)(?:[a-z]:(?=[\\/]))?[^:]*/gi) ?? [];
+  const parts: string[] = textOf(node).match(/(?<=^|:)(?:[a-z]:)?[^:]*/gi) ?? [];
   if ((parts.length > 3 || parts.includes("")) && !isOpen(node) && !node.from?.blank.length) {
     refuse(node, "is not a mount", "Write SOURCE:TARGET or SOURCE:TARGET:ro.");
   }

@@ -1,4 +1,4 @@
-import { child, type Fields, type Node, plainOf } from "./node.js";
+import { child, derive, type Fields, type Node, plainOf } from "./node.js";
 
 /** Lists that an override replaces. Every other list grows. */
 const REPLACED = new Set(["command", "entrypoint", "test"]);
@@ -37,4 +37,15 @@ export function merge(base: Node | undefined, override: Node, key = ""): Node {
   }
   const saysNothing = override.value === null && !override.from?.open.length;
   return saysNothing && kept && !REPLACED.has(key) ? kept : override;
+}
+
+/** A value with its merge instructions carried out, so that they do not act again where it is used next. */
+export function settled(node: Node): Node {
+  const { value } = node;
+  if (Array.isArray(value)) return derive(node, value.filter(({ tag }) => tag !== "!reset").map(settled));
+  if (!(value instanceof Map)) return derive(node, value);
+  return derive(
+    node,
+    new Map([...value].flatMap(([key, field]) => (field.tag === "!reset" ? [] : [[key, settled(field)]]))),
+  );
 }

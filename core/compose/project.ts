@@ -4,7 +4,7 @@ import { LIMITS, type Path, parseSources, type SourceDocument, type Workspace } 
 import { InputError } from "../errors.js";
 import { inherit, parseDotenv, variableOf } from "./dotenv.js";
 import { asList, isRemote, longForm } from "./long-form.js";
-import { merge } from "./merge.js";
+import { merge, settled } from "./merge.js";
 import { child, descendants, type Fields, fieldsOf, flagOf, itemsOf, type Node, refuse, textOf } from "./node.js";
 import { interpolate, processScope, type Scope, withDefaults } from "./variables.js";
 
@@ -112,9 +112,10 @@ class Reader {
       for (const [name, service] of services) {
         if (service.tag !== "!reset") services.set(name, this.extended(service, services, scope, []));
       }
-      for (const entry of itemsOf(child(own, "include"))) {
+      // Where two included files define the same thing, the first has the last word.
+      for (const entry of itemsOf(child(own, "include")).toReversed()) {
         const included = this.included(entry, folder, scope, trail);
-        if (included) model = merge(model, included);
+        if (included) model = merge(model, settled(included));
       }
       fieldsOf(own).delete("include");
       model = merge(model, own);
@@ -172,7 +173,7 @@ class Reader {
     if (inherited && !file?.from?.open.length) services.set(textOf(name), inherited);
     this.inherited += inherited ? [...descendants(inherited)].length : 0;
     if (this.inherited > LIMITS.aliasedValues) refuse(reference, "copies too many values", "Extend smaller services.");
-    const merged = merge(inherited, service);
+    const merged = merge(inherited && settled(inherited), service);
     fieldsOf(merged).delete("extends");
     return merged;
   }
@@ -189,7 +190,7 @@ class Reader {
       const text = this.read(path, textOf(path), scope, true) ?? "";
       for (const pair of parseDotenv(text, this.shown(textOf(path)), scope)) variables.set(...pair);
     }
-    const settled = (node: Node | undefined): [string, Node][] =>
+    const filled = (node: Node | undefined): [string, Node][] =>
       [...fieldsOf(node)].map(([name, field]) => [
         name,
         field.value === null && !field.from ? inherit(field, name, scope) : field,
@@ -200,14 +201,14 @@ class Reader {
     if (environment) {
       fields.set("environment", {
         ...environment,
-        value: new Map([...variables, ...settled(child(service, "environment"))]),
+        value: new Map([...variables, ...filled(child(service, "environment"))]),
       });
     }
     fields.delete("env_file");
     const build = child(service, "build");
     if (!build) return;
     const [args, parts] = [child(build, "args"), new Map(fieldsOf(build))];
-    if (args) parts.set("args", { ...args, value: new Map(settled(args)) });
+    if (args) parts.set("args", { ...args, value: new Map(filled(args)) });
     if (!child(build, "context")) parts.set("context", { ...build, value: folder });
     fields.set("build", { ...build, value: parts });
   }

@@ -46,8 +46,8 @@ export function* gains(before: Environment, after: Environment): Generator<strin
     }
     const had = serviceFacts(before, name, old);
     for (const fact of serviceFacts(after, name, service)) if (!had.includes(fact)) yield `${name} ${fact}`;
-    for (const [limit, show] of LIMITS) {
-      if (limit(service) > limit(old)) yield `${name} may use ${show(limit(service))}, not ${show(limit(old))}`;
+    for (const [limit, show, what] of LIMITS) {
+      if (limit(service) > limit(old)) yield `${name} may use ${show(limit(service))} ${what}, not ${show(limit(old))}`;
     }
   }
 }
@@ -60,10 +60,10 @@ function standing(environment: Environment): string[] {
   return settings.docker?.runtime === "runsc" ? grants : [...grants, "runs on the host's kernel, without gVisor"];
 }
 
-const LIMITS: [(service: Service) => number, (amount: number) => string][] = [
-  [({ cpus = SERVICE_DEFAULTS.cpus }) => cpus, (cpus) => `${cpus} CPU`],
-  [({ memory = SERVICE_DEFAULTS.memory }) => parseBytes(memory) ?? 0, (bytes) => `${formatBytes(bytes)} of memory`],
-  [({ pids = SERVICE_DEFAULTS.pids }) => pids, (pids) => `${pids} processes`],
+const LIMITS: [(service: Service) => number, (amount: number) => string, string][] = [
+  [({ cpus = SERVICE_DEFAULTS.cpus }) => cpus, String, "CPU"],
+  [({ memory = SERVICE_DEFAULTS.memory }) => parseBytes(memory) ?? 0, formatBytes, "of memory"],
+  [({ pids = SERVICE_DEFAULTS.pids }) => pids, String, "processes"],
 ];
 
 /** What a service may do that no rule objects to. What a rule does object to is compared as a finding. */

@@ -1,4 +1,3 @@
-import type { Workspace } from "../../core/document.js";
 import type { Finding } from "../../core/findings.js";
 import { printable } from "../../core/printable.js";
 import { disk } from "../../policy-packs/sources/disk.js";
@@ -51,13 +50,8 @@ function* gainsOf(before: Side, after: Side): Generator<string> {
   }
 }
 
-/** What got wider and narrower between two files of any kind that `check` reads. */
-export async function diff(oldFile: string, newFile: string, workspace: Workspace = disk): Promise<Diff> {
-  const sideOf = async (file: string): Promise<Side> => {
-    const subject = await readSubject(file, workspace);
-    return { subject, result: review(subject) };
-  };
-  const [before, after] = [await sideOf(oldFile), await sideOf(newFile)];
+export function compare(old: Subject, next: Subject): Diff {
+  const [before, after] = [old, next].map((subject) => ({ subject, result: review(subject) })) as [Side, Side];
   const [wider, narrower] = [[...new Set(gainsOf(before, after))], [...new Set(gainsOf(after, before))]];
   // An environment's findings are against its own profile, so beside another kind of file only its levels and list compare.
   const listed = ({ subject }: Side, other: Side): string[] =>
@@ -65,11 +59,16 @@ export async function diff(oldFile: string, newFile: string, workspace: Workspac
       ? []
       : (subject.loaded?.environment.allow ?? []).map((name) => `may reach ${name}`);
   return {
-    old: oldFile,
-    new: newFile,
+    old: old.file,
+    new: next.file,
     wider: [...wider, ...listed(after, before)],
     narrower: [...narrower, ...listed(before, after)],
   };
+}
+
+/** What got wider and narrower between two files of any kind that `check` reads. */
+export async function diff(oldFile: string, newFile: string): Promise<Diff> {
+  return compare(await readSubject(oldFile, disk), await readSubject(newFile, disk));
 }
 
 const NO_CHANGE = "Nothing got wider or narrower.";

@@ -5,11 +5,14 @@ import { parseSources, type SourceDocument, type Workspace } from "../../core/do
 import type { LoadedEnvironment } from "../../core/environment/environment.js";
 import { InputError } from "../../core/errors.js";
 import type { Finding } from "../../core/findings.js";
+import { PACKAGE_ROOT } from "../../core/package-root.js";
+import type { Service } from "../../core/service.js";
 import type { Graph } from "../../policy-packs/graph.js";
 import { graphsOfCompose, inComposeTerms } from "../../policy-packs/sources/compose/index.js";
 import { parseJsonSource } from "../../policy-packs/sources/json.js";
 import { graphOfExport, graphOfPreview } from "../../policy-packs/sources/pulumi-file.js";
 import { KINDS, type Kind, kindOf, pulumiKind } from "./kinds.js";
+import { isFolder } from "./walk.js";
 
 export interface Subject {
   file: string;
@@ -48,6 +51,13 @@ function composeSubject(file: string, documents: SourceDocument[], workspace: Wo
   return { file, kind: "compose", graphs: projects.flatMap(graphsOfCompose), reword };
 }
 
+/** No rule reads a build's files, and a review often sees a change without them. `up` does need them. */
+function withSomeContext(service: Service): Service {
+  const { build } = service;
+  if (!build || isFolder(build.context)) return service;
+  return { ...service, build: { ...build, context: join(PACKAGE_ROOT, "stacks/examples") } };
+}
+
 async function environmentSubject(file: string, workspace: Workspace): Promise<Subject> {
   const { loadEnvironment } = await import("../../core/environment/load.js");
   const loaded = loadEnvironment(file, workspace);
@@ -58,9 +68,12 @@ async function environmentSubject(file: string, workspace: Workspace): Promise<S
   const { planEnvironment } = await import("../../stacks/plan.js");
   // A harness makes its sandboxes from the same services, so one of them is judged even where Pulumi creates none.
   const hasTemplate = environment.count === 0 && Object.keys(environment.services).length > 0;
+  const services = Object.fromEntries(
+    Object.entries(environment.services).map(([name, service]) => [name, withSomeContext(service)]),
+  );
   const graphs: Graph[] = [];
   for (const count of hasTemplate ? [0, 1] : [environment.count]) {
-    graphs.push(graphOfEnvironment(loaded, await planEnvironment({ ...environment, count })));
+    graphs.push(graphOfEnvironment(loaded, await planEnvironment({ ...environment, services, count })));
   }
   const reword = (findings: Finding[]): Finding[] => [
     ...new Map(findings.map((finding) => [JSON.stringify(finding), finding])).values(),

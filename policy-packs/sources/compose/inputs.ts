@@ -37,7 +37,8 @@ export class Inputs {
   }
 
   flag(node: Node | undefined): boolean | undefined | Unknown {
-    return node && (this.isUnknown(node) ? UNKNOWN : flagOf(node));
+    const isBlank = node?.value === "" && Boolean(node.from?.open.length);
+    return node && (this.isUnknown(node) || isBlank ? UNKNOWN : flagOf(node));
   }
 
   set(input: string, origin: Origin, value: unknown): void {

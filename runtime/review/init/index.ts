@@ -111,6 +111,9 @@ function sandboxOf(
     });
   }
   for (const [name, service] of Object.entries(draft.services)) {
+    if (service.build && !existsSync(service.build.context)) {
+      draft.changes.push({ ...draft.locate(name, "build"), message: `${name}: its build context does not exist yet` });
+    }
     if (service.build) service.build.context = relative(dirname(resolve(options.out)), service.build.context) || ".";
     if (service.build || service.image) continue;
     const place = draft.locate(name, "image");
