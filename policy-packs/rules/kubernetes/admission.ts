@@ -1,0 +1,144 @@
+/** A runner creates objects that no graph shows, so admission has to hold those to the profile. */
+import type { Ceiling } from "../../../core/ceiling.js";
+import { domainsCover } from "../../../core/domains.js";
+import { type Graph, type Props, type Resource, UNKNOWN } from "../../graph.js";
+import { exceeds, type Observation, type Rule, unproven, whenIsolated } from "../../rule.js";
+import { field, isUnset, items, record, text } from "../../values.js";
+import { at, comesAfter, nameOf, texts } from "./objects.js";
+import { isReviewed, type REVIEWED } from "./reviewed.js";
+import { type Scope, scopesOf } from "./scopes.js";
+import { pinned, readSelector } from "./selectors.js";
+import { ADMISSION_BINDING, ADMISSION_POLICY } from "./types.js";
+
+/** The variables that carry the profile, each as a JSON literal. */
+const PARAMETERS = ["tooling", "network", "allow", "mirrors"];
+
+function literal(expression: unknown): unknown {
+  try {
+    // CEL reads some escapes differently, and no name needs one.
+    return typeof expression === "string" && !expression.includes("\\") ? JSON.parse(expression) : UNKNOWN;
+  } catch {
+    return UNKNOWN;
+  }
+}
+
+/** An admission policy's spec as its fixed text and its parameters. */
+export function splitPolicy(spec: unknown): { program: unknown; parameters: Props } {
+  const parameters: Record<string, unknown> = {};
+  const variables = items(field(spec, "variables"), "").map(([, variable]) => {
+    const name = String(field(variable, "name"));
+    if (!PARAMETERS.includes(name)) return variable;
+    parameters[name] = literal(field(variable, "expression"));
+    return name;
+  });
+  const fields = record(spec);
+  return { program: fields === UNKNOWN ? fields : { ...fields, variables }, parameters };
+}
+
+/** Whether a binding refuses, for every object of the namespace. */
+function covers(binding: Resource, { name, anchor }: Scope): boolean {
+  const { spec } = binding.props;
+  const [actions, match] = [texts(field(spec, "validationActions")), record(field(spec, "matchResources"))] as const;
+  if (binding.provider !== anchor.provider || actions === UNKNOWN || match === UNKNOWN) return false;
+  const { namespaceSelector, matchPolicy = "Equivalent", ...narrowing } = match;
+  const selector = readSelector(namespaceSelector);
+  return (
+    actions.includes("Deny") &&
+    isUnset(field(spec, "paramRef")) &&
+    matchPolicy === "Equivalent" &&
+    Object.values(narrowing).every(isUnset) &&
+    selector !== UNKNOWN &&
+    selector.every((requirement) => pinned([requirement], "kubernetes.io/metadata.name") === name)
+  );
+}
+
+function* heldBy(
+  graph: Graph,
+  kind: keyof typeof REVIEWED,
+  what: string,
+  excess: (parameters: Props) => string | undefined,
+): Generator<Observation> {
+  const reviewed = graph
+    .ofType(ADMISSION_POLICY)
+    .filter(({ props }) => isReviewed(kind, splitPolicy(props.spec).program));
+  for (const scope of scopesOf(graph).filter(({ runners }) => runners.length > 0)) {
+    const bindings = graph.ofType(ADMISSION_BINDING).filter((binding) => covers(binding, scope));
+    const bindingsOf = (policy: Resource): Resource[] =>
+      bindings.filter(
+        ({ props, provider }) =>
+          provider === policy.provider &&
+          typeof nameOf(policy) === "string" &&
+          at(props, "spec.policyName") === nameOf(policy),
+      );
+    const bound = reviewed.filter((policy) => bindingsOf(policy).length > 0);
+    const faults = bound.map((policy) => excess(splitPolicy(policy.props.spec).parameters));
+    const holding = bound.filter((_, index) => faults[index] === undefined);
+    if (bound[0] === undefined) {
+      const message = `no admission policy that the rules know holds the runner's ${what} to the profile`;
+      yield (bindings.length > 0 ? unproven : exceeds)(scope.anchor, "", message);
+    } else if (holding.length === 0) yield exceeds(bound[0], "spec.variables", String(faults[0]));
+    else if (graph.kind === "pulumi") {
+      for (const runner of scope.runners.filter((one) => !comesAfter(graph, one, holding.flatMap(bindingsOf))))
+        yield exceeds(
+          runner,
+          "",
+          `may exist before admission holds its ${what}`,
+          "Add the binding to its `dependsOn`.",
+        );
+    }
+  }
+}
+
+const FIX = "Use the admission policies of sandfleet's RunNamespace unchanged, bound to the namespace with Deny.";
+
+function networkExcess(parameters: Props, { profile, allow, mirrors }: Ceiling): string | undefined {
+  const [level, names, ports] = [
+    String(parameters.network),
+    texts(parameters.allow),
+    texts(parameters.mirrors),
+  ] as const;
+  if (!/^N[012]$/.test(level) || names === UNKNOWN || ports === UNKNOWN) return "has a profile that cannot be read";
+  if (level < profile.network) return `admits policies up to ${level}`;
+  if (level !== "N1" || profile.network === "N0") return undefined;
+  const extra = [
+    ...names.filter((name) => !domainsCover(allow, name)),
+    ...ports.filter((entry) => !mirrors.some(({ name, port }) => entry === `${name}:${port}`)),
+  ];
+  return extra.length > 0 ? `admits policies that allow ${extra.join(", ")}` : undefined;
+}
+
+export const networkAdmission: Rule = {
+  id: "kubernetes-network-admission",
+  axis: "network",
+  requirement: "Where a runner can create network policies, admission refuses any that exceeds the profile.",
+  fix: FIX,
+  appliesTo: whenIsolated,
+  check: (graph, ceiling) =>
+    heldBy(graph, "networkAdmission", "network policies", (parameters) => networkExcess(parameters, ceiling)),
+};
+
+export const podAdmission: Rule = {
+  id: "kubernetes-pod-admission",
+  axis: "host",
+  requirement:
+    "Where a runner can create workloads, admission refuses any that exceeds the profile. No admission policy fails open.",
+  fix: FIX,
+  appliesTo: whenIsolated,
+
+  *check(graph, { profile }) {
+    yield* heldBy(graph, "podAdmission", "pods", ({ tooling }) =>
+      tooling === "T1" || (tooling === "T0" && profile.tooling !== "T1") ? undefined : "admits pods that run as root",
+    );
+    yield* heldBy(graph, "objectAdmission", "services and claims", () => undefined);
+    for (const policy of graph.ofType(ADMISSION_POLICY)) {
+      if ((text(at(policy.props, "spec.failurePolicy")) ?? "Fail") !== "Fail")
+        yield exceeds(policy, "spec.failurePolicy", "admits whatever makes it fail", "Set it to Fail.");
+    }
+    for (const binding of graph.ofType(ADMISSION_BINDING)) {
+      const actions = texts(at(binding.props, "spec.validationActions"));
+      if (actions === UNKNOWN) yield unproven(binding, "spec.validationActions");
+      else if (!actions.includes("Deny"))
+        yield exceeds(binding, "spec.validationActions", "does not deny", "Add Deny.");
+    }
+  },
+};

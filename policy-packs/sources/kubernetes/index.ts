@@ -1,0 +1,2 @@
+export { graphOfHelmValues, isHelmValues } from "./helm-values.js";
+export { graphOfManifests } from "./manifests.js";
