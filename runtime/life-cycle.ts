@@ -9,7 +9,7 @@ import { disk } from "../policy-packs/sources/disk.js";
 import { finishRun } from "./finish.js";
 import { Interrupted, interruptibly } from "./interruption.js";
 import { loadProbeTargets } from "./probes/targets.js";
-import { BoundaryBroken, requireHeld, verifySandboxes } from "./probes/verify.js";
+import { BoundaryBroken, requireHeld, verifyRun, verifySandboxes } from "./probes/verify.js";
 import { progress } from "./progress.js";
 import type { Run } from "./run.js";
 import type { Outcome } from "./run-record.js";
@@ -52,12 +52,9 @@ function loadSandboxed(file: string): LoadedEnvironment {
 
 async function bringUp(run: Run, loaded: LoadedEnvironment, signal: AbortSignal): Promise<void> {
   await createResources(run, loaded, signal);
-  const sandboxes = await run.sandboxes();
-  if (sandboxes.length > 0) {
+  if (run.hasDriver && loaded.environment.count > 0) {
     requireHeld(
-      await progress.step("Verifying the boundary", (count) =>
-        verifySandboxes(run, sandboxes, { occasion: "before", count }),
-      ),
+      await progress.step("Verifying the boundary", (count) => verifyRun(run, { occasion: "before", count })),
     );
   }
   signal.throwIfAborted();

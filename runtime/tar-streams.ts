@@ -12,16 +12,46 @@ export interface TarEntry {
 /** The entries of a tar stream. Leaving the loop early closes the stream; a stream that breaks off throws. */
 export async function* untarred(archive: Readable): AsyncGenerator<TarEntry> {
   const extract = tar.extract();
-  archive.on("error", (error) => extract.destroy(error));
-  archive.pipe(extract);
+  const source = Readable.from(untilTrailer(archive), { objectMode: false });
+  let current: { destroy(error: Error): void } | undefined;
+  source.on("error", (error) => {
+    current?.destroy(error);
+    extract.destroy(error);
+  });
+  source.pipe(extract);
   try {
     for await (const entry of extract) {
-      yield { header: entry.header, content: entry as AsyncIterable<Buffer> };
+      current = entry.on("error", () => {});
+      yield { header: entry.header, content: whole(entry as AsyncIterable<Buffer>, entry.header) };
       entry.resume();
     }
   } finally {
+    source.destroy();
     archive.destroy();
   }
+}
+
+const BROKE_OFF = "the archive broke off";
+const TRAILER_BYTES = 1024;
+
+/** A sender that fails halfway may close its stream as if all were well, but then the closing zeros are missing. */
+async function* untilTrailer(archive: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let [tail, length] = [Buffer.alloc(0), 0];
+  for await (const chunk of archive) {
+    tail = Buffer.concat([tail, chunk.subarray(-TRAILER_BYTES)]).subarray(-TRAILER_BYTES);
+    length += chunk.length;
+    yield chunk;
+  }
+  if (length % 512 !== 0 || !tail.equals(Buffer.alloc(TRAILER_BYTES))) throw new Error(BROKE_OFF);
+}
+
+async function* whole(content: AsyncIterable<Buffer>, { type, size }: Header): AsyncGenerator<Buffer> {
+  let length = 0;
+  for await (const chunk of content) {
+    length += chunk.length;
+    yield chunk;
+  }
+  if (type === "file" && length !== size) throw new Error(BROKE_OFF);
 }
 
 /** A tar stream that `fill` writes while it is read. If `fill` throws, so does the stream. */

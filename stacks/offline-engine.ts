@@ -12,9 +12,9 @@ import type { ResourceState } from "../policy-packs/sources/pulumi.js";
 const { isRpcSecret, unknownValue } = pulumi.runtime;
 
 // The SDK exports these for its own Automation API but leaves them out of its type declarations. Tests pin them.
-const { setMockOptions, waitForRPCs } = settings as typeof settings & { waitForRPCs(): Promise<void> };
+const { waitForRPCs } = settings as unknown as { waitForRPCs(): Promise<void> };
 const { getStore, withLocalStorage } = state as unknown as {
-  getStore(): { settings: { options: { engineAddr?: string } } };
+  getStore(): { settings: { options: object } };
   withLocalStorage<Result>(run: () => Result): Result;
 };
 
@@ -77,10 +77,14 @@ class RecordingMonitor extends MockMonitor {
 export function recordProgram(program: () => unknown, stack = "plan"): Promise<ResourceState[]> {
   return withLocalStorage(async () => {
     const monitor = new RecordingMonitor();
-    // Inside a real program these variables name its engine, which must not hear of the rehearsal.
-    getStore().settings.options.engineAddr = undefined;
-    setMockOptions(monitor, "sandfleet", stack, true, "organization");
-    Object.assign(getStore(), { supportsSecrets: true, supportsDeletedWith: true, supportsAliasSpecs: true });
+    // Not through `setMocks`, which would also take the place of a real program's own monitor.
+    const store = getStore();
+    const identity = { organization: "organization", project: "sandfleet", stack };
+    Object.assign(store.settings.options, { ...identity, dryRun: true, monitorAddr: "mock", engineAddr: undefined });
+    Object.assign(store.settings, { monitor });
+    Object.assign(store, { supportsSecrets: true, supportsDeletedWith: true, supportsAliasSpecs: true });
+    // Other copies of the SDK find the root stack here.
+    const { stackResource } = globalThis as { stackResource?: unknown };
 
     let failure: { error: unknown } | undefined;
     await pulumi.runtime.runInPulumiStack(async () => {
@@ -91,6 +95,7 @@ export function recordProgram(program: () => unknown, stack = "plan"): Promise<R
       }
     });
     await waitForRPCs();
+    Object.assign(globalThis, { stackResource });
     if (failure) throw failure.error;
     return monitor.states;
   });

@@ -24,6 +24,9 @@ export const NO_IPV6 = { "net.ipv6.conf.all.disable_ipv6": "1", "net.ipv6.conf.d
 
 const megabytes = (size: string): number => Math.ceil((parseBytes(size) ?? 0) / MIB);
 
+/** As the provider reads it back. */
+export const cpuText = (cpus: number): string => (Number.isInteger(cpus) ? cpus.toFixed(1) : String(cpus));
+
 export function labelList(labels: Record<string, string>): { label: string; value: string }[] {
   return Object.entries(labels).map(([label, value]) => ({ label, value }));
 }
@@ -105,7 +108,7 @@ export function containerSpec(service: Service, profile: Profile, labels: Record
     stopSignal: service.stopSignal,
     healthcheck: service.healthcheck && healthcheckOf(service.healthcheck),
 
-    cpus: String(service.cpus ?? SERVICE_DEFAULTS.cpus),
+    cpus: cpuText(service.cpus ?? SERVICE_DEFAULTS.cpus),
     memory,
     memorySwap: memory,
     pids: service.pids ?? SERVICE_DEFAULTS.pids,

@@ -4,6 +4,7 @@ import type { Service } from "../../core/service.js";
 import { chooseBlock, DEFAULT_ADDRESS_RANGE, prefixFor, SubnetAllocator } from "./address-plan.js";
 import { labelList } from "./container-spec.js";
 import { defaultEndpoint, type Endpoint } from "./daemon.js";
+import { isLocal } from "./host-addresses.js";
 import { contextFingerprint, imageKey, imageName } from "./image-spec.js";
 import { physicalName } from "./names.js";
 import { limitProcesses } from "./process-limit.js";
@@ -85,6 +86,8 @@ export class DockerHost extends pulumi.ComponentResource {
             buildArgs: build.args,
             target: build.target,
             platform,
+            // The provider's buildx path loses a remote daemon's address and certificate. This one uses BuildKit too.
+            useLegacyBuilder: !isLocal(this.endpoint) || undefined,
           },
         },
         { parent: this, provider: this.daemon },

@@ -115,7 +115,7 @@ export class DockerSandbox extends pulumi.ComponentResource {
         mounts: spec.mounts?.map((mount) =>
           mount.type === "volume" && mount.source ? { ...mount, source: this.volumes.get(mount.source)?.name } : mount,
         ),
-        networkMode: spec.networkMode ?? networksAdvanced[0]?.name,
+        // The provider takes the container off the default bridge. Naming a network as the mode would lose its address and aliases.
         networksAdvanced,
         ...(waits && { wait: true, waitTimeout: secondsUntilHealthy(service) }),
         ...(isJob && { attach: true, mustRun: false }),

@@ -6,7 +6,7 @@ import { PACKAGE_ROOT } from "../../core/package-root.js";
 import type { Build } from "../../core/service.js";
 import { gatewayConfig } from "../gateway/config.js";
 import { routerRules } from "../gateway/router.js";
-import { BASELINE, type ContainerSpec, capabilitySet, NO_IPV6 } from "./container-spec.js";
+import { BASELINE, type ContainerSpec, capabilitySet, cpuText, NO_IPV6 } from "./container-spec.js";
 
 export const GATEWAY_BUILD: Build = { context: join(PACKAGE_ROOT, "components/gateway/image") };
 
@@ -30,7 +30,7 @@ exec setpriv --reuid=${NOBODY} --regid=${NOBODY} --clear-groups dnsmasq --keep-i
 const COMMON = {
   ...BASELINE,
   readOnly: true,
-  cpus: "1",
+  cpus: cpuText(1),
   memory: 128,
   memorySwap: 128,
   pids: 64,

@@ -3,6 +3,7 @@ import type { Environment } from "../../core/environment/environment.js";
 import type { Finding } from "../../core/findings.js";
 import { buildsSandbox } from "../../core/profile.js";
 import { formatBytes } from "../../core/quantities.js";
+import { type Audit, allFindings } from "../audit/result.js";
 import { type DenialSummary, explainDenial } from "../egress.js";
 import { type ProbeResult, type ProbeRound, worstOf } from "../probes/results.js";
 import { PROBES } from "../probes/surroundings.js";
@@ -18,6 +19,7 @@ export interface ReportFacts {
   findings: Finding[];
   rounds: ProbeRound[];
   denials: DenialSummary;
+  audit?: Audit;
 }
 
 const section = (id: string, title: string, ...content: Content[]): Markup =>
@@ -70,6 +72,39 @@ function probes(results: ProbeResult[]): Markup {
     rows.length > 0
       ? table(["Tried from inside", "Worst result", "Tests", "Detail"], rows, "probes.jsonl")
       : quiet("No probe ran."),
+  );
+}
+
+/** Samples with the same observation, and findings with the same words, are counted rather than repeated. */
+function audited({ audit }: ReportFacts): Content {
+  if (!audit) return false;
+  const tally = (rows: string[][]): [string[], number][] => {
+    const counts = new Map<string, number>();
+    for (const key of rows.map((row) => JSON.stringify(row))) counts.set(key, (counts.get(key) ?? 0) + 1);
+    return [...counts].map(([key, count]) => [JSON.parse(key), count]);
+  };
+  const samples = audit.logs.flatMap(({ task, file, samples: own }) =>
+    own.map(({ observed, tools }) => [
+      task ?? file,
+      `${observed.tooling}.${observed.host}.${observed.network}`,
+      tools.join(", "),
+    ]),
+  );
+  const observations = tally(samples).map(([[task, observed, tools], count]) => [
+    task,
+    count,
+    code(audit.declared),
+    code(observed),
+    tools,
+  ]);
+  const findings = tally(allFindings(audit).map(({ verdict, message }) => [verdict, message])).map(
+    ([[verdict = "", message], count]) => [badge(verdict), count, message],
+  );
+  return section(
+    "audit",
+    "Audit of the harness's logs",
+    table(["Task", "Samples", "Declared", "Observed", "Tools offered"], observations, "audit.json"),
+    findings.length > 0 && table(["Verdict", "Times", "Finding"], findings, "audit.json"),
   );
 }
 
@@ -146,7 +181,7 @@ export function renderReport(facts: ReportFacts): string {
 <div id="verdict" class="verdict ${status}"><strong>${headline}</strong>${reason}</div>
 ${overview(facts)}
 ${buildsSandbox(environment.profile) && [section("boundary", "What can reach what", drawBoundary(environment, results)), probes(results)]}
-${[policy(facts), exceptions(facts), denied(facts), snapshots(facts), images(facts)]}
+${[audited(facts), policy(facts), exceptions(facts), denied(facts), snapshots(facts), images(facts)]}
 ${section("limits", "Limits that remain", list(limits), html`<p>Data can still leave as:</p>`, list(leaves), html`<p>The sandbox's identity:</p>`, list(identity))}
 <p class="quiet">Check this folder against its manifest with <code>sandfleet evidence</code>.</p></body></html>
 `.source;

@@ -1,4 +1,5 @@
 import { formatProfile } from "../../core/profile.js";
+import { allFindings, readAudit } from "../audit/result.js";
 import { summarizeDenials } from "../egress.js";
 import type { Run } from "../run.js";
 import type { RunRecord } from "../run-record.js";
@@ -15,7 +16,7 @@ export async function sealRun(run: Pick<Run, "record">, changes: Partial<RunReco
   };
   const { name, allow, mirrors, tools } = environment;
   const folder = new RunFolder(run.record.folder);
-  const [findings, rounds] = [folder.findings(), folder.probeRounds()];
+  const [findings, rounds, audit] = [folder.findings(), folder.probeRounds(), readAudit(folder.path)];
   const summary: Omit<Manifest, "files"> = {
     formatVersion: MANIFEST_VERSION,
     run: ownership.run,
@@ -30,7 +31,7 @@ export async function sealRun(run: Pick<Run, "record">, changes: Partial<RunReco
     sealed: new Date().toISOString(),
     stage,
     outcome,
-    verdict: verdictOf({ environment, findings, rounds, outcome }),
+    verdict: verdictOf({ environment, findings, rounds, outcome, audit: audit && allFindings(audit) }),
     discarded: isDiscarded ?? false,
     snapshots: folder.snapshots(),
     snapshotsDeleted: run.record.snapshotsDeleted,
@@ -39,7 +40,7 @@ export async function sealRun(run: Pick<Run, "record">, changes: Partial<RunReco
   const denials = summarizeDenials(folder.egress());
   folder.save(
     "report.html",
-    renderReport({ manifest: summary, environment, findings: findings ?? [], rounds, denials }),
+    renderReport({ manifest: summary, environment, findings: findings ?? [], rounds, denials, audit }),
   );
 
   const manifest: Manifest = { ...summary, files: Object.fromEntries([...(await digestFiles(folder.path))].sort()) };

@@ -16,8 +16,8 @@ export interface VerdictFacts {
   findings?: Finding[];
   rounds: ProbeRound[];
   outcome?: Outcome;
-  /** The audit of a harness's logs, if there was one. */
-  audit?: "passed" | "exceeds" | "unproven";
+  /** The findings of the audit of a harness's logs, if there was one. */
+  audit?: Pick<Finding, "verdict">[];
 }
 
 const count = (items: unknown[], noun: string): string => `${items.length} ${noun}${items.length === 1 ? "" : "s"}`;
@@ -34,9 +34,10 @@ export function verdictOf({ environment, findings, rounds, outcome, audit }: Ver
   if (names("broken")) return broken("The boundary was broken", `These probes got through: ${names("broken")}.`);
   if (findings?.some(rejects))
     return broken("Rejected by policy", `${count(findings.filter(rejects), "finding")} rejected the stack.`);
-  if (audit === "exceeds") return broken("The audit failed", "The harness's logs show more than the profile allows.");
+  if (audit?.some(({ verdict }) => verdict === "exceeds"))
+    return broken("The audit failed", "The harness's logs show more than the profile allows.");
   if (failures.length > 0) return unproven(`These probes could not show that the boundary held: ${names("unproven")}.`);
-  if (audit === "unproven") return unproven("The harness's logs do not show that every sample kept to the profile.");
+  if (audit?.some(rejects)) return unproven("The harness's logs do not show that every sample kept to the profile.");
   if (outcome?.kind === "rejected" || outcome?.kind === "drift") return broken("Rejected", outcome.message);
   if (!buildsSandbox(environment.profile)) {
     if (audit === undefined || environment.profile.tooling !== "T2")

@@ -187,13 +187,13 @@ export async function verifySandboxes(run: Run, sandboxes: Sandbox[], options: V
   }
 }
 
-/** `sandfleet verify`. A run with no sandbox has nothing that could be shown to hold. */
-export async function verifyRun(run: Run): Promise<ProbeRound> {
+/** Verifies all of a run. A sandbox that is missing, or having none at all, is unproven. */
+export async function verifyRun(run: Run, options: VerifyOptions = { occasion: "manual" }): Promise<ProbeRound> {
   const sandboxes = await run.driver.sandboxes();
   const { name, count } = run.record.environment;
   const missing = Math.max(count, 1) - sandboxes.length;
   return verifySandboxes(run, sandboxes, {
-    occasion: "manual",
+    ...options,
     required: missing > 0 ? [`${missing} of ${name}`] : [],
   });
 }

@@ -111,7 +111,7 @@ describe.concurrent("plain pulumi up with the project's own Pulumi.yaml", () => 
     // A copy of the root, so that the stack's settings are not written into the checkout.
     const folder = scratch();
     cpSync(join(ROOT, "Pulumi.yaml"), join(folder, "Pulumi.yaml"));
-    for (const entry of ["dist", "node_modules"]) symlinkSync(join(ROOT, entry), join(folder, entry));
+    for (const entry of ["dist", "node_modules", "package.json"]) symlinkSync(join(ROOT, entry), join(folder, entry));
     const pulumi = await stackIn(folder, name);
     await pulumi("config", "set", "environment", file);
     return pulumi;
@@ -122,7 +122,7 @@ describe.concurrent("plain pulumi up with the project's own Pulumi.yaml", () => 
     const services = {
       default: {
         ...IDLE,
-        cpus: 0.5,
+        cpus: 0.25,
         volumes: ["data:/data", "/private", { type: "tmpfs", target: "/scratch" }],
         environment: { A: "b" },
       },
@@ -144,7 +144,9 @@ describe.concurrent("plain pulumi up with the project's own Pulumi.yaml", () => 
     const second = await pulumi("up", "--yes", "--skip-preview", "--expect-no-changes", "--diff");
     expect(second.exitCode, second.all).toBe(0);
 
-    const verified = await sandfleet(["verify", (await pulumi("stack", "output", "run")).stdout]);
+    const run = await pulumi("stack", "output", "run");
+    expect(run.stdout, run.all + first.all).toMatch(name);
+    const verified = await sandfleet(["verify", run.stdout]);
     expect(verified.exitCode, verified.stdout + verified.stderr).toBe(0);
     expect((await pulumi("destroy", "--yes", "--skip-preview")).exitCode).toBe(0);
     expect(await leftovers(name)).toEqual([]);

@@ -40,10 +40,10 @@ describe("an archive from a sandbox", () => {
     expect(readdirSync(outside)).toEqual([]);
   });
 
-  test("that breaks off leaves the old file whole", async () => {
+  test.each([2000, 2048])("that breaks off after %i bytes leaves the old file whole", async (length) => {
     const folder = scratch({ file: "old" });
     const whole = await buffer(packed((pack) => addEntry(pack, { name: "file", size: 5000 }, [Buffer.alloc(5000)])));
-    await expect(unpackSafely(Readable.from([whole.subarray(0, 2000)]), join(folder, "file"))).rejects.toThrow();
+    await expect(unpackSafely(Readable.from([whole.subarray(0, length)]), join(folder, "file"))).rejects.toThrow();
     expect([readdirSync(folder), readFileSync(join(folder, "file"), "utf8")]).toEqual([["file"], "old"]);
   });
 });
