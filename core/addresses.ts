@@ -1,4 +1,4 @@
-import { isIP } from "node:net";
+import { isIPv4 } from "node:net";
 import ipaddr from "ipaddr.js";
 
 /** Inclusive bounds on one number line: IPv4 first, then all of IPv6, with a gap so that no range spans both. */
@@ -6,11 +6,12 @@ type Span = readonly [first: bigint, last: bigint];
 
 const IPV6_START = 1n << 33n;
 
-/** An address or a CIDR range as a span. `isIP` goes first because ipaddr.js reads `010.0.0.1` as octal. */
+/** An address or a CIDR range as a span. A strict test goes first because ipaddr.js reads `010.0.0.1` as octal. */
 function parseSpan(text: string): Span | undefined {
   const [address = "", prefix, extra] = text.split("/");
-  const family = isIP(address);
-  if (family === 0 || address.includes("%") || extra !== undefined) return undefined;
+  // Node's own test for IPv6 compiles a pattern so large that it shows in the start-up time.
+  const family = /^[\da-f.]*:[\da-f:.]+$/i.test(address) && URL.canParse(`http://[${address}]`) ? 6 : 4;
+  if ((family === 4 && !isIPv4(address)) || extra !== undefined) return undefined;
   const bits = family === 4 ? 32 : 128;
   if (prefix !== undefined && (!/^(0|[1-9]\d{0,2})$/.test(prefix) || Number(prefix) > bits)) return undefined;
 

@@ -1,4 +1,16 @@
-import { Composer, type CST, isAlias, isMap, isScalar, Lexer, LineCounter, type ParsedNode, Parser } from "yaml";
+import {
+  Composer,
+  type CST,
+  isAlias,
+  isMap,
+  isScalar,
+  Lexer,
+  LineCounter,
+  type ParsedNode,
+  Parser,
+  type YAMLMap,
+  type YAMLSeq,
+} from "yaml";
 import { InputError, type Position } from "./errors.js";
 import { formatBytes, MIB } from "./quantities.js";
 
@@ -50,8 +62,9 @@ interface Built {
   /** How many values and levels it has once every alias is expanded. */
   size: number;
   depth: number;
-  /** It holds a `!reset` or an `!override`. */
-  isTagged?: boolean;
+  /** Its own `!reset` or `!override`, and whether anything below it has one. */
+  tag: string | undefined;
+  isTagged: boolean;
 }
 
 const MERGE_TAGS = ["!reset", "!override"];
@@ -61,85 +74,99 @@ const TAG_AND_ALIAS = [
 ] as const;
 const TOO_DEEP = [`values are nested more than ${LIMITS.depth} deep`, "Flatten the file."] as const;
 
+function put(mapping: Record<string, unknown>, key: string, value: unknown): void {
+  // Assigning to this key would change the object's prototype.
+  if (key === "__proto__")
+    Object.defineProperty(mapping, key, { value, enumerable: true, writable: true, configurable: true });
+  else mapping[key] = value;
+}
+
 /** Builds plain values in one pass. The library's own conversion takes quadratic time over keys and aliases. */
 class ValueBuilder {
-  readonly marks = new WeakMap<object, Map<string, Mark>>();
-  private readonly anchors = new Map<string, Built & { tag?: string }>();
+  readonly marks = new Map<unknown, Map<string, Mark>>();
+  private readonly anchors = new Map<string, Built>();
   private aliased = 0;
 
   constructor(private readonly refuse: Refuse) {}
 
-  build(node: ParsedNode | null): Built & { tag?: string } {
-    if (node === null) return { value: null, size: 1, depth: 0 };
-    const [offset] = node.range;
-    if (isAlias(node)) {
-      const target =
-        this.anchors.get(node.source) ??
-        this.refuse(offset, "an alias has no finished anchor above it", "Define the anchor first, or quote the value.");
-      if (target.tag || target.isTagged) this.refuse(offset, ...TAG_AND_ALIAS);
-      this.aliased += target.size;
-      if (this.aliased > LIMITS.aliasedValues) {
-        this.refuse(offset, `aliases expand to more than ${LIMITS.aliasedValues} values`, "Use fewer nested aliases.");
-      }
-      return target;
-    }
+  build(node: ParsedNode | null): Built {
+    const built: Built = { value: null, size: 1, depth: 0, tag: undefined, isTagged: false };
+    if (node === null) return built;
+    if (isAlias(node)) return this.expand(node.source, node.range[0]);
     if (node.anchor) this.anchors.delete(node.anchor);
-    const built = { ...this.content(node), tag: MERGE_TAGS.find((tag) => tag === node.tag) };
-    if (built.depth > LIMITS.depth) this.refuse(offset, ...TOO_DEEP);
+    if (node.tag && MERGE_TAGS.includes(node.tag)) built.tag = node.tag;
+
+    if (isScalar(node)) {
+      // Docker, Helm and Kubernetes all read 0755 as octal.
+      const isOctal = typeof node.value === "number" && /^0[0-7]+$/.test(node.source);
+      built.value = isOctal ? Number.parseInt(node.source, 8) : node.value;
+      built.size += Math.floor(node.source.length / 100);
+    } else {
+      const marks = new Map<string, Mark>();
+      built.value = isMap(node) ? this.mapping(node, built, marks) : this.list(node, built, marks);
+      this.marks.set(built.value, marks);
+      if (++built.depth > LIMITS.depth) this.refuse(node.range[0], ...TOO_DEEP);
+    }
     if (node.anchor) this.anchors.set(node.anchor, built);
     return built;
   }
 
-  private content(node: Exclude<ParsedNode, { source: string; resolve: unknown }>): Built {
-    if (isScalar(node)) {
-      // Docker, Helm and Kubernetes all read 0755 as octal.
-      const isOctal = typeof node.value === "number" && /^0[0-7]+$/.test(node.source);
-      const value = isOctal ? Number.parseInt(node.source, 8) : node.value;
-      return { value, size: 1 + Math.floor(node.source.length / 100), depth: 0 };
+  private expand(anchor: string, offset: number): Built {
+    const target =
+      this.anchors.get(anchor) ??
+      this.refuse(offset, "an alias has no finished anchor above it", "Define the anchor first, or quote the value.");
+    if (target.tag || target.isTagged) this.refuse(offset, ...TAG_AND_ALIAS);
+    this.aliased += target.size;
+    if (this.aliased > LIMITS.aliasedValues) {
+      this.refuse(offset, `aliases expand to more than ${LIMITS.aliasedValues} values`, "Use fewer nested aliases.");
     }
-    const marks = new Map<string, Mark>();
-    const entries = new Map<string, unknown>();
-    const total = { size: 1, depth: 1, isTagged: false };
-    const add = (child: ParsedNode | null): ReturnType<ValueBuilder["build"]> => {
-      const built = this.build(child);
-      total.size += built.size;
-      total.isTagged ||= Boolean(built.tag || built.isTagged);
-      total.depth = Math.max(total.depth, built.depth + 1);
-      return built;
-    };
-    const set = (key: string, value: unknown, mark: Mark): void => {
-      entries.set(key, value);
-      marks.set(key, mark);
-    };
+    return target;
+  }
 
-    if (isMap(node)) {
-      const written = new Set<string>();
-      const inherited: [string, unknown, Mark][] = [];
-      for (const pair of node.items) {
-        const offset = (pair.key ?? node).range[0];
-        const key = this.build(pair.key).value;
-        if (typeof key === "object")
-          this.refuse(offset, "a key is not text", "Quote it, or render the template first.");
-        if (written.has(String(key))) this.refuse(offset, `the key \`${key}\` appears twice`, "Keep one of the two.");
-        written.add(String(key));
-        const { value, tag } = add(pair.value);
-        if (key !== "<<" || !isScalar(pair.key) || pair.key.type !== "PLAIN") set(String(key), value, { offset, tag });
-        else for (const entry of this.merged(value, offset)) inherited.push(entry);
-      }
-      for (const [key, value, mark] of inherited) {
-        const own = marks.get(key);
-        if (mark.tag || own?.tag === "!reset") this.refuse((own ?? mark).offset, ...TAG_AND_ALIAS);
-        if (!own) set(key, value, mark);
-      }
-    } else {
-      for (const [index, item] of (node.items as ParsedNode[]).entries()) {
-        const { value, tag } = add(item);
-        set(String(index), value, { offset: item.range[0], tag });
+  private below(parent: Built, node: ParsedNode | null): Built {
+    const built = this.build(node);
+    parent.size += built.size;
+    parent.depth = Math.max(parent.depth, built.depth);
+    parent.isTagged ||= built.isTagged || built.tag !== undefined;
+    return built;
+  }
+
+  private list(node: YAMLSeq.Parsed, built: Built, marks: Map<string, Mark>): unknown[] {
+    return node.items.map((item, index) => {
+      const { value, tag } = this.below(built, item);
+      marks.set(String(index), { offset: item.range[0], tag });
+      return value;
+    });
+  }
+
+  private mapping(node: YAMLMap.Parsed, built: Built, marks: Map<string, Mark>): object {
+    const mapping: Record<string, unknown> = {};
+    let inherited: [string, unknown, Mark][] | undefined;
+    for (const pair of node.items) {
+      const offset = (pair.key ?? node).range[0];
+      const written = this.build(pair.key).value;
+      if (typeof written === "object")
+        this.refuse(offset, "a key is not text", "Quote it, or render the template first.");
+      const key = String(written);
+      const isMerge = key === "<<" && isScalar(pair.key) && pair.key.type === "PLAIN";
+      if (isMerge ? inherited : marks.has(key))
+        this.refuse(offset, `the key \`${key}\` appears twice`, "Keep one of the two.");
+      const { value, tag } = this.below(built, pair.value);
+      if (isMerge && tag) this.refuse(offset, ...TAG_AND_ALIAS);
+      if (isMerge) inherited = [...this.merged(value, offset)];
+      else {
+        put(mapping, key, value);
+        marks.set(key, { offset, tag });
       }
     }
-    const value = isMap(node) ? Object.fromEntries(entries) : [...entries.values()];
-    this.marks.set(value, marks);
-    return { value, ...total };
+    for (const [key, value, mark] of inherited ?? []) {
+      const own = marks.get(key);
+      if (mark.tag || own?.tag === "!reset") this.refuse((own ?? mark).offset, ...TAG_AND_ALIAS);
+      if (own) continue;
+      put(mapping, key, value);
+      marks.set(key, mark);
+    }
+    return mapping;
   }
 
   private *merged(sources: unknown, offset: number): Generator<[string, unknown, Mark]> {
@@ -209,7 +236,7 @@ export function parseSources(written: string, file: string): SourceDocument[] {
       const found: Mark[] = [];
       let parent: unknown = value;
       for (const step of path) {
-        const mark = builder.marks.get(parent as object)?.get(String(step));
+        const mark = builder.marks.get(parent)?.get(String(step));
         if (!mark) break;
         found.push(mark);
         parent = Reflect.get(parent as object, step);

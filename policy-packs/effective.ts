@@ -1,10 +1,10 @@
 /** The level that an input really has: the strictest at which the rules of that axis accept it. */
 import { type Ceiling, ceilingOf } from "../core/ceiling.js";
 import { ANY_NAMED_LIST } from "../core/domains.js";
-import { type Finding, rejects } from "../core/findings.js";
+import { rejects } from "../core/findings.js";
 import { HOST_LEVELS, type HostLevel, NETWORK_LEVELS, type NetworkLevel } from "../core/profile.js";
 import type { Graph } from "./graph.js";
-import { judge } from "./judge.js";
+import type { Observation, Rule } from "./rule.js";
 import { RULES } from "./rules/index.js";
 
 export interface Effective {
@@ -16,21 +16,20 @@ export interface Effective {
 const WORKLOADS: readonly [RegExp, HostLevel][] = [
   [/^docker:.*:Container$/, "H1"],
   [/^kubernetes:.*:(Pod|Deployment|StatefulSet|DaemonSet|ReplicaSet|ReplicationController|Job|CronJob)$/, "H2"],
-  [/^aws:ec2\/\w+:(Instance|LaunchTemplate)$/, "H3"],
+  [/^aws:ec2\/\w+:Instance$/, "H3"],
   [/^proxmoxve:.*:(VirtualMachine|Vm)\w*$/, "H3"],
 ];
 
 /** Host rules about what nobody understands, which can break the network level as well. */
-const BLIND = /^(known-resource-type|docker-compose-whole)$|-known-(inputs|fields|values|keys)$/;
+const BLIND =
+  /^(known-resource-type|docker-compose-whole|kubernetes-chart-values)$|-known-(inputs|fields|values|keys)$/;
 /** Host rules whose breach gives a sandbox the host, and with it the host's network. */
 const TAKEOVER = /privileged$|runtime-socket$|host-namespaces$/;
 const TAKEOVER_CAPABILITY = /\b(ALL|SYS_ADMIN|SYS_MODULE|SYS_RAWIO|DAC_READ_SEARCH)$/;
 
-function undermines({ rule, message, path }: Finding): boolean {
-  if (BLIND.test(rule) || TAKEOVER.test(rule)) return true;
-  return (
-    rule.endsWith("capabilities") && (TAKEOVER_CAPABILITY.test(message) || (path !== "" && !message.startsWith("has")))
-  );
+function undermines({ id }: Rule, { verdict, message }: Observation): boolean {
+  if (!id.endsWith("-capabilities")) return BLIND.test(id) || TAKEOVER.test(id);
+  return verdict === "unproven" || TAKEOVER_CAPABILITY.test(message);
 }
 
 /** The best level that the input's workloads could have; undefined if it runs nothing that the rules know. */
@@ -39,35 +38,67 @@ export function bestHostLevel(graphs: readonly Graph[]): HostLevel | undefined {
   return WORKLOADS.find(([pattern]) => types.some((type) => pattern.test(type)))?.[1];
 }
 
-/** `levels` go from the floor, which everything has, to the strictest. */
-function strictest<Level>(levels: readonly Level[], objectionsAt: (level: Level) => Finding[]): Level | "unproven" {
-  let objections: Finding[] = [];
-  for (const level of levels.slice(1).reverse()) {
-    objections = objectionsAt(level);
-    if (objections.length === 0) return level;
+type Objection = Pick<Observation, "verdict">;
+
+/** What rejects, found only as far as it is asked for. A rule that cannot run proves nothing. */
+function* objections(
+  graphs: readonly Graph[],
+  ceiling: Ceiling,
+  rules: readonly Rule[],
+  counts = (_rule: Rule, _seen: Observation): boolean => true,
+): Generator<Objection> {
+  for (const rule of rules.filter((candidate) => candidate.appliesTo(ceiling.profile))) {
+    try {
+      for (const graph of graphs)
+        for (const seen of rule.check(graph, ceiling)) if (rejects(seen) && counts(rule, seen)) yield seen;
+    } catch {
+      yield { verdict: "unproven" };
+    }
   }
-  return objections.some(({ verdict }) => verdict === "exceeds") ? (levels[0] as Level) : "unproven";
+}
+
+function worstOf(found: Iterable<Objection>): Objection["verdict"] | undefined {
+  let worst: Objection["verdict"] | undefined;
+  for (const { verdict } of found) {
+    if (verdict === "exceeds") return verdict;
+    worst = verdict;
+  }
+  return worst;
+}
+
+/** `levels` go from the floor, which everything has, to the strictest. */
+function strictest<Level>(
+  levels: readonly Level[],
+  objectionsAt: (level: Level) => Iterable<Objection>,
+): Level | "unproven" {
+  let worst: Objection["verdict"] | undefined;
+  for (const level of levels.slice(1).reverse()) {
+    worst = worstOf(objectionsAt(level));
+    if (worst === undefined) return level;
+  }
+  return worst === "exceeds" ? (levels[0] as Level) : "unproven";
 }
 
 /** Exceptions do not count: they permit a breach, and do not close it. */
 export function effectiveLevels(graphs: readonly Graph[], declared?: Pick<Ceiling, "mirrors" | "settings">): Effective {
   const best = bestHostLevel(graphs);
   if (best === undefined) return { host: "unproven", network: "unproven" };
-  const objections = (axis: "host" | "network", host: HostLevel, network: NetworkLevel): Finding[] => {
-    const profile = { tooling: "T0", host, network } as const;
-    const allow = network === "N1" ? [ANY_NAMED_LIST] : [];
-    const mirrors = network === "N1" ? declared?.mirrors : [];
-    const rules = RULES.filter((rule) => rule.axis === axis);
-    return judge(graphs, ceilingOf({ profile, allow, mirrors, settings: declared?.settings }), { rules }).filter(
-      rejects,
-    );
-  };
+  const ceilingAt = (host: HostLevel, network: NetworkLevel): Ceiling =>
+    ceilingOf({
+      profile: { tooling: "T0", host, network },
+      settings: declared?.settings,
+      ...(network === "N1" && { allow: [ANY_NAMED_LIST], mirrors: declared?.mirrors }),
+    });
+  const [hostRules, networkRules] = ["host", "network"].map((axis) => RULES.filter((rule) => rule.axis === axis)) as [
+    Rule[],
+    Rule[],
+  ];
 
-  const network = strictest(NETWORK_LEVELS, (level) => objections("network", best, level));
-  let last: Finding[] = [];
-  const host = strictest(HOST_LEVELS.slice(0, HOST_LEVELS.indexOf(best) + 1), (level) => {
-    last = objections("host", level, network === "unproven" ? "N0" : network);
-    return last;
-  });
-  return { host, network: network !== "N0" && last.some(undermines) ? "unproven" : network };
+  const network = strictest(NETWORK_LEVELS, (level) => objections(graphs, ceilingAt(best, level), networkRules));
+  const proven = network === "unproven" ? "N0" : network;
+  const levels = HOST_LEVELS.slice(0, HOST_LEVELS.indexOf(best) + 1);
+  const host = strictest(levels, (level) => objections(graphs, ceilingAt(level, proven), hostRules));
+  const isUndermined =
+    proven !== "N0" && host !== best && !objections(graphs, ceilingAt(best, proven), hostRules, undermines).next().done;
+  return { host, network: isUndermined ? "unproven" : network };
 }

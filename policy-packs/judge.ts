@@ -25,7 +25,8 @@ function findingsOf(rule: Rule, graph: Graph, ceiling: Ceiling): Finding[] {
         axis,
         verdict,
         resource: redact(resource.name),
-        ...place,
+        file: place?.file,
+        line: place?.line,
         path: redact(place?.path ?? path),
         message: redact(message),
         fix: fix ?? rule.fix,
@@ -44,11 +45,11 @@ function combine(earlier: Finding[], later: Finding[]): Finding[] {
     JSON.stringify([rule, resource, path, file, line]);
   const seen = new Set(earlier.map(place));
   const rejected = new Set(earlier.filter(rejects).map(place));
+  const exact = new Set(earlier.filter(rejects).map((finding) => place(finding) + finding.message));
   const isNew = (finding: Finding): boolean => {
     if (finding.verdict === "exceeds") return !exact.has(place(finding) + finding.message);
     return !(rejects(finding) ? rejected : seen).has(place(finding));
   };
-  const exact = new Set(earlier.filter(rejects).map((finding) => place(finding) + finding.message));
   return [...earlier, ...later.filter(isNew)];
 }
 

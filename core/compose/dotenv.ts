@@ -40,6 +40,9 @@ function closingQuote(text: string, start: number): number {
 /** The variables of a `.env` file or an `env_file`, in Compose's dialect. */
 export function parseDotenv(written: string, file: string, outer: Scope): Fields {
   const text = written.replaceAll("\r\n", "\n");
+  // Read as variables, /proc/self/environ would put the reviewer's whole environment into the first one.
+  if (text.includes("\0"))
+    throw new InputError({ file, message: "this is not a text file", fix: "Name a file of NAME=value lines." });
   const fields: Fields = new Map();
   const scope: Scope = {
     ...outer,

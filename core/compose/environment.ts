@@ -2,7 +2,8 @@ import type { Path, SourceDocument, Workspace } from "../document.js";
 import { InputError, type Position } from "../errors.js";
 import { child, fieldsOf, flagOf, itemsOf, type Node, type NodeError, refuse, settingsOf, textOf } from "./node.js";
 import { type Project, projectOf, readProject } from "./project.js";
-import { cannotHonour, collecting, type Draft, draftService, onlyKeys } from "./service.js";
+import { cannotHonour, collecting, onlyKeys } from "./refusals.js";
+import { type Draft, draftService } from "./service.js";
 
 /** Those with no `profiles`, and those that COMPOSE_PROFILES turns on. */
 function startedServices({ root, scope }: Project): [string, Node][] {

@@ -98,10 +98,10 @@ export function expand(node: Node, parts: Record<string, Node["value"] | undefin
 }
 
 /** A node and everything below it. */
-export function* descendants(node: Node): Generator<Node> {
-  yield node;
-  if (typeof node.value !== "object" || node.value === null) return;
-  for (const below of node.value.values()) yield* descendants(below);
+export function descendants(node: Node, found: Node[] = []): Node[] {
+  found.push(node);
+  if (typeof node.value === "object") for (const below of node.value?.values() ?? []) descendants(below, found);
+  return found;
 }
 
 export function plainOf({ value }: Node): unknown {

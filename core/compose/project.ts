@@ -32,15 +32,19 @@ export interface ProjectOptions {
 }
 
 function treeOf(document: SourceDocument, scope: Scope, value = document.value, path: Path = []): Node {
-  const place = { at: document.locate(path), path: path.join("."), tag: document.tagAt?.(path) };
-  if (typeof value === "string") {
-    const { text, from } = interpolate(value, scope, place.at);
-    return { ...place, value: text, from };
-  }
-  if (typeof value !== "object" || value === null) return { ...place, value: (value ?? null) as Node["value"] };
+  const node: Node = {
+    value: null,
+    at: document.locate(path),
+    path: path.join("."),
+    from: undefined,
+    tag: document.tagAt?.(path),
+  };
   const below = (item: unknown, step: string | number): Node => treeOf(document, scope, item ?? null, [...path, step]);
-  if (Array.isArray(value)) return { ...place, value: value.map(below) };
-  return { ...place, value: new Map(Object.entries(value).map(([key, item]) => [key, below(item, key)])) };
+  if (typeof value === "string") ({ text: node.value, from: node.from } = interpolate(value, scope, node.at));
+  else if (typeof value !== "object" || value === null) node.value = (value ?? null) as Node["value"];
+  else if (Array.isArray(value)) node.value = value.map(below);
+  else node.value = new Map(Object.entries(value).map(([key, item]) => [key, below(item, key)]));
+  return node;
 }
 
 class Reader {
@@ -171,7 +175,7 @@ class Reader {
 
     const inherited = base && this.extended(base, services, scope, [...trail, service]);
     if (inherited && !file?.from?.open.length) services.set(textOf(name), inherited);
-    this.inherited += inherited ? [...descendants(inherited)].length : 0;
+    this.inherited += inherited ? descendants(inherited).length : 0;
     if (this.inherited > LIMITS.aliasedValues) refuse(reference, "copies too many values", "Extend smaller services.");
     const merged = merge(inherited && settled(inherited), service);
     fieldsOf(merged).delete("extends");

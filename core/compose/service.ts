@@ -8,12 +8,13 @@ import {
   flagOf,
   itemsOf,
   type Node,
-  NodeError,
+  type NodeError,
   numberOf,
   refuse,
   settingsOf,
   textOf,
 } from "./node.js";
+import { cannotHonour, collecting, onlyKeys } from "./refusals.js";
 import { wordsOf } from "./shell-words.js";
 
 /** A service being written, and the compose value that each of its keys came from. */
@@ -32,25 +33,6 @@ export class Draft {
 }
 
 type Convert = (node: Node, draft: Draft) => void;
-
-export function cannotHonour(node: Node, fix = "Remove it."): never {
-  return refuse(node, "cannot be honoured in a sandfleet sandbox", fix);
-}
-
-/** Refuses the settings of a mapping that are not among the given ones. */
-export function onlyKeys(node: Node | undefined, keys: readonly string[], fix?: string): void {
-  for (const [key, field] of settingsOf(node)) if (!keys.includes(key)) cannotHonour(field, fix);
-}
-
-/** Runs a step, and keeps its problems so that one message can hold them all. */
-export function collecting(problems: NodeError[], step: () => void): void {
-  try {
-    step();
-  } catch (error) {
-    if (!(error instanceof NodeError)) throw error;
-    problems.push(error);
-  }
-}
 
 const texts = (node: Node | undefined): string[] => itemsOf(node).map(textOf);
 const optional = <Value>(node: Node | undefined, read: (node: Node) => Value): Value | undefined => node && read(node);

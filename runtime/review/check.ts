@@ -3,11 +3,11 @@ import type { Workspace } from "../../core/document.js";
 import { InputError, type Problem } from "../../core/errors.js";
 import { type Finding, rejects } from "../../core/findings.js";
 import { redact } from "../../core/secrets.js";
-import { disk } from "../../policy-packs/sources/disk.js";
+import { disk, LARGEST_FILE } from "../../policy-packs/sources/disk.js";
 import { type Kind, kindByName } from "./kinds.js";
 import { isRejected, type Limits, type Result, review } from "./review.js";
 import { ForeignFileError, overridesOf, readSubject } from "./subject.js";
-import { filesBelow, isFolder } from "./walk.js";
+import { filesBelow, isFolder, sizeOf } from "./walk.js";
 
 export interface CheckOptions extends Limits {
   kind?: Kind;
@@ -41,7 +41,9 @@ function textOf(file: string, workspace: Workspace): string | undefined {
 /** Whether a file that was found in a folder, and could not be read, is one that should have been judged. */
 function isMissed(file: string, error: InputError, text: string | undefined): boolean {
   if (error instanceof ForeignFileError) return false;
-  if (kindByName(file) || text === undefined) return true;
+  if (kindByName(file)) return true;
+  // Data sets and logs are JSON too, and far larger than any stack.
+  if (text === undefined) return !(file.endsWith(".json") && sizeOf(file) > LARGEST_FILE);
   // A chart's templates are not YAML until Helm has rendered them.
   const isTemplate = /(^|[\\/])templates[\\/]/.test(file) && text.includes("{{");
   return !isTemplate && OURS_AT_TOP.test(text);

@@ -1,3 +1,4 @@
+import { dirname, resolve, sep } from "node:path";
 import type { Finding } from "../../core/findings.js";
 import { printable } from "../../core/printable.js";
 import { disk } from "../../policy-packs/sources/disk.js";
@@ -22,9 +23,13 @@ interface Side {
 
 /** A level that is unproven may be the weakest. */
 const rank = (level: string): number => (level === "unproven" ? 0.5 : Number(level[1]));
-/** Positions in lists shift, so a finding is known by its key and not by its index. */
-const describe = ({ resource, path, message, rule }: Finding): string =>
-  `${resource}${path && ` (${path.replace(/\.\d+(?=\.|$)/g, "")})`}: ${message} [${rule}]`;
+
+/** Positions in lists shift and the old file is often a copy elsewhere, so neither is part of what a finding is known by. */
+function describe({ resource, path, message, rule }: Finding, { subject }: Side): string {
+  const key = path.replace(/\.\d+(?=\.|$)/g, "");
+  const portable = message.replace(` ${resolve(dirname(subject.file))}${sep}`, " ./");
+  return `${resource}${key && ` (${key})`}: ${portable} [${rule}]`;
+}
 
 function* gainsOf(before: Side, after: Side): Generator<string> {
   const [was, is] = [before, after].map(({ subject }) => subject.loaded?.environment);
@@ -40,9 +45,10 @@ function* gainsOf(before: Side, after: Side): Generator<string> {
   // Whatever the internet held is no gain when a list takes its place.
   const isClosing = before.result.effective.network === "N0" && rank(after.result.effective.network) >= 1;
   const left = new Map<string, number>();
-  for (const text of before.result.findings.map(describe)) left.set(text, (left.get(text) ?? 0) + 1);
+  for (const text of before.result.findings.map((finding) => describe(finding, before)))
+    left.set(text, (left.get(text) ?? 0) + 1);
   for (const finding of after.result.findings) {
-    const text = describe(finding);
+    const text = describe(finding, after);
     const count = left.get(text) ?? 0;
     left.set(text, count - 1);
     const isNote = finding.rule.startsWith("exception-") || (is !== undefined && finding.verdict === "advice");

@@ -1,5 +1,7 @@
 import { basename } from "node:path";
+import { COMPOSE_KEYS, isUnderstood } from "../../core/compose/keys.js";
 import type { SourceDocument } from "../../core/document.js";
+import { isHelmValues } from "../../policy-packs/sources/kubernetes/index.js";
 import { isRecord } from "../../policy-packs/values.js";
 
 export const KINDS = ["environment", "compose", "helm-values", "manifest", "preview", "export"] as const;
@@ -26,26 +28,42 @@ export function pulumiKind(value: unknown): Kind | undefined {
   return has(value, "version", "deployment") ? "export" : undefined;
 }
 
-/** A file that fits both Compose and the Helm chart is taken as Compose, where it is the more open, unless its name says values. */
+const servicesIn = (value: unknown): unknown[] =>
+  isRecord(value) && isRecord(value.services) ? Object.values(value.services) : [];
+
+/** Keys that no other chart is likely to have. Another chart's values say nothing about what Inspect's would make. */
+const INSPECT_CHART_KEYS = ["allowDomains", "allowDomainsPorts", "allowCIDR", "allowEntities", "additionalResources"];
+const SHARED_SERVICE_KEYS = ["image", "command", "volumes", "networks", "ports"];
+
+/** A file that fits both Compose and the chart is taken as Compose, where it is more open, unless its name says values. */
+function isChartValues(file: string, value: unknown): boolean {
+  const services = servicesIn(value);
+  if (services.length === 0 && !INSPECT_CHART_KEYS.some((key) => has(value, key))) return false;
+  const isComposeOnly = (key: string): boolean =>
+    isUnderstood(COMPOSE_KEYS.service, key) && !SHARED_SERVICE_KEYS.includes(key);
+  const hasComposeKey = services.some((service) => isRecord(service) && Object.keys(service).some(isComposeOnly));
+  return isHelmValues(value) || (/values/i.test(basename(file)) && !hasComposeKey);
+}
+
+function isEnvironment(value: unknown): boolean {
+  const profile = isRecord(value) ? value.profile : undefined;
+  return (typeof profile === "string" && /^\s*[THN]\d/i.test(profile)) || has(value, "profile", "version", "name");
+}
+
+function isCompose(value: unknown): boolean {
+  const onlyIncludes =
+    has(value, "include") &&
+    Object.keys(value as object).every((key) => key.startsWith("x-") || isUnderstood(COMPOSE_KEYS.file, key));
+  return onlyIncludes || servicesIn(value).some(isRecord);
+}
+
 export function kindOf(file: string, documents: readonly SourceDocument[]): Kind | undefined {
   const values = documents.map(({ value }) => value);
   const [first] = values;
-  const profile = has(first, "profile") ? String(Reflect.get(first as object, "profile")) : "";
-  if (/^\s*[THN]\d/i.test(profile) || (profile !== "" && has(first, "version", "name"))) return "environment";
-  const promised = kindByName(file);
-  if (promised === "environment") return promised;
-
-  const hasServices = values.some((value) => isRecord(value) && isRecord(value.services));
-  if (!hasServices && values.some((value) => has(value, "apiVersion", "kind"))) return "manifest";
-  if (promised) return promised;
-  const isCompose = values.some(
-    (value) => isRecord(value) && isRecord(value.services) && Object.values(value.services).some(isRecord),
-  );
-  return (
-    pulumiKind(first) ??
-    (isCompose ||
-    (has(first, "include") && Object.keys(first as object).every((key) => /^(include|name|x-.*)$/.test(key)))
-      ? "compose"
-      : undefined)
-  );
+  if (isEnvironment(first)) return "environment";
+  const isManifest = values.some((value) => has(value, "apiVersion", "kind")) && !values.some(isCompose);
+  const kind = isManifest ? "manifest" : (kindByName(file) ?? pulumiKind(first));
+  if (kind) return kind;
+  if (isChartValues(file, first)) return "helm-values";
+  return values.some(isCompose) ? "compose" : undefined;
 }

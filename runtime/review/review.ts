@@ -97,7 +97,7 @@ export function review(subject: Subject, limits: Limits = {}): Result {
   const profile = limits.profile ?? loaded?.environment.profile;
   const judged = findingsOf(subject, limits);
   const findings = (subject.reword?.(judged) ?? judged)
-    .map((finding) => ({ ...finding, file: finding.file ?? file }))
+    .map((finding) => (finding.file === undefined ? { ...finding, file } : finding))
     .sort((a, b) => SEVERITY.indexOf(a.verdict) - SEVERITY.indexOf(b.verdict) || (a.line ?? 0) - (b.line ?? 0));
   return { file, kind, declared: profile ? formatProfile(profile) : null, effective: effectiveOf(subject), findings };
 }

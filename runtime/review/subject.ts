@@ -10,6 +10,7 @@ import type { Service } from "../../core/service.js";
 import type { Graph } from "../../policy-packs/graph.js";
 import { graphsOfCompose, inComposeTerms } from "../../policy-packs/sources/compose/index.js";
 import { parseJsonSource } from "../../policy-packs/sources/json.js";
+import { graphOfHelmValues, graphOfManifests } from "../../policy-packs/sources/kubernetes/index.js";
 import { graphOfExport, graphOfPreview } from "../../policy-packs/sources/pulumi-file.js";
 import { KINDS, type Kind, kindOf, pulumiKind } from "./kinds.js";
 import { isFolder } from "./walk.js";
@@ -32,7 +33,8 @@ export function readDocuments(file: string, workspace: Workspace): SourceDocumen
   if (text === undefined) throw new InputError({ file, message: "no such file or folder", fix: "Check the path." });
   const json = parseJsonSource(text, file);
   // Docker reads JSON as YAML, which refuses a repeated key where JSON takes the last.
-  return json && pulumiKind(json.value) ? [json] : parseSources(text, file);
+  const isForYaml = json && !pulumiKind(json.value) && kindOf(file, [json]) !== undefined;
+  return json && !isForYaml ? [json] : parseSources(text, file);
 }
 
 /** The files that `docker compose up` lays over this one unasked. Inspect, which names its file, does not. */
@@ -81,9 +83,15 @@ async function environmentSubject(file: string, workspace: Workspace): Promise<S
   return { file, kind: "environment", graphs, loaded, reword };
 }
 
+/** Inspect gives its chart any file of these names beside a task, whatever it holds. One beside a Chart.yaml is that chart's. */
+function strayValues(file: string, [first]: SourceDocument[], workspace: Workspace): Kind | undefined {
+  const isNamed = /^(helm-)?values\.ya?ml$/.test(basename(file)) && Object.keys(first?.value ?? {}).length > 0;
+  return isNamed && workspace.read(join(dirname(file), "Chart.yaml")) === undefined ? "helm-values" : undefined;
+}
+
 export async function readSubject(file: string, workspace: Workspace, given?: Kind): Promise<Subject> {
   const documents = readDocuments(file, workspace);
-  const kind = given ?? kindOf(file, documents);
+  const kind = given ?? kindOf(file, documents) ?? strayValues(file, documents, workspace);
   const [first, second] = documents;
   if (kind === undefined) {
     const message = first ? "this is not a file that sandfleet can judge" : "the file is empty";
@@ -95,15 +103,10 @@ export async function readSubject(file: string, workspace: Workspace, given?: Ki
   }
   if (first === undefined) throw new InputError({ file, message: "the file is empty", fix: "Write it again." });
   if (kind === "compose") return composeSubject(file, documents, workspace);
-  if (kind === "manifest" || kind === "helm-values") {
-    throw new InputError({
-      file,
-      message: "this release cannot judge Kubernetes files",
-      fix: "Check an environment file.",
-    });
-  }
+  if (kind === "manifest") return { file, kind, graphs: [graphOfManifests(documents)] };
   if (second)
     throw new InputError({ ...second.locate([]), message: "a second document starts here", fix: "Keep one a file." });
   if (kind === "environment") return environmentSubject(file, workspace);
-  return { file, kind, graphs: [kind === "preview" ? graphOfPreview(first) : graphOfExport(first)] };
+  const read = { preview: graphOfPreview, export: graphOfExport, "helm-values": graphOfHelmValues }[kind];
+  return { file, kind, graphs: [read(first)] };
 }

@@ -16,6 +16,10 @@ export function isFolder(path: string): boolean {
   return statOf(path)?.isDirectory() ?? false;
 }
 
+export function sizeOf(file: string): number {
+  return statOf(file)?.size ?? 0;
+}
+
 /** The YAML and JSON files below a folder, in a fixed order. A link to a folder is not followed, as it may loop. */
 export function* filesBelow(folder: string): Generator<string> {
   let entries: Dirent[];

@@ -105,7 +105,7 @@ export function graphsOfCompose({ root, gaps }: Project): Graph[] {
   const strangers = settingsOf(root)
     .filter(([key]) => !isUnderstood(COMPOSE_KEYS.file, key))
     .map(([, node]) => ({ node, cause: "is not a key of a compose file" }));
-  const isOpen = [...descendants(root)].some(({ from }) => from?.open.length);
+  const isOpen = descendants(root).some(({ from }) => from?.open.length);
   const readings: Reading[] = isOpen ? ["defaults", "open"] : ["defaults"];
   return readings.map((reading) => {
     const builder = new Builder(root, reading);

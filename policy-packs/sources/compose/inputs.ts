@@ -84,22 +84,21 @@ export class Inputs {
   /** Keys that no rule understands become inputs that no rule understands. The prefix keeps them from posing as one. */
   passOnStrangers(node: Node | undefined, keys: KeyDecisions, prefix = ""): void {
     for (const [key, field] of settingsOf(node).filter(([name]) => !isUnderstood(keys, name))) {
-      const isEmpty = typeof field.value === "object" && [...descendants(field)].length === 1;
+      const isEmpty = typeof field.value === "object" && descendants(field).length === 1;
       const input = `compose:${prefix}${key}`.replaceAll(".", "/");
       if (!isEmpty || !keys.unproven.includes(key)) this.set(input, { node: field, path: prefix + key }, true);
     }
   }
 
   originOf(input: string): Origin {
-    const steps = input.split(".");
-    const prefixes = steps.map((_, index) => steps.slice(0, steps.length - index).join("."));
-    return prefixes.map((prefix) => this.origins.get(prefix)).find(Boolean) ?? this.owner;
+    const cut = input.lastIndexOf(".");
+    return this.origins.get(input) ?? (cut < 0 ? this.owner : this.originOf(input.slice(0, cut)));
   }
 
   resource(type: string, name: string, id: string): Resource {
     const locate: Resource["locate"] = (input) => {
       const { node, path } = this.originOf(input);
-      return { ...node.at, path: path || (COMPOSE_NAMES[input] ?? input) };
+      return { file: node.at.file, line: node.at.line, path: path || (COMPOSE_NAMES[input] ?? input) };
     };
     return { urn: `${type}::${id}`, type, name, id, props: this.props, secretPaths: this.secretPaths, locate };
   }

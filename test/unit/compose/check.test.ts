@@ -234,6 +234,12 @@ describe("other files", () => {
     await expect(judged(text)).rejects.toThrow(message);
   });
 
+  test("a process's environment is not taken for a .env file", async () => {
+    await expect(judged(offline(""), { ".env": "A=1\0TOKEN=hunter2\0" })).rejects.toThrow(
+      /\.env: this is not a text file/,
+    );
+  });
+
   test("variables that double at each line are refused", async () => {
     const dotenv = ["A0=xx", ...Array.from({ length: 60 }, (_, n) => `A${n + 1}=$A${n}$A${n}`)].join("\n");
     await expect(judged(offline(""), { ".env": dotenv })).rejects.toThrow(

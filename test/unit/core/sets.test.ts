@@ -38,12 +38,20 @@ describe("address sets", () => {
     expect(ALL_IPV4.minus(AddressSet.of("169.254.169.254")).contains(ALL_IPV4)).toBe(false);
   });
 
-  test.each(["010.0.0.1", "1.2.3", "0x7f.0.0.1", "10.0.0.0/33", "10.0.0.0/08", "10.0.0.0/", "fe80::1%eth0", ""])(
-    "refuse %j",
-    (text) => {
-      expect(AddressSet.parse([text])).toBeUndefined();
-    },
-  );
+  test.each([
+    "010.0.0.1",
+    "1.2.3",
+    "0x7f.0.0.1",
+    "10.0.0.0/33",
+    "10.0.0.0/08",
+    "10.0.0.0/",
+    "fe80::1%eth0",
+    "::ffff:010.0.0.1",
+    "1::2::3",
+    "",
+  ])("refuse %j", (text) => {
+    expect(AddressSet.parse([text])).toBeUndefined();
+  });
 
   test.each(["169.254.169.254", "fd00:ec2::254", "::ffff:10.0.0.1", "64:ff9b::a00:1", "100.100.100.200"])(
     "%s is not public",

@@ -148,10 +148,41 @@ describe("environment files", () => {
   });
 });
 
+describe("kinds", () => {
+  const plain = { services: { default: { image: "example:1" } } };
+  const pod = {
+    apiVersion: "v1",
+    kind: "Pod",
+    metadata: { name: "a" },
+    spec: { containers: [{ name: "a", image: "example:1" }] },
+  };
+
+  test.each([
+    ["task.yaml", plain, "compose H1 N0"],
+    ["task-values.yaml", plain, "helm-values H2 N2"],
+    ["values.yaml", { services: { default: { build: "." } } }, "compose H1 N0"],
+    ["task.yaml", { ...plain, allowDomains: ["a.test"] }, "helm-values H2 N1"],
+    ["task.yaml", { allowDomains: ["*.com"] }, "helm-values H2 N0"],
+    ["values.yaml", { replicaCount: 1 }, "helm-values unproven unproven"],
+    ["pod.yaml", pod, "manifest H1 N0"],
+    ["map.yaml", { apiVersion: "v1", kind: "ConfigMap", metadata: { name: "a" } }, "manifest unproven unproven"],
+  ])("%s with %j is %s", async (file, content, expected) => {
+    const result = await reviewOf({ [file]: content });
+    expect(`${result.kind} ${levels(result)}`).toBe(expected);
+  });
+
+  test("another chart's values are not judged as Inspect's", async () => {
+    await expect(reviewOf({ "values.yaml": { labels: { a: "b" } }, "Chart.yaml": "name: other" })).rejects.toThrow(
+      /--kind/,
+    );
+  });
+});
+
 describe("folders", () => {
   test("are searched, and only what is somebody else's is passed over", async () => {
     const folder = scratch({
       "a/.compose.yaml": CLOSED,
+      "a/.env/pyvenv.cfg": "",
       "b/task.yml": OPEN,
       "c/broken.yaml": "services:\n  default: [",
       "c/compose.yaml": "",

@@ -112,10 +112,13 @@ describe("diff", () => {
   });
 
   test("the command's status is 1 only if something got wider", async () => {
-    const cwd = scratch({ "old.yaml": compose({}), "new.yaml": compose({ privileged: true }) });
+    const cwd = scratch({
+      "copy/old.yaml": compose({ volumes: ["./data:/data"] }),
+      "new.yaml": compose({ volumes: ["./data:/data"], privileged: true }),
+    });
     const runs = await Promise.all([
-      sandfleet(["diff", "old.yaml", "new.yaml"], { cwd }),
-      sandfleet(["diff", "new.yaml", "old.yaml"], { cwd }),
+      sandfleet(["diff", "copy/old.yaml", "new.yaml"], { cwd }),
+      sandfleet(["diff", "new.yaml", "copy/old.yaml"], { cwd }),
     ]);
     expect(runs.map(({ exitCode }) => exitCode)).toEqual([1, 0]);
   });
