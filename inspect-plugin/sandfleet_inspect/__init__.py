@@ -1,1 +1,14 @@
-"""Holds each Inspect AI sample to the profile of a sandfleet run."""
+"""Holds each Inspect AI sample to the profile of a sandfleet run. Outside a run it does nothing."""
+
+import json
+import os
+
+if settings := os.environ.get("SANDFLEET_INSPECT"):
+    from .guard import Guard
+    from .hooks import register_hooks
+    from .provider import wrap_providers
+
+    _guard = Guard(json.loads(settings))
+    wrap_providers(_guard)
+    # Last, because the run requires this hook: if anything above fails, Inspect does not start.
+    register_hooks(_guard)

@@ -17,6 +17,8 @@ export interface SampleRequest {
   variables?: Record<string, string>;
   /** `--sandbox-prebuilt`: a service that has both `build` and `image` is not built. */
   isPrebuilt?: boolean;
+  /** The configuration is for the provider's `task_init`. No sandbox is made from it, and it is released unadopted. */
+  isSetup?: boolean;
 }
 
 export interface Admission {
@@ -47,10 +49,7 @@ export interface Harness {
   variables(): Promise<Record<string, string>>;
   /** Whether this many samples at once will fit. `services` is what `admit` returned. */
   capacity?(samples: number, services?: Record<string, Service>): Promise<Checkup[]>;
-  /**
-   * Throws `RejectedError` if the sample's configuration exceeds the profile or cannot be judged.
-   * The provider's `task_init` also gets an admitted configuration, whose request is released without being adopted.
-   */
+  /** Throws `RejectedError` if the sample's configuration exceeds the profile or cannot be judged. */
   admit(request: SampleRequest): Promise<Admission>;
   /** Labels what the provider created as the run's, and returns it. `identities` has one value for each service. */
   adopt(request: SampleRequest, identities: Record<string, string>): Promise<Sandbox>;

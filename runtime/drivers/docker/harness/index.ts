@@ -1,8 +1,246 @@
-import { InputError } from "../../../../core/errors.js";
-import type { RunContext } from "../../../driver.js";
-import type { Harness } from "../../../harness/harness.js";
+/** Inspect's own Docker provider starts each sample, from a compose file that is rendered and judged for it here. */
+import { rmSync } from "node:fs";
+import { join } from "node:path";
+import pLimit from "p-limit";
+import { AddressSet, prefixLength } from "../../../../core/addresses.js";
+import { InfrastructureError, InputError, RejectedError } from "../../../../core/errors.js";
+import { type Finding, requireAccepted } from "../../../../core/findings.js";
+import { ownershipLabels } from "../../../../core/ownership.js";
+import { formatProfile } from "../../../../core/profile.js";
+import { redact } from "../../../../core/secrets.js";
+import { GATEWAY_SERVICE, type Service } from "../../../../core/service.js";
+import type { ComposeNetwork, ComposeTemplate, SampleSite } from "../../../../stacks/docker-harness.js";
+import type { Checkup, RunContext, Sandbox } from "../../../driver.js";
+import type { Admission, Harness, SampleRequest } from "../../../harness/harness.js";
+import { writeWhole } from "../../../home.js";
+import { secretValuesOf } from "../../../run-record.js";
+import { checkDaemon, type DaemonInfo, sandboxMemory } from "../checkup.js";
 import type { Daemon } from "../daemon.js";
+import { listSandboxes } from "../inventory.js";
+import { checkCapacity, freeBytes } from "./capacity.js";
+import { daemonVariables, Images } from "./images.js";
+import { judgeTemplate } from "./judge-template.js";
+import { createNetwork, isCollision, readNetwork, removeNetworks, subnetsInUse } from "./networks.js";
+import { ENVIRONMENT_CONFIG, type Source, sampleSource, templateKey } from "./source.js";
 
-export function openHarness(_options: { context: RunContext; daemons: Daemon[] }): Harness {
-  throw new InputError({ message: "this release cannot run a harness on Docker", fix: "Leave out --harness." });
+type Stack = typeof import("../../../../stacks/docker-harness.js");
+const loadStack = (): Promise<Stack> => import("../../../../stacks/docker-harness.js");
+
+const MOST_COLLISIONS = 8;
+
+interface Rendering {
+  template: ComposeTemplate;
+  text: string;
+  findings: Finding[];
+}
+
+function mapValues<From, To>(from: Record<string, From>, change: (value: From, key: string) => To): Record<string, To> {
+  return Object.fromEntries(Object.entries(from).map(([key, value]) => [key, change(value, key)]));
+}
+
+class DockerHarness implements Harness {
+  readonly provider = "docker";
+  readonly identityAttribute = "_project.name";
+  private readonly images: Images;
+  /** The subnets of this process's samples. */
+  private readonly subnets = new Map<string, string[]>();
+  /** The sizes of the subnets that each admitted set of services took. */
+  private readonly prefixes = new WeakMap<Record<string, Service>, number[]>();
+  private readonly adopted = new Set<string>();
+  private readonly oneAtATime = pLimit(1);
+  private uplink?: ComposeNetwork;
+
+  constructor(
+    private readonly context: RunContext,
+    private readonly daemon: Daemon,
+  ) {
+    this.images = new Images(daemon);
+  }
+
+  private fileOf(name: string): string {
+    return join(this.context.workFolder, `${name}.compose.yaml`);
+  }
+
+  private get uplinkName(): string {
+    return `${this.context.ownership.run}-harness-uplink`;
+  }
+
+  private site(seed: string, taken = AddressSet.of()): SampleSite {
+    const { ownership, environment } = this.context;
+    const labels = ownershipLabels(ownership, formatProfile(environment.profile));
+    return { labels, addressRange: this.daemon.host.addressRange, taken, seed: `${ownership.run}/${seed}` };
+  }
+
+  private async taken(): Promise<AddressSet> {
+    const [subnets, own] = await Promise.all([
+      subnetsInUse(this.daemon),
+      (await loadStack()).hostAddresses(this.daemon.host),
+    ]);
+    return subnets.union(AddressSet.of(...own));
+  }
+
+  /** Throws unless the rules accept the text. It creates nothing. */
+  private async render(source: Source, name: string, site: SampleSite): Promise<Rendering> {
+    const { composeText, harnessUplink, publicHostAddresses, sampleTemplate } = await loadStack();
+    const { host } = this.daemon;
+    const publicAddresses = [...new Set([...host.publicAddresses, ...(await publicHostAddresses(host))])];
+    const uplink = this.uplink ?? harnessUplink(this.site("uplink"));
+    const template = sampleTemplate(source.environment, name, { ...site, uplink, publicAddresses });
+    const text = composeText(template);
+    const findings = judgeTemplate(text, source);
+    requireAccepted(findings);
+    return { template, text, findings };
+  }
+
+  async variables(): Promise<Record<string, string>> {
+    const source = sampleSource(this.context.environment, {
+      name: "template",
+      config: ENVIRONMENT_CONFIG,
+      metadata: {},
+    });
+    const { text } = await this.render(source, "template", this.site("template"));
+    writeWhole(this.fileOf("template"), redact(text, secretValuesOf(source.environment)));
+    return { ...daemonVariables(this.daemon), SANDFLEET_TEMPLATE: this.fileOf("template") };
+  }
+
+  async capacity(samples: number, services = this.context.environment.services): Promise<Checkup[]> {
+    const { isLocal, uplinkPrefix } = await loadStack();
+    const { host } = this.daemon;
+    const environment = { ...this.context.environment, services };
+    const [info, taken, checks] = await Promise.all([
+      this.daemon.call<DaemonInfo>((docker) => docker.info()),
+      this.taken(),
+      checkDaemon(this.daemon, environment),
+    ]);
+    const demand = { samples, subnets: this.prefixes.get(services) ?? [], memoryBytes: sandboxMemory(environment) };
+    const supply = {
+      addressRange: host.addressRange,
+      taken: taken.minus(AddressSet.of(...[...this.subnets.values()].flat())),
+      // The network's, the bridge's and the broadcast address are not for gateways.
+      gateways: this.uplink && 2 ** (32 - uplinkPrefix(host.addressRange)) - 3,
+      memoryBytes: info.MemTotal,
+      diskBytes: isLocal(host) ? freeBytes(info.DockerRootDir) : undefined,
+    };
+    return [...checks.filter(({ status }) => status === "problem"), ...checkCapacity(demand, supply)];
+  }
+
+  /** Several Inspect processes may share a run. The first makes its uplink. */
+  private async ensureUplink(attempt: number): Promise<void> {
+    const { harnessUplink } = await loadStack();
+    this.uplink ??= await readNetwork(this.daemon, this.uplinkName);
+    if (this.uplink) return;
+    const uplink = harnessUplink(this.site(`uplink/${attempt}`, await this.taken()));
+    await createNetwork(this.daemon, this.uplinkName, uplink);
+    this.uplink = uplink;
+  }
+
+  /** Renders the sample on free subnets, and takes them. */
+  private async place(source: Source, name: string, hasGateway: boolean, attempt = 1): Promise<Rendering> {
+    const { UPLINK } = await loadStack();
+    const { run } = this.context.ownership;
+    try {
+      if (hasGateway) await this.ensureUplink(attempt);
+      const rendering = await this.render(source, name, this.site(`${name}/${attempt}`, await this.taken()));
+      const own = Object.entries(rendering.template.networks).filter(([key]) => key !== UPLINK);
+      const subnets = own.flatMap(([, { ipam }]) => ipam.config.map(({ subnet }) => subnet));
+      this.subnets.set(name, subnets);
+      this.prefixes.set(source.environment.services, subnets.map(prefixLength));
+      for (const [key, network] of own) await createNetwork(this.daemon, `${name}-${key}`, network);
+      return rendering;
+    } catch (error) {
+      if (error instanceof InputError) {
+        const message = `the address range ${this.daemon.host.addressRange} is used up`;
+        throw new InfrastructureError({
+          message,
+          fix: "Lower --max-sandboxes, or give the host a larger `addressRange`.",
+        });
+      }
+      if (!isCollision(error) || attempt === MOST_COLLISIONS) throw error;
+      await removeNetworks(this.daemon, run, name);
+      return this.place(source, name, hasGateway, attempt + 1);
+    }
+  }
+
+  async admit(request: SampleRequest): Promise<Admission> {
+    const { composeText, UPLINK } = await loadStack();
+    const { name, isSetup } = request;
+    const config = request.config === this.fileOf("template") ? ENVIRONMENT_CONFIG : request.config;
+    const source = sampleSource(this.context.environment, { ...request, config });
+
+    // Nothing is built, pulled or created for a sample until the rules have accepted it.
+    const draft = await this.render(source, name, this.site(name));
+    const ids = Object.entries(draft.template.services).map(async ([key, service]) => [
+      key,
+      await this.images.idOf(service),
+    ]);
+    const images: Record<string, string> = Object.fromEntries(await Promise.all(ids));
+    const needsNetworks = !isSetup && Object.keys(draft.template.networks).length > 0;
+    const { template, text, findings } = needsNetworks
+      ? await this.oneAtATime(() => this.place(source, name, Object.hasOwn(images, GATEWAY_SERVICE)))
+      : draft;
+
+    const started = {
+      ...template,
+      ...source.extensions,
+      services: mapValues(template.services, (service, key) => ({
+        ...service,
+        build: undefined,
+        image: images[key],
+        pull_policy: "never",
+      })),
+      networks: mapValues(template.networks, (_, key) => ({
+        external: true,
+        name: key === UPLINK ? this.uplinkName : `${name}-${key}`,
+      })),
+    };
+    writeWhole(this.fileOf(name), composeText(started));
+    return {
+      config: this.fileOf(name),
+      template: templateKey(source.environment, images),
+      services: source.environment.services,
+      hidden: [GATEWAY_SERVICE],
+      findings,
+      rendered: redact(text, secretValuesOf(source.environment)),
+    };
+  }
+
+  /** The file put the run's labels on everything. This confirms that those containers are the ones that Inspect holds. */
+  async adopt({ name }: SampleRequest, identities: Record<string, string>): Promise<Sandbox> {
+    const label = [`com.docker.compose.project=${Object.values(identities)[0]}`];
+    const [[sandbox], held] = await Promise.all([
+      listSandboxes(this.daemon, this.context.ownership.run, name),
+      this.daemon.call((docker) => docker.listContainers({ all: true, filters: { label } })),
+    ]);
+    const own = new Set([...(sandbox?.services ?? []), sandbox?.gateway].map((service) => service?.id));
+    if (sandbox && held.length > 0 && held.every(({ Id }) => own.has(Id))) {
+      this.adopted.add(name);
+      return sandbox;
+    }
+    throw new RejectedError({
+      message: `Inspect did not start ${name} as it was admitted, on ${this.daemon.host.url}`,
+      fix: "Leave DOCKER_HOST as sandfleet sets it.",
+    });
+  }
+
+  async release({ name }: SampleRequest): Promise<void> {
+    const { run } = this.context.ownership;
+    if (this.subnets.has(name)) await removeNetworks(this.daemon, run, name);
+    this.subnets.delete(name);
+    // Inspect needs the file to take down a sandbox whose start it had to abandon.
+    if (this.adopted.delete(name)) rmSync(this.fileOf(name), { force: true });
+  }
+}
+
+export function openHarness({
+  context,
+  daemons: [daemon, second],
+}: {
+  context: RunContext;
+  daemons: Daemon[];
+}): Harness {
+  if (daemon && !second) return new DockerHarness(context, daemon);
+  throw new InputError({
+    message: "Inspect talks to one Docker daemon, and `docker.hosts` lists several",
+    fix: "Keep one host, and start a run for each.",
+  });
 }

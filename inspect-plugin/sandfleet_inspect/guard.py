@@ -1,0 +1,90 @@
+"""The connection to `sandfleet guard`, which gives every verdict. Its messages are in runtime/harness/protocol.ts."""
+
+import contextlib
+import itertools
+import json
+import logging
+import subprocess
+import threading
+from concurrent.futures import Future
+from typing import IO, Any
+
+import anyio
+import anyio.to_thread
+
+PROTOCOL = 1
+
+logger = logging.getLogger(__name__)
+
+Message = dict[str, Any]
+
+
+class SandfleetError(RuntimeError):
+    """sandfleet refused a sample, or could not vouch for it."""
+
+
+class Guard:
+    """Uses threads rather than an event loop's streams, since each `eval()` of a process has a loop of its own."""
+
+    def __init__(self, settings: Message) -> None:
+        if settings.get("protocol") != PROTOCOL:
+            raise SandfleetError(f"this plugin is from another release of sandfleet. {settings.get('install', '')}")
+        self._command: list[str] = settings["command"]
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+        self._ids = itertools.count()
+        self._waiting: dict[int, Future[Message]] = {}
+        self._is_dead = False
+        self.provider: str | None = settings.get("provider")
+        self.identity_attribute: str = settings.get("identityAttribute", "")
+        self.default_concurrency: int | None = None
+        self.samples_at_once: dict[str, int] = {}
+        """For each evaluation, the most samples that its own size and limits let run together."""
+
+    def start(self) -> IO[bytes]:
+        with self._lock:
+            if self._process is None:
+                # In a session of its own, so that Ctrl-C does not end it before the snapshots.
+                self._process = subprocess.Popen(
+                    self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+                )
+                threading.Thread(target=self._read, args=(self._process.stdout,), daemon=True).start()
+        assert self._process.stdin is not None
+        return self._process.stdin
+
+    async def ask(self, kind: str, **fields: Any) -> Message:
+        """Raises `SandfleetError` for a refusal, and for any failure to get a verdict."""
+        requests = self.start()
+        future: Future[Message] = Future()
+        with self._lock:
+            number = next(self._ids)
+            if self._is_dead:
+                raise _dead()
+            self._waiting[number] = future
+        # If the pipe is broken, the reader is about to fail every waiting request.
+        with contextlib.suppress(OSError):
+            requests.write(json.dumps({"id": number, "kind": kind, **fields}).encode() + b"\n")
+            requests.flush()
+
+        reply = await anyio.to_thread.run_sync(future.result, abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1))
+        for warning in reply.get("warnings", []):
+            logger.warning("sandfleet: %s", warning)
+        if "error" in reply:
+            raise SandfleetError(f"sandfleet: {reply['error']}")
+        return reply
+
+    def _read(self, replies: IO[bytes]) -> None:
+        try:
+            for line in replies:
+                reply = json.loads(line)
+                with self._lock:
+                    self._waiting.pop(reply["id"]).set_result(reply)
+        finally:
+            with self._lock:
+                self._is_dead = True
+                while self._waiting:
+                    self._waiting.popitem()[1].set_exception(_dead())
+
+
+def _dead() -> SandfleetError:
+    return SandfleetError("sandfleet: the guard process has ended, so no sample can be checked or saved")

@@ -1,0 +1,52 @@
+"""Tells the run where its logs are. Inspect only logs a hook's error, so nothing here enforces anything."""
+
+import os
+
+from inspect_ai._util.registry import RegistryInfo, registry_add
+from inspect_ai.hooks import EvalSetStart, Hooks, SampleInit, TaskEnd, TaskStart
+from inspect_ai.log._samples import sample_active
+
+from .guard import Guard
+
+# The name in INSPECT_REQUIRED_HOOKS. The `@hooks` decorator's prefix would depend on how the package was installed.
+HOOK_NAME = "sandfleet_inspect/guard"
+
+
+class RunHooks(Hooks):
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        self._reported: set[str] = set()
+
+    def enabled(self) -> bool:
+        # Inspect first asks this as it starts, so the guard loads while the tasks do.
+        self._guard.start()
+        return True
+
+    async def on_eval_set_start(self, data: EvalSetStart) -> None:
+        await self._report(data.log_dir, is_set=True)
+
+    async def on_task_start(self, data: TaskStart) -> None:
+        config, dataset = data.spec.config, data.spec.dataset
+        samples = len(dataset.sample_ids) if dataset.sample_ids else dataset.samples
+        limits = [samples and samples * (config.epochs or 1), config.max_samples, config.max_sandboxes]
+        if config.max_sandboxes is None:
+            limits.append(self._guard.default_concurrency)
+        self._guard.samples_at_once[data.eval_id] = min((limit for limit in limits if limit), default=1)
+
+    async def on_sample_init(self, data: SampleInit) -> None:
+        if active := sample_active():
+            await self._report(active.log_location)
+
+    async def on_task_end(self, data: TaskEnd) -> None:
+        await self._report(data.log.location)
+
+    async def _report(self, location: str, is_set: bool = False) -> None:
+        if location and location not in self._reported:
+            absolute = location if "://" in location else os.path.abspath(location)  # noqa: ASYNC240
+            await self._guard.ask("log", location=absolute, isSet=is_set)
+            self._reported.add(location)
+
+
+def register_hooks(guard: Guard) -> None:
+    description = "Holds each sample to the sandfleet run's profile."
+    registry_add(RunHooks(guard), RegistryInfo(type="hooks", name=HOOK_NAME, metadata={"description": description}))

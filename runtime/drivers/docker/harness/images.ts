@@ -1,0 +1,67 @@
+/** Pulls or builds each image once, through the `docker` command, which has the user's credentials and BuildKit. */
+import { resolve } from "node:path";
+import { execa } from "execa";
+import { InfrastructureError } from "../../../../core/errors.js";
+import type { ComposeService } from "../../../../stacks/docker-harness.js";
+import { type Daemon, unless } from "../daemon.js";
+
+/** Points the `docker` command at one daemon, whatever else the user has set. An empty value counts as unset. */
+export function daemonVariables({ host: { url, certPath } }: Daemon): Record<string, string> {
+  return {
+    DOCKER_HOST: url,
+    DOCKER_CONTEXT: "",
+    DOCKER_CERT_PATH: certPath ?? "",
+    DOCKER_TLS_VERIFY: certPath ? "1" : "",
+  };
+}
+
+export class Images {
+  private readonly ids = new Map<string, Promise<string>>();
+
+  constructor(private readonly daemon: Daemon) {}
+
+  /** An id rather than a name, so that every sample gets the image that was verified even if its tag moves. */
+  idOf(service: ComposeService): Promise<string> {
+    const key = `${service.image} ${service.platform}`;
+    const id = this.ids.get(key) ?? this.obtain(service);
+    this.ids.set(key, id);
+    id.catch(() => this.ids.delete(key));
+    return id;
+  }
+
+  private async present(image: string): Promise<string | undefined> {
+    return (await this.daemon.call((docker) => docker.getImage(image).inspect().catch(unless(404))))?.Id;
+  }
+
+  private async obtain({ image, build, platform }: ComposeService): Promise<string> {
+    const known = build ? undefined : await this.present(image);
+    if (known) return known;
+    const flags = platform ? [`--platform=${platform}`] : [];
+    const command = build
+      ? [
+          ...["build", "--quiet", "--load", `--tag=${image}`, ...flags],
+          `--file=${resolve(build.context, build.dockerfile ?? "Dockerfile")}`,
+          ...(build.target ? [`--target=${build.target}`] : []),
+          ...Object.entries(build.args ?? {}).map(([name, value]) => `--build-arg=${name}=${value}`),
+          ...["--", build.context],
+        ]
+      : ["pull", "--quiet", ...flags, "--", image];
+    const result = await execa("docker", command, {
+      env: daemonVariables(this.daemon),
+      stdin: "ignore",
+      reject: false,
+    });
+    const id = result.failed ? undefined : await this.present(image);
+    if (id) return id;
+
+    const reason = (result.stderr || result.code || "").trim().split("\n").slice(-12).join("\n");
+    throw new InfrastructureError(
+      build
+        ? { file: build.context, message: `the image could not be built: ${reason}`, fix: "Correct its Dockerfile." }
+        : {
+            message: `the image ${image} is not on the daemon, and pulling it failed: ${reason}`,
+            fix: "Correct the name, log in to its registry, or load the image into the daemon.",
+          },
+    );
+  }
+}
