@@ -58,7 +58,7 @@ try {
   if (version.status === 0) {
     const flags = ["--framework", "kubernetes", "--skip-download", "--quiet", "--compact", "--output", "json"];
     const checkov = { command: [CHECKOV, "--file", join(folder, "pods-1000.yaml"), ...flags], status: 1 };
-    const [theirs, ...ours] = sideBySide([checkov, ...thousands], 1) as [Timing, ...Timing[]];
+    const [theirs, ...ours] = sideBySide([checkov, ...thousands], 3) as [Timing, ...Timing[]];
     for (const [index, [name]] of inputs.entries()) {
       const title = `Checkov ${version.stdout.trim()} on 1,000 pods, at least 10× the time of ${name}, 1,000 resources`;
       ratio(title, [theirs, ours[index] as Timing], (times) => times >= 10);

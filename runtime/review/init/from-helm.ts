@@ -128,8 +128,12 @@ export function draftOfHelmValues({ value, locate }: SourceDocument): Draft {
     value: JSON.parse(JSON.stringify(Object.fromEntries(services))),
     locate: (path: Path) => locate(["services", ...path]),
   };
+  const validated = validate(servicesSchema, document);
+  for (const [name] of Object.entries(validated).filter(([, service]) => service.networks?.length === 0)) {
+    changes.push({ ...locate(["services", name]), message: `${name}: joins no network, so it reaches nothing at all` });
+  }
   return {
-    services: validate(servicesSchema, document),
+    services: validated,
     networks: Object.fromEntries(networks.map((name) => [name, {}])),
     allow,
     changes,

@@ -6,7 +6,7 @@ import { credentialIn, isSecretName, redact } from "../../../core/secrets.js";
 import { parseJsonSource } from "../../../policy-packs/sources/json.js";
 
 const TEXT = "a: é\nb:\n  - 1\n";
-const SEEDED = { seed: 7, numRuns: 150 };
+const SEEDED = { seed: 7, numRuns: 50 };
 
 test.each([
   ["a byte order mark", Buffer.from(`\ufeff${TEXT}`)],

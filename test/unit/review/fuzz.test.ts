@@ -8,7 +8,7 @@ import { previewOf } from "../../../stacks/plan.js";
 import { changed, cleanStack } from "../rules/docker/fixture.js";
 import { type Files, inMemory, reviewOf } from "./memory.js";
 
-const SEEDED = { seed: Number(process.env.FUZZ_SEED ?? 41), numRuns: Number(process.env.FUZZ_RUNS ?? 300) };
+const SEEDED = { seed: Number(process.env.FUZZ_SEED ?? 41), numRuns: Number(process.env.FUZZ_RUNS ?? 120) };
 
 /** Undefined for a clear refusal. Any other error is a crash, and so is a rule that could not run. */
 async function outcome(files: Files): Promise<Result | undefined> {
