@@ -1,0 +1,69 @@
+/** The rules pin the fixed lines by digest (policy-packs/rules/ec2/gateway.ts), so a change here needs a review there. */
+import { isIPv4 } from "node:net";
+import { gzipSync } from "node:zlib";
+import { GATEWAY_LOG } from "../../core/aws/names.js";
+import { InputError } from "../../core/errors.js";
+import { gatewayConfig } from "../gateway/config.js";
+
+const MOST_BYTES = 16_384;
+
+/**
+ * The machine keeps the VPC's resolver, which the SSM agent needs. That one would answer allowed names with the
+ * gateway itself, so HAProxy and apt each get a resolv.conf of their own.
+ */
+function script(haproxy: string, resolvers: string[]): string {
+  return `#!/bin/sh
+set -eu
+mkdir -p /etc/sandfleet
+cat >/etc/sandfleet/resolv.conf <<'RESOLVERS'
+${resolvers.map((address) => `nameserver ${address}\n`).join("")}RESOLVERS
+cat >/etc/sandfleet/haproxy.cfg <<'HAPROXY'
+${haproxy}HAPROXY
+cat >/etc/sandfleet/run-gateway <<'RUN'
+haproxy -db -f /etc/sandfleet/haproxy.cfg 2>&1 |
+  perl -MPOSIX -pe 'BEGIN { $| = 1 } print strftime("%Y-%m-%dT%H:%M:%SZ ", gmtime)' >>${GATEWAY_LOG}
+RUN
+cat >/etc/systemd/system/sandfleet-gateway.service <<'UNIT'
+[Unit]
+Wants=network-online.target
+After=network-online.target
+[Service]
+ExecStart=/bin/sh /etc/sandfleet/run-gateway
+Restart=always
+BindReadOnlyPaths=/etc/sandfleet/resolv.conf:/etc/resolv.conf
+CapabilityBoundingSet=CAP_NET_BIND_SERVICE
+NoNewPrivileges=yes
+ProtectSystem=full
+IPAddressDeny=link-local
+[Install]
+WantedBy=multi-user.target
+UNIT
+command -v haproxy >/dev/null ||
+  systemd-run --wait --pipe --setenv DEBIAN_FRONTEND=noninteractive \\
+    --property BindReadOnlyPaths=/etc/sandfleet/resolv.conf:/etc/resolv.conf \\
+    sh -c 'apt-get update && apt-get -o DPkg::Lock::Timeout=300 install --yes --no-install-recommends haproxy'
+systemctl enable --now sandfleet-gateway.service
+`;
+}
+
+/** Plain where it fits, so that a reviewer can read it in the plan. cloud-init also takes gzip. */
+export function gatewayUserData(
+  address: string,
+  allow: string[],
+  resolvers: string[],
+): { userData: string } | { userDataBase64: string } {
+  if (resolvers.length === 0 || !resolvers.every((resolver) => isIPv4(resolver))) {
+    throw new InputError({
+      message: `the gateway cannot use the resolvers ${JSON.stringify(resolvers)}`,
+      fix: "Give IPv4 addresses.",
+    });
+  }
+  const userData = script(gatewayConfig({ address, allow }).haproxy, resolvers);
+  if (userData.length <= MOST_BYTES) return { userData };
+  const packed = gzipSync(userData, { level: 9 });
+  if (packed.length <= MOST_BYTES) return { userDataBase64: packed.toString("base64") };
+  throw new InputError({
+    message: `the ${allow.length} allowed names do not fit in an instance's user data`,
+    fix: "Use fewer names, or wildcards.",
+  });
+}

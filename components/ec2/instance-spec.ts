@@ -1,0 +1,18 @@
+import type * as aws from "@pulumi/aws";
+
+/** What every instance has. The metadata service stays on because the SSM agent takes its credentials from it. */
+export function hardened(diskGib: number | undefined, tags: Record<string, string>): aws.ec2.InstanceArgs {
+  return {
+    metadataOptions: {
+      httpEndpoint: "enabled",
+      httpTokens: "required",
+      httpPutResponseHopLimit: 1,
+      instanceMetadataTags: "disabled",
+    },
+    rootBlockDevice: { encrypted: true, volumeType: "gp3", volumeSize: diskGib, deleteOnTermination: true },
+    // A guest that shuts itself down must not take its disk with it before the snapshot.
+    instanceInitiatedShutdownBehavior: "stop",
+    tags,
+    volumeTags: tags,
+  };
+}
