@@ -15,6 +15,8 @@ const PARTITIONS: readonly Partition[] = [
   { name: "aws-cn", dnsSuffix: "amazonaws.com.cn", regions: /^cn-north(west)?-\d$/ },
 ];
 
+export const PARTITION_NAMES: readonly string[] = PARTITIONS.map(({ name }) => name);
+
 export function partitionOf(region: string): Partition | undefined {
   return PARTITIONS.find(({ regions }) => regions.test(region));
 }

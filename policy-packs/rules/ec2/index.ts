@@ -1,4 +1,56 @@
 import type { RuleSet } from "../../rule.js";
+import { noForwarding, noIpv6, noPublicAddress } from "./addresses.js";
+import { dnsFirewall } from "./dns.js";
+import { endpointAuthority, endpointReach, endpointServices } from "./endpoints.js";
+import { gatewayReach } from "./gateway.js";
+import { bucketAccess, privateBucket } from "./iam/buckets.js";
+import { managedPolicies, noOtherIdentities, roleCeiling, roleTrust, tiedToVpc, wholeAuthority } from "./iam/roles.js";
+import { defaultGroup, noIngress, sandboxIsolation } from "./ingress.js";
+import { encryptedDisks, hostLevel, imdsV2, noKeyPair, noSecrets } from "./instances.js";
+import { knownAuthorityInputs, knownMachineInputs, knownNetworkInputs, UNDERSTOOD_TYPES } from "./known-inputs.js";
+import { networkLogs } from "./logs.js";
+import { groupEgress, noInternetGateway, noPrivateRoutes, noRouteOut } from "./reach.js";
+import { knownAutomation, timeLimit } from "./time-limit.js";
+import { noLinks, wholeNetwork } from "./whole-network.js";
 
-/** No type of this back end is understood, so each of them is unproven. */
-export const ruleSet: RuleSet = { types: [], rules: [] };
+export const ruleSet: RuleSet = {
+  types: UNDERSTOOD_TYPES,
+  rules: [
+    noRouteOut,
+    noPrivateRoutes,
+    noInternetGateway,
+    groupEgress,
+    noIngress,
+    sandboxIsolation,
+    defaultGroup,
+    noPublicAddress,
+    noIpv6,
+    noForwarding,
+    noLinks,
+    endpointServices,
+    endpointReach,
+    dnsFirewall,
+    gatewayReach,
+    networkLogs,
+    wholeNetwork,
+    knownNetworkInputs,
+    roleCeiling,
+    managedPolicies,
+    roleTrust,
+    tiedToVpc,
+    endpointAuthority,
+    bucketAccess,
+    privateBucket,
+    noOtherIdentities,
+    knownAutomation,
+    imdsV2,
+    noKeyPair,
+    wholeAuthority,
+    knownAuthorityInputs,
+    hostLevel,
+    knownMachineInputs,
+    encryptedDisks,
+    noSecrets,
+    timeLimit,
+  ],
+};
