@@ -20,7 +20,7 @@ import { Run } from "./run.js";
 import { type ImageRecord, RECORD_VERSION, secretValuesOf, withoutSecrets } from "./run-record.js";
 import { currentStateUrl } from "./state-store.js";
 
-const MOST_PLACEMENTS = 4;
+const MOST_PLACEMENTS = 8;
 
 export interface StartOptions {
   /** The run's folder. @default one under `SANDFLEET_HOME` */

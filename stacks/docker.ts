@@ -1,4 +1,4 @@
-import { DockerFleet, DockerHost } from "../components/docker/index.js";
+import { DockerFleet } from "../components/docker/index.js";
 import { ownershipLabels } from "../core/ownership.js";
 import { formatProfile } from "../core/profile.js";
 import type { Deployment, StackOutputs } from "./deploy.js";
@@ -13,9 +13,13 @@ export function deployRun({ environment, ownership, placement }: Deployment<Host
   const profile = formatProfile(environment.profile);
   const labels = ownershipLabels(ownership, profile);
 
-  const hosts = (placement ?? placeHosts(environment, ownership.run)).map(
-    ({ name: host, url, certPath, block, capacity, publicAddresses }) =>
-      new DockerHost(`${host}-host`, { url, certPath, addressRange: block, capacity, publicAddresses, labels }),
+  const hosts = Object.fromEntries(
+    (placement ?? placeHosts(environment, ownership.run)).map(
+      ({ name: host, url, certPath, block, publicAddresses }) => [
+        host,
+        { url, certPath, addressRange: block, publicAddresses },
+      ],
+    ),
   );
   const runtime = settings.docker?.runtime;
   const fleet = new DockerFleet(name, { hosts, count, profile, services, networks, allow, mirrors, runtime, labels });

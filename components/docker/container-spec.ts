@@ -25,7 +25,7 @@ export const NO_IPV6 = { "net.ipv6.conf.all.disable_ipv6": "1", "net.ipv6.conf.d
 const megabytes = (size: string): number => Math.ceil((parseBytes(size) ?? 0) / MIB);
 
 /** As the provider reads it back. */
-export const cpuText = (cpus: number): string => (Number.isInteger(cpus) ? cpus.toFixed(1) : String(cpus));
+export const cpuText = (cpus: number): string => (/^[1-9]+$/.test(String(cpus)) ? cpus.toFixed(1) : String(cpus));
 
 export function labelList(labels: Record<string, string>): { label: string; value: string }[] {
   return Object.entries(labels).map(([label, value]) => ({ label, value }));

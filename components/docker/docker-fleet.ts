@@ -1,13 +1,13 @@
 import * as pulumi from "@pulumi/pulumi";
 import { InputError } from "../../core/errors.js";
-import { DockerHost } from "./docker-host.js";
+import { DockerHost, type DockerHostArgs } from "./docker-host.js";
 import { DockerSandbox, type DockerSandboxContents } from "./docker-sandbox.js";
 
 export interface DockerFleetArgs extends DockerSandboxContents {
   /** @default 1 */
   count?: number;
-  /** The sandboxes are dealt out over these in turn. @default one host, on the default daemon */
-  hosts?: DockerHost[];
+  /** The daemons, by name. The sandboxes are dealt out over them in turn. @default the default daemon */
+  hosts?: Record<string, DockerHostArgs>;
 }
 
 /** Identical sandboxes that cannot reach one another, named `<name>-0`, `<name>-1` and so on. */
@@ -17,14 +17,18 @@ export class DockerFleet extends pulumi.ComponentResource {
 
   constructor(name: string, args: DockerFleetArgs, opts?: pulumi.ComponentResourceOptions) {
     super("sandfleet:index:DockerFleet", name, {}, opts);
-    const { count = 1, hosts: given, ...contents } = args;
-    if (given?.length === 0 || !Number.isInteger(count) || count < 0) {
+    const { count = 1, hosts: daemons = { local: {} }, ...contents } = args;
+    if (Object.keys(daemons).length === 0 || !Number.isInteger(count) || count < 0) {
       throw new InputError({
         message: `the fleet ${name} has no hosts or a bad count`,
         fix: "Give a host and a whole number.",
       });
     }
-    const hosts = given ?? [new DockerHost(`${name}-host`, { capacity: count, labels: args.labels }, { parent: this })];
+    const capacity = Math.ceil(count / Object.keys(daemons).length);
+    const hosts = Object.entries(daemons).map(
+      ([host, daemon]) =>
+        new DockerHost(`${name}-${host}-host`, { capacity, labels: args.labels, ...daemon }, { parent: this }),
+    );
     const sandboxes = Array.from({ length: count }, (_, index) => {
       const host = hosts[index % hosts.length] as DockerHost;
       return new DockerSandbox(`${name}-${index}`, { ...contents, host }, { parent: this });

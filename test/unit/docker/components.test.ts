@@ -41,9 +41,9 @@ test("sandboxes are dealt out over the hosts, each of which has its image once",
   const states = await planEnvironment({ ...example("n2"), count: 3, settings: { docker: { hosts } } });
   const placed = containers(states).map(({ urn, provider }) => `${urn.split("::")[3]} ${provider.split("::")[3]}`);
   expect(placed.filter((line) => line.includes("/web")).sort()).toEqual([
-    "docker-n2-0/web a-host",
-    "docker-n2-1/web b-host",
-    "docker-n2-2/web a-host",
+    "docker-n2-0/web docker-n2-a-host",
+    "docker-n2-1/web docker-n2-b-host",
+    "docker-n2-2/web docker-n2-a-host",
   ]);
   expect(states.filter(({ type }) => type.endsWith(":RemoteImage"))).toHaveLength(2);
 });
