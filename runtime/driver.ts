@@ -92,6 +92,8 @@ export interface Diagnostic {
 export interface Driver {
   /** Versions, credentials, capacity and the platform stack's controls, read live. It changes nothing. */
   checkup(): Promise<Checkup[]>;
+  /** More variables for the Pulumi CLI, for settings that a provider takes in no other way. */
+  engineVariables?(): Promise<Record<string, string>>;
   /** Live facts for the Pulumi program. Asked again, with a higher `attempt`, after a collision. */
   place?(attempt: number): Promise<unknown>;
   /** A failed update in the user's terms, or `collision` if another run took the same names or addresses. */

@@ -7,7 +7,7 @@ import { PACKAGE_ROOT } from "../core/package-root.js";
 import { packConfig } from "../policy-packs/pack-ceiling.js";
 import type { ResourceState } from "../policy-packs/sources/pulumi.js";
 import { isRecord } from "../policy-packs/values.js";
-import type { Diagnostic } from "./driver.js";
+import type { Diagnostic, Driver } from "./driver.js";
 import { privateFolder, writeJson } from "./home.js";
 import { EngineFailure, pulumiCli } from "./pulumi-cli.js";
 import { engineVariables, PROJECT } from "./state-store.js";
@@ -24,7 +24,10 @@ export interface GatedOptions {
 
 /** An operation failed for a reason other than policy. */
 export class UpdateFailure extends Error {
-  constructor(readonly diagnostics: Diagnostic[]) {
+  constructor(
+    readonly diagnostics: Diagnostic[],
+    readonly output: string,
+  ) {
     super(diagnostics.map(({ resource, message }) => (resource ? `${resource}: ${message}` : message)).join("\n"));
   }
 }
@@ -51,12 +54,20 @@ export function outputsOf(resources: ResourceState[]): Record<string, unknown> {
   return reveal(resources.find(({ type }) => type === "pulumi:pulumi:Stack")?.outputs ?? {}) as Record<string, unknown>;
 }
 
+export interface StackPlace {
+  /** Holds the workspace's files. */
+  folder: string;
+  stateUrl: string;
+  /** Has a say in the engine's variables, which its providers inherit. */
+  driver?: Driver;
+}
+
 /** A workspace with no program: the stack can be destroyed by a process that never loaded one. */
-export async function openWorkspace(folder: string, stateUrl: string): Promise<LocalWorkspace> {
+export async function openWorkspace({ folder, stateUrl, driver }: StackPlace): Promise<LocalWorkspace> {
   writeJson(join(privateFolder(folder), "Pulumi.json"), { name: PROJECT, runtime: "nodejs" });
   return LocalWorkspace.create({
     workDir: folder,
-    envVars: engineVariables(stateUrl),
+    envVars: { ...(await driver?.engineVariables?.()), ...engineVariables(stateUrl) },
     pulumiCommand: await pulumiCli(),
   });
 }
@@ -68,14 +79,14 @@ export class Engine {
     stack.info = async () => undefined;
   }
 
-  static async create(name: string, folder: string, stateUrl: string): Promise<Engine> {
-    return new Engine(await Stack.create(name, await openWorkspace(folder, stateUrl)));
+  static async create(name: string, place: StackPlace): Promise<Engine> {
+    return new Engine(await Stack.create(name, await openWorkspace(place)));
   }
 
   /** Undefined if the state holds no such stack. */
-  static async select(name: string, folder: string, stateUrl: string): Promise<Engine | undefined> {
+  static async select(name: string, place: StackPlace): Promise<Engine | undefined> {
     try {
-      return new Engine(await Stack.select(name, await openWorkspace(folder, stateUrl)));
+      return new Engine(await Stack.select(name, await openWorkspace(place)));
     } catch (error) {
       if (error instanceof EngineFailure && /no stack named/.test(error.output)) return undefined;
       throw error;
@@ -110,7 +121,7 @@ export class Engine {
         );
       }
       if (!(error instanceof EngineFailure)) throw error;
-      throw new UpdateFailure(diagnostics.length > 0 ? diagnostics : [{ message: error.message }]);
+      throw new UpdateFailure(diagnostics.length > 0 ? diagnostics : [{ message: error.message }], error.output);
     }
   }
 

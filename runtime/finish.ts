@@ -6,7 +6,7 @@ import pLimit from "p-limit";
 import { causeOf, InfrastructureError, messageOf, SandfleetError } from "../core/errors.js";
 import type { Sandbox } from "./driver.js";
 import { saveEgress } from "./egress.js";
-import type { Engine } from "./engine.js";
+import type { Engine, UpdateFailure } from "./engine.js";
 import { sealRun } from "./evidence/seal.js";
 import { holderOf } from "./holder.js";
 import { homePath } from "./home.js";
@@ -62,7 +62,7 @@ async function destroyStack(engine: Engine): Promise<void> {
     try {
       return await engine.destroy();
     } catch (error) {
-      const owners = [...messageOf(error).matchAll(/created by \S+@(\S+) \(pid (\d+)\)/g)];
+      const owners = [...`${(error as Partial<UpdateFailure>).output}`.matchAll(/created by \S+@(\S+) \(pid (\d+)\)/g)];
       if (owners.length === 0) throw error;
       const isDead = ([, host, pid]: RegExpExecArray): boolean =>
         host === hostname() && holderOf(Number(pid)).endsWith(".gone");

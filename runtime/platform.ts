@@ -5,15 +5,15 @@ import { InfrastructureError, InputError } from "../core/errors.js";
 import { requireAccepted } from "../core/findings.js";
 import { redact } from "../core/secrets.js";
 import { judgeEnvironment } from "../policy-packs/sources/environment.js";
-import { Engine, UpdateFailure } from "./engine.js";
-import { findRuns } from "./find-runs.js";
+import { Engine, type StackPlace, UpdateFailure } from "./engine.js";
+import { findRuns, lookoutFor } from "./find-runs.js";
 import { homePath } from "./home.js";
 import { progress } from "./progress.js";
 import { currentStateUrl } from "./state-store.js";
 
 async function withStack(
   loaded: LoadedEnvironment,
-  work: (name: string, folder: string) => Promise<void>,
+  work: (name: string, place: StackPlace) => Promise<void>,
 ): Promise<string> {
   const { stackFor } = await import("../stacks/deploy.js");
   if (!(await stackFor(loaded.environment))?.deployPlatform) {
@@ -25,7 +25,11 @@ async function withStack(
   }
   const name = `${loaded.environment.name}-platform`;
   try {
-    await work(name, homePath("platforms", name));
+    await work(name, {
+      folder: homePath("platforms", name),
+      stateUrl: currentStateUrl(),
+      driver: await lookoutFor(loaded.environment),
+    });
     return name;
   } catch (error) {
     if (!(error instanceof UpdateFailure)) throw error;
@@ -39,14 +43,13 @@ async function withStack(
 /** Creates or updates the platform stack, through the same gate as a run. Returns its name. */
 export function platformUp(loaded: LoadedEnvironment, signal: AbortSignal): Promise<string> {
   const { environment } = loaded;
-  return withStack(loaded, async (name, folder) => {
+  return withStack(loaded, async (name, place) => {
     const [{ deployPlatform }, { planPlatform }] = await Promise.all([
       import("../stacks/deploy.js"),
       import("../stacks/plan.js"),
     ]);
     requireAccepted(judgeEnvironment(loaded, await planPlatform(environment)));
-    const engine =
-      (await Engine.select(name, folder, currentStateUrl())) ?? (await Engine.create(name, folder, currentStateUrl()));
+    const engine = (await Engine.select(name, place)) ?? (await Engine.create(name, place));
     const gated = { program: () => deployPlatform(environment), ceiling: ceilingOf(environment), signal };
     await progress.step("Checking the plan with the policy packs", () => engine.preview(gated));
     await progress.step(`Deploying ${name}`, () => engine.up(gated));
@@ -57,7 +60,7 @@ export function platformUp(loaded: LoadedEnvironment, signal: AbortSignal): Prom
 /** Refuses while a run of the same back end is alive, since that would take its boundary away. */
 export function platformDestroy(loaded: LoadedEnvironment): Promise<string> {
   const { environment } = loaded;
-  return withStack(loaded, async (name, folder) => {
+  return withStack(loaded, async (name, place) => {
     const { records } = await findRuns([environment]);
     const live = records
       .filter((record) => record.environment.backend === environment.backend)
@@ -68,7 +71,7 @@ export function platformDestroy(loaded: LoadedEnvironment): Promise<string> {
         fix: "Destroy them first.",
       });
     }
-    const engine = await Engine.select(name, folder, currentStateUrl());
+    const engine = await Engine.select(name, place);
     if (!engine) return;
     await progress.step(`Destroying ${name}`, () => engine.destroy());
     await engine.remove();

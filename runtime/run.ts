@@ -69,7 +69,7 @@ export class Run {
   async createEngine(stateUrl: string): Promise<Engine> {
     const { Engine } = await import("./engine.js");
     this.update({ stateUrl });
-    const engine = await Engine.create(this.id, this.workFolder, stateUrl);
+    const engine = await Engine.create(this.id, { folder: this.workFolder, stateUrl, driver: this.backend });
     this.stack = Promise.resolve(engine);
     return engine;
   }
@@ -78,7 +78,9 @@ export class Run {
   async engine(): Promise<Engine | undefined> {
     const { stateUrl } = this.record;
     if (stateUrl === undefined) return undefined;
-    this.stack ??= import("./engine.js").then(({ Engine }) => Engine.select(this.id, this.workFolder, stateUrl));
+    this.stack ??= import("./engine.js").then(({ Engine }) =>
+      Engine.select(this.id, { folder: this.workFolder, stateUrl, driver: this.backend }),
+    );
     return this.stack;
   }
 

@@ -24,12 +24,14 @@ export async function sharedState(
 ): Promise<SharedState> {
   const folder = mkdtempSync(join(tmpdir(), "sandfleet-"));
   try {
-    const listed = await (await openWorkspace(folder, stateUrl)).listStacks();
+    const listed = await (await openWorkspace({ folder, stateUrl })).listStacks();
     const stacks = listed.map(({ name }) => name.split("/").at(-1) ?? "").filter((name) => RUN_STACK.test(name));
     const records: RunRecord[] = [];
     for (const id of stacks.filter((name) => !isKnown(name))) {
       try {
-        const { sandfleetRecord } = outputsOf((await (await Engine.select(id, folder, stateUrl))?.resources()) ?? []);
+        const { sandfleetRecord } = outputsOf(
+          (await (await Engine.select(id, { folder, stateUrl }))?.resources()) ?? [],
+        );
         // A stack has no outputs until its first update is over; until then only its labels tell of it.
         if (typeof sandfleetRecord !== "string") continue;
         const record: RunRecord = JSON.parse(sandfleetRecord);

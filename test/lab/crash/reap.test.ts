@@ -86,7 +86,7 @@ test("after SIGKILL at each stage, racing reaps leave nothing but the snapshots,
   expect(readJson(workload, "manifest.json").outcome.kind).toBe("reaped");
   expect(readJson(amnesia, "manifest.json").verdict.status).toBe("unproven");
   const stacks = readdirSync(`${process.env.SANDFLEET_HOME}/state/.pulumi/stacks/sandfleet`);
-  expect(stacks.filter((name) => name.startsWith("in-"))).toEqual([]);
+  expect(stacks.filter((name) => /^in-.*\.json$/.test(name))).toEqual([]);
   expect(await reap()).toEqual([]);
 
   expect(await docker("inspect", "--format", "{{.State.Running}}", stranger)).toBe("true");

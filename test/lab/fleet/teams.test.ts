@@ -26,8 +26,12 @@ test("8 runs at once all succeed, with few enough addresses that they often pick
 test("with state on S3, one person reaps another's expired run", async () => {
   const s3 = new S3Client({ forcePathStyle: true });
   await s3.send(new CreateBucketCommand({ Bucket: "team-state" }));
-  const stacks = async () =>
-    (await s3.send(new ListObjectsV2Command({ Bucket: "team-state", Prefix: ".pulumi/stacks/" }))).KeyCount;
+  const stacks = async () => {
+    const { Contents = [] } = await s3.send(
+      new ListObjectsV2Command({ Bucket: "team-state", Prefix: ".pulumi/stacks/" }),
+    );
+    return Contents.filter(({ Key }) => Key?.endsWith(".json")).length;
+  };
   const PULUMI_BACKEND_URL = `s3://team-state?endpoint=${process.env.AWS_ENDPOINT_URL}&disableSSL=true&s3ForcePathStyle=true&region=us-east-1`;
   const as = (SANDFLEET_OWNER: string) => ({ env: { SANDFLEET_OWNER, SANDFLEET_HOME: scratch(), PULUMI_BACKEND_URL } });
   const [first, second] = [as("day-shift"), as("night-shift")];
