@@ -6,11 +6,16 @@ install_pulumi() {
 }
 
 start_pulumi() {
-  # The engine warns about a language plugin that is not beside its own binary, and it resolves symbolic links.
-  ln "$(realpath "$(item pulumi)/bin/pulumi")" "$SANDFLEET_LAB_DIR/bin/pulumi"
   LAB_NODE=$(node -p process.execPath)
-  expose_as pulumi-language-nodejs "$LAB_NODE" "$LAB_ROOT/dist/pulumi/language-host.js"
-  expose_as pulumi-analyzer-policy "$LAB_NODE" "$LAB_ROOT/dist/pulumi/policy-launcher.js"
+  if [[ -n ${SANDFLEET_LAB_PULUMI-} ]]; then
+    [[ -x $SANDFLEET_LAB_PULUMI/bin/pulumi ]] || fail "SANDFLEET_LAB_PULUMI has no bin/pulumi"
+    ln -s "$SANDFLEET_LAB_PULUMI/bin/pulumi" "$SANDFLEET_LAB_DIR/bin/pulumi"
+  else
+    # The engine warns about a language plugin that is not beside its own binary, and it resolves symbolic links.
+    ln "$(realpath "$(item pulumi)/bin/pulumi")" "$SANDFLEET_LAB_DIR/bin/pulumi"
+    expose_as pulumi-language-nodejs "$LAB_NODE" "$LAB_ROOT/dist/pulumi/language-host.js"
+    expose_as pulumi-analyzer-policy "$LAB_NODE" "$LAB_ROOT/dist/pulumi/policy-launcher.js"
+  fi
 
   export PULUMI_HOME=$SANDFLEET_LAB_DIR/pulumi
   export PULUMI_CONFIG_PASSPHRASE=${PULUMI_CONFIG_PASSPHRASE-lab}
@@ -28,6 +33,11 @@ pulumi_plugin() {
     "$sdk/package.json" 2>/dev/null) || fail "$sdk is not installed; run 'npm ci'"
   folder=$PULUMI_HOME/plugins/resource-$package-v$version
   mkdir -p "$folder"
+  local official=${SANDFLEET_LAB_PULUMI-}/plugins/${folder##*/}/pulumi-resource-$package
+  if [[ -n ${SANDFLEET_LAB_PULUMI-} && -x $official ]]; then
+    ln -s "$official" "$folder/"
+    return
+  fi
   write_launcher "$folder/pulumi-resource-$package" "$LAB_NODE" "$LAB_ROOT/dist/$script" "$version" "$@"
 }
 

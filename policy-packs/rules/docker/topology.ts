@@ -39,9 +39,9 @@ function attachmentsOf(graph: Graph, container: Resource): Attachment[] {
   const listed = items(networksAdvanced, "networksAdvanced");
   const joined = listed.flatMap(([path, entry]) => named(graph, container, `${path}.name`, field(entry, "name")));
   const mode = text(networkMode);
-  // With no mode, the provider takes the container off the default bridge only if it lists other networks.
-  if (mode === undefined) return listed.length > 0 ? joined : [{ path: "networkMode", kind: "default-bridge" }];
-  return [...named(graph, container, "networkMode", mode), ...joined];
+  // The provider's default mode is `bridge`, and it takes a container that lists other networks off that one.
+  const leavesBridge = listed.length > 0 && (mode === undefined || (mode === "bridge" && graph.kind === "pulumi"));
+  return leavesBridge ? joined : [...named(graph, container, "networkMode", mode ?? "bridge"), ...joined];
 }
 
 function analyse(graph: Graph): Topology {

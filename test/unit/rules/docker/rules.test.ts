@@ -11,7 +11,7 @@ const adds = (name: string): object => ({ capabilities: { drops: ["ALL"], adds: 
 
 /** A resource, the change to it, and every finding at T1.H1.N2, with `docker-` left off the rule. */
 const CHANGES: [string, object, ...string[]][] = [
-  ["box", { networkMode: "bridge" }, "exceeds network-mode networkMode"],
+  ["box", { networkMode: "bridge", networksAdvanced: [] }, "exceeds network-mode networkMode"],
   ["box", { networksAdvanced: [] }, "exceeds network-mode networkMode"],
   ["box", { networkMode: "host" }, "exceeds network-mode networkMode", "exceeds no-host-namespaces networkMode"],
   ["box", { networkMode: LATER }, "unproven network-mode networkMode", "unproven no-host-namespaces networkMode"],
@@ -135,6 +135,7 @@ const CHANGES: [string, object, ...string[]][] = [
   ["box", { envs: ["SERVICE_TOKEN=0123456789abcdef0123"] }, "advice no-secrets envs.0"],
   // These change nothing that matters.
   ["box", { networkMode: "none", networksAdvanced: [], dns: [], sysctls: {} }],
+  ["box", { networkMode: "bridge" }],
   ["box", { image: LATER, hostname: LATER, runtime: "runsc", ipcMode: "private", privileged: false }],
   ["box", { envs: ["DB_PASSWORD=example", "MAX_TOKEN_COUNT=1234567890abcdefgh"] }],
   ["data", { driverOpts: { type: "tmpfs", device: "tmpfs", o: "size=1m" } }],

@@ -1,0 +1,9 @@
+# Linters that npm does not have.
+
+install_linters() {
+  conda_packages linters actionlint
+}
+
+start_linters() {
+  expose "$(item linters)/bin/actionlint"
+}
