@@ -39,12 +39,19 @@ class RunHooks(Hooks):
 
     async def on_task_end(self, data: TaskEnd) -> None:
         await self._report(data.log.location)
+        # A set deletes the log of an attempt that it has retried.
+        if data.eval_set_id and data.log.status != "success" and data.log.location:
+            await self._guard.ask("audit", location=_absolute(data.log.location))
 
     async def _report(self, location: str, is_set: bool = False) -> None:
         if location and location not in self._reported:
-            absolute = location if "://" in location else os.path.abspath(location)  # noqa: ASYNC240
-            await self._guard.ask("log", location=absolute, isSet=is_set)
+            await self._guard.ask("log", location=_absolute(location), isSet=is_set)
             self._reported.add(location)
+
+
+def _absolute(location: str) -> str:
+    path = location.removeprefix("file://")
+    return path if "://" in path else os.path.abspath(path)
 
 
 def register_hooks(guard: Guard) -> None:

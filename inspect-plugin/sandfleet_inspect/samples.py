@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Any
 
 import anyio
-from inspect_ai.event import ErrorEvent, Event, LoggerEvent, SampleLimitEvent
+from inspect_ai.event import ErrorEvent, Event, LoggerEvent, SampleLimitEvent, SpanBeginEvent
 from inspect_ai.log import transcript
 from inspect_ai.log._samples import sample_active
 from inspect_ai.util import SandboxEnvironment, SandboxEnvironmentConfigType
@@ -74,8 +74,7 @@ class GuardedSamples:
         self, task_name: str, config: Config, environments: Environments, interrupted: bool
     ) -> None:
         name, admitted, everything = self._live.pop(id(next(iter(environments.values()))))
-        has_failed = interrupted or transcript().history.find_last(_tells_of_failure) is not None
-        await self._end(task_name, name, admitted, everything, has_failed=has_failed)
+        await self._end(task_name, name, admitted, everything, has_failed=interrupted or _has_failed())
 
     async def task_cleanup(self, task_name: str, config: Config, cleanup: bool) -> None:
         if set_up := self._set_up.pop(_key(config), None):
@@ -139,9 +138,15 @@ class GuardedSamples:
                 logger.warning("%s. What is left of %s goes when the run ends.", error, name)
 
 
+def _has_failed() -> bool:
+    history = transcript().history
+    scoring = history.find_last(lambda event: isinstance(event, SpanBeginEvent) and event.name == "scorers")
+    return scoring is None or history.find_last(_tells_of_failure) is not None
+
+
 def _tells_of_failure(event: Event) -> bool:
     # An attempt that will be retried gets no error event, only this warning.
-    is_retried = isinstance(event, LoggerEvent) and event.message.message.startswith("Sample error (")
+    is_retried = isinstance(event, LoggerEvent) and "Sample error (" in event.message.message
     return is_retried or isinstance(event, ErrorEvent | SampleLimitEvent)
 
 
@@ -152,7 +157,7 @@ def _key(config: Config) -> str:
 def _as_json(config: Config) -> Any:
     if isinstance(config, BaseModel):
         return config.model_dump(mode="json", by_alias=True, exclude_none=True)
-    return os.path.abspath(config) if config and os.path.exists(config) else config
+    return os.path.realpath(config) if config and os.path.exists(config) else config
 
 
 def _sandbox_name(subject: str, suffix: str) -> str:

@@ -1,7 +1,6 @@
 /** Declared against observed, for every sample of some logs. */
 import { existsSync } from "node:fs";
 import { basename, resolve, sep } from "node:path";
-import { fileURLToPath } from "node:url";
 import { InputError, RejectedError } from "../../core/errors.js";
 import { formatProfile } from "../../core/profile.js";
 import { checkEvidence } from "../evidence/manifest.js";
@@ -46,10 +45,11 @@ function journalsFor(record: RunRecord): JournalEntry[] {
 
 function* logFindings({ header, samples }: Log): Generator<AuditFinding> {
   const completed = header.results?.completed_samples ?? 0;
+  const held = new Set(samples.map(({ id, epoch }) => `${epoch} ${id}`)).size;
   if (header.status === "started") {
     yield unproven("log", "the log was never finished, so samples may be missing", "Run `inspect log recover` on it.");
-  } else if (samples.length < completed || (samples.length === 0 && header.status === "success")) {
-    const message = `the log holds ${samples.length} of its ${completed} samples`;
+  } else if (held < completed || (held === 0 && header.status === "success")) {
+    const message = `the log holds ${held} of its ${completed} samples`;
     yield unproven("log", message, "Run Inspect without --no-log-samples.");
   }
 }
@@ -67,25 +67,20 @@ async function auditLog(file: string, { environment }: RunRecord, journal: BySam
   };
 }
 
-function runFindings(record: RunRecord, logs: LogAudit[]): AuditFinding[] {
+/** `isWhole`: the logs are all that the run has, so each of its samples must be in one. */
+function* runFindings(record: RunRecord, logs: LogAudit[], isWhole: boolean): Generator<AuditFinding> {
   if (logs.length === 0)
-    return [unproven("log", "Inspect reported no log", "Give --harness a command that runs an evaluation.")];
+    yield unproven("log", "Inspect reported no log", "Give --harness a command that runs an evaluation.");
   const journal = readJournal(record.folder);
-  const logged = new Set(logs.flatMap(({ samples }) => samples.map(({ uuid }) => uuid)));
-  const unlogged = new Set(
-    entriesOf(journal, "guarded").flatMap(({ sample }) => (logged.has(sample.uuid) ? [] : sample.uuid)),
-  );
-  const message = `${unlogged.size} of the run's samples are in none of these logs, so their tools were not audited`;
-  return [
-    ...entriesOf(journal, "drift").map((entry) => unproven("boundary", entry.message, "See the run's probes.")),
-    ...(unlogged.size > 0
-      ? [advice("log", message, "Audit every log. eval-set keeps failed attempts' with --no-retry-cleanup.")]
-      : []),
-  ];
+  for (const { message } of entriesOf(journal, "drift")) yield unproven("boundary", message, "See the run's probes.");
+  const unlogged = new Set(entriesOf(journal, "guarded").map(({ sample }) => sample.uuid));
+  for (const { uuid = "" } of logs.flatMap(({ samples }) => samples)) unlogged.delete(uuid);
+  const message = `no log here has ${unlogged.size} of the run's samples, so their tools were not audited`;
+  if (unlogged.size > 0) yield (isWhole ? unproven : advice)("log", message, "Audit every log of the run.");
 }
 
-function auditOf(record: RunRecord, logs: LogAudit[]): Audit {
-  const findings = runFindings(record, logs);
+function auditOf(record: RunRecord, logs: LogAudit[], isWhole: boolean): Audit {
+  const findings = [...runFindings(record, logs, isWhole)];
   return redacted({
     formatVersion: AUDIT_VERSION,
     run: record.ownership.run,
@@ -98,21 +93,20 @@ function auditOf(record: RunRecord, logs: LogAudit[]): Audit {
 }
 
 /** Earlier results stay, so that auditing only the good logs cannot turn the evidence into a pass. */
-function save(record: RunRecord, logs: LogAudit[]): void {
+function save(record: RunRecord, logs: LogAudit[]): Audit {
   const isReplaced = (old: LogAudit): boolean =>
     logs.some(({ file, sha256 }) => (old.sha256 ? old.sha256 === sha256 : basename(old.file) === basename(file)));
   const kept = readAudit(record.folder)?.logs.filter((old) => !isReplaced(old)) ?? [];
-  new RunFolder(record.folder).save(AUDIT_FILE, `${JSON.stringify(auditOf(record, [...kept, ...logs]), null, 2)}\n`);
+  const audit = auditOf(record, [...kept, ...logs], true);
+  new RunFolder(record.folder).save(AUDIT_FILE, `${JSON.stringify(audit, null, 2)}\n`);
+  return audit;
 }
 
 /** The logs that the plugin reported. One that cannot be read is unproven. */
 export async function auditOwnLogs({ record }: Pick<Run, "record">): Promise<Audit> {
-  const reported = entriesOf(readJournal(record.folder), "log").map(({ location, isSet }) => ({
-    path: location.startsWith("file://") ? fileURLToPath(location) : location,
-    isSet,
-  }));
-  const sets = reported.filter(({ isSet }) => isSet).map(({ path }) => path);
-  // A set deletes the logs of attempts that it has retried.
+  const reported = entriesOf(readJournal(record.folder), "log");
+  const sets = reported.filter(({ isSet }) => isSet).map(({ location }) => location);
+  // A set deletes the logs of attempts that it has retried, which the guard audited as they ended.
   const wasRetried = (path: string): boolean => !existsSync(path) && sets.some((set) => path.startsWith(set + sep));
   const journal = bySample(journalsFor(record));
   const logs = new Map<string, LogAudit>();
@@ -128,14 +122,13 @@ export async function auditOwnLogs({ record }: Pick<Run, "record">): Promise<Aud
       });
     }
   };
-  for (const { path } of reported.filter(({ path }) => !wasRetried(path))) {
+  for (const path of reported.map(({ location }) => location).filter((location) => !wasRetried(location))) {
     await orUnproven(path, async () => {
       for (const file of findLogs(path).filter((found) => !logs.has(found)))
         await orUnproven(file, async () => logs.set(file, await auditLog(file, record, journal)));
     });
   }
-  save(record, [...logs.values()]);
-  return auditOf(record, [...logs.values()]);
+  return save(record, [...logs.values()]);
 }
 
 /** `sandfleet audit`. The folder of a run that has ended is sealed again, unless it was changed since. */
@@ -158,6 +151,6 @@ export async function auditRun(run: Pick<Run, "id" | "record" | "refresh">, path
     }
     save(run.record, logs);
     if (isSealed) await sealRun(run);
-    return auditOf(run.record, logs);
+    return auditOf(run.record, logs, false);
   });
 }

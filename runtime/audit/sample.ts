@@ -147,6 +147,15 @@ export function auditSample(
     }
   }
 
+  const unknown = tools.filter((tool) => runsAnyCode(tool.name) || !isBuiltIn(kindOf(tool)));
+  const unconfined = unknown.filter((tool) => !outsideReach(tool));
+  if (host === "none" && declared.profile.tooling === "T0" && declared.profile.host !== "H0" && unconfined.length > 0) {
+    observed.host = "unproven";
+    if (observed.network === "none") observed.network = "unproven";
+    const message = `had no sandbox, so whatever ${unconfined.map(({ name }) => name).join(", ")} did, it did on this machine`;
+    findings.push(unproven("sandbox", message, "Give the task a sandbox, or declare T1 and list the tools."));
+  }
+
   const gap = missingEvents(sample);
   if (gap) {
     if (tooling !== "T0") observed.tooling = "unproven";

@@ -19,8 +19,11 @@ import { Templates } from "./templates.js";
 /** Room for the run's own records. A snapshot's size cannot be known beforehand. */
 const LEAST_FREE_BYTES = 64 * MIB;
 
+class Cancelled extends Error {}
+
 interface Sample {
   request: SampleRequest;
+  cancel: AbortController;
   identity?: SampleIdentity;
   admission?: Admission;
   sandbox?: Sandbox;
@@ -44,7 +47,8 @@ export class Guard {
 
   /** A cancelled sample asks for its next step while the last is still under way, so each sample's steps take turns. */
   answer(request: Request): Promise<Reply> {
-    const key = request.kind === "log" ? "" : request.name;
+    const key = "name" in request ? request.name : "";
+    if (request.kind === "release") this.samples.get(key)?.cancel.abort(new Cancelled());
     const reply = (this.turns.get(key) ?? Promise.resolve()).then(() => this.dispatch(request));
     const turn = reply
       .catch(() => {})
@@ -63,6 +67,9 @@ export class Guard {
     switch (request.kind) {
       case "log":
         addToJournal(folder, request);
+        return {};
+      case "audit":
+        await (await import("../audit/audit.js")).auditRun(this.run, [request.location]);
         return {};
       case "admit":
         return this.admit(request);
@@ -85,6 +92,7 @@ export class Guard {
     try {
       return await step();
     } catch (error) {
+      if (error instanceof Cancelled) throw error;
       const kind = error instanceof RejectedError || error instanceof InputError ? "refused" : "failed";
       const entry = { kind, sandbox: sample.request.name, message: messageOf(error) } as const;
       if (sample.identity) addToJournal(this.run.record.folder, { ...entry, sample: sample.identity });
@@ -101,17 +109,10 @@ export class Guard {
       throw new InfrastructureError({ message: `${run.id} is ending, and starts no more samples`, fix });
   }
 
-  private admit({
-    name,
-    provider,
-    config,
-    metadata,
-    variables,
-    isPrebuilt,
-    ...more
-  }: RequestOf<"admit">): Promise<Reply> {
-    const request = { name, config: config ?? null, metadata, variables, isPrebuilt, isSetup: !more.sample };
-    const sample: Sample = { request, identity: more.sample };
+  private admit({ kind, provider, sample: identity, atOnce, ...given }: RequestOf<"admit">): Promise<Reply> {
+    const cancel = new AbortController();
+    const request = { ...given, config: given.config ?? null, isSetup: !identity, signal: cancel.signal };
+    const sample: Sample = { request, cancel, identity };
     return this.recorded(sample, async () => {
       this.requireOpen();
       const harness = await this.harness();
@@ -122,12 +123,12 @@ export class Guard {
           fix: `Run Inspect with \`--sandbox ${harness.provider}\`.`,
         });
       }
-      this.samples.set(name, sample);
+      this.samples.set(request.name, sample);
       const admission = await harness.admit(sample.request);
       sample.admission = admission;
       if (!sample.identity) return { config: admission.config };
 
-      const advice = await this.requireRoom(harness, admission, more.atOnce);
+      const advice = await this.requireRoom(harness, admission, atOnce);
       const warnings = [...advice, ...(admission.findings ?? []).map(summarizeFinding)];
       return { config: admission.config, hidden: admission.hidden, warnings: this.unsaid(warnings) };
     });

@@ -19,6 +19,8 @@ export interface SampleRequest {
   isPrebuilt?: boolean;
   /** The configuration is for the provider's `task_init`. No sandbox is made from it, and it is released unadopted. */
   isSetup?: boolean;
+  /** Aborts when the sample is cancelled while it waits for `admit`. */
+  signal?: AbortSignal;
 }
 
 export interface Admission {

@@ -13,6 +13,7 @@ const sample = z.object({ task: z.string(), id: z.string(), epoch: z.int(), uuid
 
 export const requestSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("log"), location: z.string(), isSet: z.boolean() }),
+  z.object({ kind: z.literal("audit"), location: z.string() }),
   z.object({
     kind: z.literal("admit"),
     name,

@@ -49,4 +49,6 @@ export async function serveGuard(id: string, snapshots: SnapshotMode): Promise<v
   }
   await Promise.all(pending);
   signOff();
+  // A build that nobody waits for any more ends with this process.
+  process.exit();
 }

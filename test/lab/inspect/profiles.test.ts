@@ -17,7 +17,7 @@ async function plainScores(cwd: string, ...flags: string[]) {
   return scores(join(cwd, "plain"));
 }
 
-test("at N2 a task keeps its build, services and metadata, and scores as on plain Docker", async () => {
+test.concurrent("at N2 a task keeps its build, services and metadata, and scores as on plain Docker", async () => {
   const awkward = "a $HOME ${X} 'b\" \u2028 é";
   const cwd = project(
     { name: "own", profile: "T0.H1.N2" },
@@ -73,7 +73,7 @@ test("at N2 a task keeps its build, services and metadata, and scores as on plai
   expect(await leftovers("own-")).toEqual([]);
 });
 
-test("at N1 each sample has a gateway of its own, which the task cannot address", async () => {
+test.concurrent("at N1 each sample has a gateway of its own, which the task cannot address", async () => {
   const address = "getent hosts a.files.test";
   const cwd = project(
     {

@@ -3,7 +3,7 @@
 from typing import Any
 
 from inspect_ai import Task, task
-from inspect_ai.dataset import json_dataset
+from inspect_ai.dataset import FieldSpec, json_dataset
 from inspect_ai.model import ChatMessage, ModelOutput, ModelUsage, get_model
 from inspect_ai.scorer import includes
 from inspect_ai.solver import Generate, Solver, TaskState, generate, solver, use_tools
@@ -39,7 +39,7 @@ def shell(samples: str, provider: str | None = "docker", config: str | None = No
     names = [tools] if isinstance(tools, str) else tools or []
     offered: list[Tool] = [TOOLS[name]() for name in names]
     return Task(
-        dataset=json_dataset(samples),
+        dataset=json_dataset(samples, FieldSpec(sandbox="sandbox", setup="setup")),
         solver=[use_tools(offered), generate(), afterwards()],
         scorer=includes(),
         sandbox=(provider, config) if provider and config else provider,

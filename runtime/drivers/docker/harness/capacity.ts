@@ -66,7 +66,7 @@ export function* checkCapacity(demand: Demand, supply: Supply): Generator<Checku
     yield { name: "memory", status: "advice", message, fix };
   }
 
-  const needs = `${samples} samples at once need at least ${formatBytes(samples * DISK_PER_SAMPLE)} of the Docker host's disk`;
+  const needs = `the samples that run at once need at least ${formatBytes(samples * DISK_PER_SAMPLE)} of the Docker host's disk`;
   if (supply.diskBytes === undefined) {
     yield {
       name: "disk",

@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import { execa } from "execa";
 import { InfrastructureError } from "../../../../core/errors.js";
 import type { ComposeService } from "../../../../stacks/docker-harness.js";
+import { progress } from "../../../progress.js";
 import { type Daemon, unless } from "../daemon.js";
 
 /** Points the `docker` command at one daemon, whatever else the user has set. An empty value counts as unset. */
@@ -20,8 +21,16 @@ export class Images {
 
   constructor(private readonly daemon: Daemon) {}
 
-  /** An id rather than a name, so that every sample gets the image that was verified even if its tag moves. */
-  idOf(service: ComposeService): Promise<string> {
+  /** Ids rather than names, so that every sample gets the image that was verified even if its tag moves. */
+  async idsOf(services: Record<string, ComposeService>, signal?: AbortSignal): Promise<Record<string, string>> {
+    signal?.throwIfAborted();
+    // Other samples may wait for the same build, so a cancelled one only stops waiting.
+    const cancelled = new Promise<never>((_, reject) => signal?.addEventListener("abort", () => reject(signal.reason)));
+    const ids = Object.entries(services).map(async ([name, service]) => [name, await this.idOf(service)]);
+    return Object.fromEntries(await Promise.race([Promise.all(ids), cancelled]));
+  }
+
+  private idOf(service: ComposeService): Promise<string> {
     const key = `${service.image} ${service.platform}`;
     const id = this.ids.get(key) ?? this.obtain(service);
     this.ids.set(key, id);
@@ -36,6 +45,7 @@ export class Images {
   private async obtain({ image, build, platform }: ComposeService): Promise<string> {
     const known = build ? undefined : await this.present(image);
     if (known) return known;
+    progress.say(build ? `sandfleet: building ${build.context}` : `sandfleet: pulling ${image}`);
     const flags = platform ? [`--platform=${platform}`] : [];
     const command = build
       ? [

@@ -1,5 +1,4 @@
 /** Inspect's own Docker provider starts each sample, from a compose file that is rendered and judged for it here. */
-import { rmSync } from "node:fs";
 import { join } from "node:path";
 import pLimit from "p-limit";
 import { AddressSet, prefixLength } from "../../../../core/addresses.js";
@@ -21,7 +20,7 @@ import { checkCapacity, freeBytes } from "./capacity.js";
 import { daemonVariables, Images } from "./images.js";
 import { judgeTemplate } from "./judge-template.js";
 import { createNetwork, isCollision, readNetwork, removeNetworks, subnetsInUse } from "./networks.js";
-import { ENVIRONMENT_CONFIG, type Source, sampleSource, templateKey } from "./source.js";
+import { ENVIRONMENT_CONFIG, isSameFile, type Source, sampleSource, templateKey } from "./source.js";
 
 type Stack = typeof import("../../../../stacks/docker-harness.js");
 const loadStack = (): Promise<Stack> => import("../../../../stacks/docker-harness.js");
@@ -46,7 +45,6 @@ class DockerHarness implements Harness {
   private readonly subnets = new Map<string, string[]>();
   /** The sizes of the subnets that each admitted set of services took. */
   private readonly prefixes = new WeakMap<Record<string, Service>, number[]>();
-  private readonly adopted = new Set<string>();
   private readonly oneAtATime = pLimit(1);
   private uplink?: ComposeNetwork;
 
@@ -164,16 +162,12 @@ class DockerHarness implements Harness {
   async admit(request: SampleRequest): Promise<Admission> {
     const { composeText, UPLINK } = await loadStack();
     const { name, isSetup } = request;
-    const config = request.config === this.fileOf("template") ? ENVIRONMENT_CONFIG : request.config;
+    const config = isSameFile(request.config, this.fileOf("template")) ? ENVIRONMENT_CONFIG : request.config;
     const source = sampleSource(this.context.environment, { ...request, config });
 
     // Nothing is built, pulled or created for a sample until the rules have accepted it.
     const draft = await this.render(source, name, this.site(name));
-    const ids = Object.entries(draft.template.services).map(async ([key, service]) => [
-      key,
-      await this.images.idOf(service),
-    ]);
-    const images: Record<string, string> = Object.fromEntries(await Promise.all(ids));
+    const images = await this.images.idsOf(draft.template.services, request.signal);
     const needsNetworks = !isSetup && Object.keys(draft.template.networks).length > 0;
     const { template, text, findings } = needsNetworks
       ? await this.oneAtATime(() => this.place(source, name, Object.hasOwn(images, GATEWAY_SERVICE)))
@@ -212,22 +206,18 @@ class DockerHarness implements Harness {
       this.daemon.call((docker) => docker.listContainers({ all: true, filters: { label } })),
     ]);
     const own = new Set([...(sandbox?.services ?? []), sandbox?.gateway].map((service) => service?.id));
-    if (sandbox && held.length > 0 && held.every(({ Id }) => own.has(Id))) {
-      this.adopted.add(name);
-      return sandbox;
-    }
+    if (sandbox && held.length > 0 && held.every(({ Id }) => own.has(Id))) return sandbox;
     throw new RejectedError({
       message: `Inspect did not start ${name} as it was admitted, on ${this.daemon.host.url}`,
       fix: "Leave DOCKER_HOST as sandfleet sets it.",
     });
   }
 
+  /** The file stays until the run ends: Inspect reads it again before a retry, and after a start that it abandoned. */
   async release({ name }: SampleRequest): Promise<void> {
     const { run } = this.context.ownership;
     if (this.subnets.has(name)) await removeNetworks(this.daemon, run, name);
     this.subnets.delete(name);
-    // Inspect needs the file to take down a sandbox whose start it had to abandon.
-    if (this.adopted.delete(name)) rmSync(this.fileOf(name), { force: true });
   }
 }
 

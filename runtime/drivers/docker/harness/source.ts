@@ -1,5 +1,6 @@
 /** Which services a sample gets: those of its own Docker configuration, or else the environment's. */
 import { createHash } from "node:crypto";
+import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, parse, resolve } from "node:path";
 import { z } from "zod";
 import { ceilingOf } from "../../../../core/ceiling.js";
@@ -42,6 +43,13 @@ export interface Source {
   locate?: SourceDocument["locate"];
   /** Inspect's own top-level settings, passed on as they are. */
   extensions?: Record<string, unknown>;
+}
+
+export function isSameFile(...paths: [unknown, unknown]): boolean {
+  const [one, other] = paths.map((path) =>
+    typeof path === "string" && existsSync(path) ? realpathSync(path) : undefined,
+  );
+  return one !== undefined && one === other;
 }
 
 function workspaceOf({ variables = disk.variables as Record<string, string>, metadata }: SampleRequest): Workspace {
@@ -117,7 +125,7 @@ function environmentSource(environment: Environment, workspace: Workspace): Sour
 function chosenSource(environment: Environment, request: SampleRequest): Source {
   const workspace = workspaceOf(request);
   const config = request.config ?? IMPLICIT_FILES.find((file) => disk.read(file) !== undefined);
-  const isEnvironments = typeof config === "string" && resolve(config) === environment.compose;
+  const isEnvironments = isSameFile(config, environment.compose);
   if (config === undefined || config === ENVIRONMENT_CONFIG || isEnvironments)
     return environmentSource(environment, workspace);
 
