@@ -12,6 +12,9 @@ import { privateFolder, writeJson } from "./home.js";
 import { EngineFailure, pulumiCli } from "./pulumi-cli.js";
 import { engineVariables, PROJECT } from "./state-store.js";
 
+/** Providers spend most of their time waiting, so the engine's default of four steps for each core is too few. */
+const parallel = 32;
+
 export type Program = () => Promise<Record<string, unknown>>;
 
 export interface GatedOptions {
@@ -129,7 +132,7 @@ export class Engine {
     const config = join(this.stack.workspace.workDir, "ceiling.json");
     writeJson(config, packConfig(ceiling));
     const packs = { policyPacks: [join(PACKAGE_ROOT, "policy-packs", "all")], policyPackConfigs: [config] };
-    return this.watch((onEvent) => this.stack[operation]({ program, ...packs, signal, onEvent }), onResource);
+    return this.watch((onEvent) => this.stack[operation]({ program, ...packs, parallel, signal, onEvent }), onResource);
   }
 
   /** Always comes before `up`: the API's `up` skips the preview, and a stack policy would then speak too late. */
@@ -147,7 +150,7 @@ export class Engine {
   }
 
   destroy(onResource?: () => void): Promise<void> {
-    return this.watch((onEvent) => this.stack.destroy({ onEvent }), onResource);
+    return this.watch((onEvent) => this.stack.destroy({ parallel, onEvent }), onResource);
   }
 
   /** Deletes the stack's locks. Only for a caller who knows that their owner is dead. */

@@ -8,6 +8,7 @@ import { redact } from "../core/secrets.js";
 import { disk } from "../policy-packs/sources/disk.js";
 import { finishRun } from "./finish.js";
 import { Interrupted, interruptibly } from "./interruption.js";
+import { blocks } from "./probes/results.js";
 import { loadProbeTargets } from "./probes/targets.js";
 import { BoundaryBroken, requireHeld, verifyRun, verifySandboxes } from "./probes/verify.js";
 import { progress } from "./progress.js";
@@ -53,9 +54,12 @@ function loadSandboxed(file: string): LoadedEnvironment {
 async function bringUp(run: Run, loaded: LoadedEnvironment, signal: AbortSignal): Promise<void> {
   await createResources(run, loaded, signal);
   if (run.hasDriver && loaded.environment.count > 0) {
-    requireHeld(
-      await progress.step("Verifying the boundary", (count) => verifyRun(run, { occasion: "before", count })),
+    const round = await progress.step("Verifying the boundary", (count) =>
+      verifyRun(run, { occasion: "before", count }),
     );
+    // A service that has died in the meantime is the better explanation.
+    if (round.results.some(blocks)) await run.driver.waitUntilReady(signal);
+    requireHeld(round);
   }
   signal.throwIfAborted();
   run.update({ stage: "live" });
@@ -101,7 +105,12 @@ async function watched(run: Run, workload: Workload, signal: AbortSignal): Promi
     await watching;
   }
   drift.signal.throwIfAborted();
-  await progress.step("Verifying the boundary again", () => verifyAgain("after"));
+  try {
+    await progress.step("Verifying the boundary again", () => verifyAgain("after"));
+  } catch (error) {
+    // A sandbox that the kernel killed for memory cannot be probed, and the kill is what the user needs to hear of.
+    if (outcome.kind !== "out-of-memory" || !(error instanceof BoundaryBroken) || error.isBreach) throw error;
+  }
   return outcome;
 }
 

@@ -4,7 +4,7 @@ import { blockPrefixFor, chooseBlock, DEFAULT_ADDRESS_RANGE } from "../component
 import { defaultEndpoint, type Endpoint } from "../components/docker/daemon.js";
 import { publicHostAddresses } from "../components/docker/host-addresses.js";
 import type { AddressSet } from "../core/addresses.js";
-import { hostsOf } from "../core/backends/docker.js";
+import { hostsOf } from "../core/backends/docker-hosts.js";
 import type { Environment } from "../core/environment/environment.js";
 
 export { connect, defaultEndpoint, type Endpoint } from "../components/docker/daemon.js";

@@ -132,7 +132,7 @@ function haproxyConfig(options: Required<GatewayOptions>): string[] {
     ...section("global", ["nbthread 1", "maxconn 512", "tune.pipesize 524288", "log stdout format raw daemon"]),
     ...section("defaults", [
       "log global",
-      "option splice-auto",
+      "option splice-response",
       "timeout connect 10s",
       "timeout http-request 30s",
       "timeout client 1h",

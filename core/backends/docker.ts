@@ -4,6 +4,7 @@ import type { Environment } from "../environment/environment.js";
 import { advice, ipv4Range, partName, text } from "../environment/fields.js";
 import type { Fault } from "../environment/validate.js";
 import { networksOf, type SandboxNetwork, type Service } from "../service.js";
+import { hostsOf } from "./docker-hosts.js";
 import type { BoundaryNote } from "./index.js";
 
 export const host = "H1";
@@ -35,10 +36,6 @@ export const settings = z.strictObject({
 });
 
 export type DockerHostSettings = z.output<typeof hostSettings>;
-
-export function hostsOf(environment: Environment): DockerHostSettings[] {
-  return environment.settings.docker?.hosts ?? [{ name: "local" }];
-}
 
 /** The networks in use that lead to the gateway at N0 and N1. */
 export function outwardNetworks(services: Record<string, Service>, networks: Record<string, SandboxNetwork>): string[] {

@@ -46,6 +46,8 @@ const THROUGH_THE_GATEWAY = [allowed, unlisted];
 
 export class BoundaryBroken extends RejectedError {
   readonly isDrift: boolean;
+  /** Something got through, rather than merely being unproven. */
+  readonly isBreach: boolean;
 
   constructor({ occasion, results }: ProbeRound) {
     const failures = results.filter(blocks);
@@ -60,6 +62,7 @@ export class BoundaryBroken extends RejectedError {
     };
     super(failures.length > problems.length ? [...problems, rest] : problems);
     this.isDrift = isDrift;
+    this.isBreach = failures.some(({ status }) => status === "broken");
   }
 }
 

@@ -102,7 +102,7 @@ with zipfile.ZipFile("${wheel}", "w") as z:
     const { stdout, stderr } =
       await inSecond(`git clone -q https://tools.files.test/repo.git /tmp/repo && git -C /tmp/repo log --format=%s
       rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] http://tools.files.test ./' > /etc/apt/sources.list
-      /usr/lib/apt/apt-helper -q download-file http://tools.files.test/Packages /tmp/Packages >&2 && head -1 /tmp/Packages`);
+      apt-get -qq update >&2 && apt-cache show demo | head -1`);
     expect(stdout, stderr).toBe("cloned\nPackage: demo");
   });
 });

@@ -105,19 +105,18 @@ describe.concurrent("sandfleet run", () => {
     expect(await leftovers("tone-")).toEqual([]);
   });
 
-  test("reports an out-of-memory kill, even if the command then returns 0", async () => {
+  const HOG = `python3 -c 'b"x" * 10**9'`;
+  test.each([
+    ["the command then returns 0", IDLE.command, `${HOG}; exit 0`],
+    [
+      "it takes the whole sandbox",
+      ["sh", "-c", `until [ -e /go ]; do sleep 0.1; done; exec ${HOG}`],
+      "touch /go; sleep infinity",
+    ],
+  ])("reports an out-of-memory kill, even if %s", async (_, command, script) => {
     const out = newFolder();
-    const file = simple("hungry", { services: { default: { ...IDLE, memory: "32m" } } });
-    const result = await sandfleet([
-      "run",
-      file,
-      "--out",
-      out,
-      "--",
-      "sh",
-      "-c",
-      "python3 -c 'b\"x\" * 10**9'; exit 0",
-    ]);
+    const file = simple("hungry", { services: { default: { image: IMAGE, command, memory: "32m" } } });
+    const result = await sandfleet(["run", file, "--out", out, "--", "sh", "-c", script]);
 
     expect(result.exitCode, result.stderr).toBe(137);
     expect(result.stderr).toContain("out of memory");
