@@ -1,4 +1,52 @@
 import type { RuleSet } from "../../rule.js";
+import { aclScope, identities, privileges } from "./access.js";
+import { apiTls, hostLevel, noPassthrough, noRawArguments, noSharedFolders, resourceLimits } from "./host-boundary.js";
+import { KNOWN_TYPES, knownInputs } from "./known-inputs.js";
+import {
+  inheritedNics,
+  inspectCleanup,
+  nicBridge,
+  nodeServices,
+  sandboxIsolation,
+  subnetRoute,
+  zoneType,
+} from "./networks.js";
+import { datacenterFirewall, nodeClosed, nodeFirewall, noLockOut } from "./platform.js";
+import { egress, gatewayReach, ingress } from "./reach.js";
+import { noSecrets } from "./secrets.js";
+import { firewallFirst, ipFilter, nicFirewall, vmFirewall } from "./vm-firewall.js";
 
-/** No type of this back end is understood, so each of them is unproven. */
-export const ruleSet: RuleSet = { types: [], rules: [] };
+export const ruleSet: RuleSet = {
+  types: KNOWN_TYPES,
+  rules: [
+    nicBridge,
+    inheritedNics,
+    zoneType,
+    subnetRoute,
+    nodeServices,
+    sandboxIsolation,
+    nicFirewall,
+    vmFirewall,
+    ipFilter,
+    firewallFirst,
+    egress,
+    ingress,
+    gatewayReach,
+    datacenterFirewall,
+    nodeFirewall,
+    nodeClosed,
+    hostLevel,
+    noPassthrough,
+    noSharedFolders,
+    noRawArguments,
+    knownInputs,
+    aclScope,
+    privileges,
+    identities,
+    noSecrets,
+    apiTls,
+    resourceLimits,
+    noLockOut,
+    inspectCleanup,
+  ],
+};
