@@ -1,5 +1,190 @@
-import { InputError } from "../../../core/errors.js";
+import type { Readable } from "node:stream";
+import { settingsOf, subnetsNeeded } from "../../../core/backends/proxmox.js";
+import { InfrastructureError, type Problem } from "../../../core/errors.js";
+import { GUEST_PATHS, launchScript, RESTRICTED_USER, shellWord } from "../../../core/proxmox/guest.js";
+import { FIRST_VM_ID } from "../../../core/proxmox/ids.js";
+import { labelsOfVm, PROXMOX_LABELS } from "../../../core/proxmox/labels.js";
+import { pickSubnets } from "../../../core/proxmox/layout.js";
+import type { ProxmoxPlacement } from "../../../stacks/proxmox.js";
+import type {
+  Checkup,
+  Diagnostic,
+  Driver,
+  ExecOptions,
+  ExecResult,
+  LabelledRun,
+  LiveService,
+  RunContext,
+  Sandbox,
+  SnapshotSink,
+  Target,
+} from "../../driver.js";
+import type { Harness } from "../../harness/harness.js";
+import type { Surroundings } from "../../probes/surroundings.js";
+import { Guest } from "./agent.js";
+import { Api, unlessGone } from "./api.js";
+import { openConnection, rememberEndpoint, trustFile } from "./connection.js";
+import { download, outputOf, passes, upload } from "./files.js";
+import { labelledVms, listRuns, removeVms, sandboxesOf, stopVm, sweep, vmPath } from "./inventory.js";
+import { backUp } from "./snapshot.js";
+import type { SandboxView } from "./survey.js";
 
-export function openDriver(): never {
-  throw new InputError({ message: "this release lacks the proxmox back end", fix: "Use H1." });
+/** One round of probes reads a sandbox's configuration once. */
+const VIEW_LIFE_MS = 1000;
+
+class ProxmoxDriver implements Driver {
+  private connected?: Promise<Api>;
+  private readonly views = new WeakMap<Sandbox, { view: Promise<SandboxView>; time: number }>();
+
+  constructor(private readonly context: RunContext) {}
+
+  private api(): Promise<Api> {
+    this.connected ??= openConnection(this.context).then(
+      (connection) => new Api(connection, settingsOf(this.context.environment).node),
+    );
+    return this.connected;
+  }
+
+  private async guest(service: LiveService): Promise<Guest> {
+    if (service.isRunning) return new Guest(await this.api(), vmPath(service));
+    throw new InfrastructureError({
+      message: `${service.name} (VM ${service.id}) is not running`,
+      fix: "Its disk can still be snapshotted.",
+    });
+  }
+
+  async engineVariables(): Promise<Record<string, string>> {
+    const { caFile, fingerprint } = settingsOf(this.context.environment);
+    const file = (caFile ?? fingerprint) && trustFile((await this.api()).connection);
+    return file ? { SSL_CERT_FILE: file } : {};
+  }
+
+  async checkup(): Promise<Checkup[]> {
+    return (await import("./checkup.js")).checkCluster(() => this.api(), this.context.environment);
+  }
+
+  async place(attempt: number): Promise<ProxmoxPlacement> {
+    const { environment, ownership } = this.context;
+    const { addressRange: range, hostAddresses = [] } = settingsOf(environment);
+    const [api, { clusterAddresses, publicIpv4 }] = await Promise.all([this.api(), import("./boundary.js")]);
+    const [vnets, cluster] = await Promise.all([api.list("/cluster/sdn/vnets"), clusterAddresses(api)]);
+    const taken = { takenVnets: new Set(vnets.map(({ vnet }) => `${vnet}`)), takenAddresses: cluster.networks };
+    const { endpoint } = api.connection;
+    rememberEndpoint(this.context, endpoint);
+    return {
+      endpoint,
+      subnets: pickSubnets({ range, count: subnetsNeeded(environment), seed: `${ownership.run}/${attempt}`, ...taken }),
+      hostAddresses: [...new Set([...hostAddresses, ...publicIpv4(cluster.addresses)])],
+    };
+  }
+
+  explainFailure(diagnostics: Diagnostic[]): Problem | "collision" | undefined {
+    if (diagnostics.some(({ message }) => /vnet.*already (defined|exists)|config file already exists/i.test(message)))
+      return "collision";
+    const ssh = diagnostics.find(({ message }) => /\bssh\b/i.test(message));
+    return (
+      ssh && {
+        message: `the user data could not be uploaded: ${ssh.message}`,
+        fix: "Set PROXMOX_VE_SSH_USERNAME, and give that user's key to ssh-agent.",
+      }
+    );
+  }
+
+  async waitUntilReady(signal?: AbortSignal): Promise<void> {
+    const { environment, ownership } = this.context;
+    await (await import("./start.js")).startRun(await this.api(), environment, ownership.run, signal);
+  }
+
+  async listRuns(): Promise<LabelledRun[]> {
+    return listRuns(await this.api());
+  }
+
+  async sandboxes(): Promise<Sandbox[]> {
+    return sandboxesOf(await labelledVms(await this.api(), this.context.ownership.run));
+  }
+
+  async exec({ service }: Target, command: string[], options: ExecOptions): Promise<ExecResult> {
+    const { services, profile } = this.context.environment;
+    const declared = Object.hasOwn(services, service.name) ? services[service.name] : undefined;
+    const user = declared?.user ?? (profile.tooling === "T1" ? RESTRICTED_USER : undefined);
+    const script = launchScript(command, { user, workingDir: declared?.workingDir });
+    return { status: await (await this.guest(service)).run(script, options) };
+  }
+
+  async isDirectory({ service }: Target, path: string): Promise<boolean> {
+    return passes(await this.guest(service), '[ -d "$p" ]', path);
+  }
+
+  async upload({ service }: Target, directory: string, tar: Readable): Promise<void> {
+    await upload(await this.guest(service), directory, tar);
+  }
+
+  async download({ service }: Target, path: string): Promise<Readable> {
+    return download(await this.guest(service), service.name, path);
+  }
+
+  async survey(target: Target): Promise<Surroundings> {
+    const [api, { viewOf, surroundingsOf }] = await Promise.all([this.api(), import("./survey.js")]);
+    let entry = this.views.get(target.sandbox);
+    if (!entry || Date.now() - entry.time > VIEW_LIFE_MS) {
+      entry = { view: viewOf(api, this.context.environment, target.sandbox), time: Date.now() };
+      this.views.set(target.sandbox, entry);
+    }
+    return surroundingsOf(await entry.view, target);
+  }
+
+  async runProbe({ service }: Target, perl: string): Promise<string> {
+    return outputOf(await this.guest(service), "the probe", `printf %s ${shellWord(perl)} | perl`);
+  }
+
+  async gatewayLog({ gateway, services: [first] }: Sandbox): Promise<string[] | { unavailable: string }> {
+    if (!gateway || !first) return [];
+    if (!gateway.isRunning) return { unavailable: "the gateway is not running" };
+    const { description } = await (await this.api()).get(`${vmPath(first)}/config`);
+    const start = Number(labelsOfVm(description)[PROXMOX_LABELS.logStart]) || 0;
+    return (
+      await outputOf(await this.guest(gateway), "reading the log", `tail -c +${start + 1} ${GUEST_PATHS.gatewayLog}`)
+    ).split("\n");
+  }
+
+  async snapshot(sandbox: Sandbox, sink: SnapshotSink, { last }: { last: boolean }): Promise<void> {
+    const api = await this.api();
+    const { backupStorage } = settingsOf(this.context.environment);
+    if (last) await this.stop(sandbox);
+    // A node runs one vzdump at a time.
+    for (const service of sandbox.services)
+      sink.reference(service.name, await backUp(api, service, backupStorage, sink.label));
+  }
+
+  /** The gateway runs on, so that its log can still be read. */
+  async stop({ services }: Sandbox): Promise<void> {
+    const api = await this.api();
+    const stop = async (service: LiveService): Promise<void> => {
+      // Cutting the power loses what the guest has not written out; a guest that does not answer is stopped all the same.
+      await new Guest(api, vmPath(service)).step("sync", undefined, AbortSignal.timeout(15_000)).catch(() => {});
+      await stopVm(api, vmPath(service)).catch(unlessGone);
+    };
+    await Promise.all(services.map(stop));
+  }
+
+  /** A harness's clones take the lowest free ids. */
+  async removeUnmanaged(): Promise<void> {
+    const api = await this.api();
+    await removeVms(
+      api,
+      (await labelledVms(api, this.context.ownership.run)).filter(({ id }) => id < FIRST_VM_ID),
+    );
+  }
+
+  async sweep(): Promise<string[]> {
+    return sweep(await this.api(), this.context.ownership.run, settingsOf(this.context.environment).snippetStorage);
+  }
+
+  async harness(): Promise<Harness> {
+    return new (await import("./harness.js")).ProxmoxHarness(this.context, await this.api());
+  }
+}
+
+export function openDriver(context: RunContext): Driver {
+  return new ProxmoxDriver(context);
 }
