@@ -1,7 +1,7 @@
-import { appendFileSync, createReadStream } from "node:fs";
+import { appendFileSync, createReadStream, existsSync } from "node:fs";
 import { stat } from "node:fs/promises";
 import type { IncomingMessage, RequestListener, ServerResponse } from "node:http";
-import { extname, join } from "node:path";
+import { dirname, extname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { TLSSocket } from "node:tls";
 
@@ -51,13 +51,16 @@ async function answer(files: string, request: IncomingMessage, response: ServerR
   }
 
   // Joining to the root first resolves every `..`, so that no request leaves the folder.
-  const file = await findFile(join(files, join("/", host.replace(/:\d+$/, "").toLowerCase()), join("/", path)));
+  const wanted = join(files, join("/", host.replace(/:\d+$/, "").toLowerCase()), join("/", path));
+  const file = await findFile(wanted);
   if (file) {
     const type = CONTENT_TYPES[extname(file.path)] ?? "application/octet-stream";
     response.writeHead(200, { "content-length": file.size, "content-type": type });
     return pipeline(createReadStream(file.path), response);
   }
 
+  // Package managers try optional files, and need to hear that they are not there.
+  if (dirname(path) !== "/" && existsSync(dirname(wanted))) response.statusCode = 404;
   response.setHeader("content-type", "text/plain");
   response.end(`sandfleet-lab host=${host} address=${request.socket.localAddress} port=${request.socket.localPort}\n`);
 }

@@ -97,11 +97,11 @@ with zipfile.ZipFile("${wheel}", "w") as z:
   test("git clones, and apt reads an index", async () => {
     const setUp = `git init -q work && git -C work -c user.name=lab -c user.email=lab@example.org commit -q --allow-empty -m cloned
       git clone -q --bare work repo.git && git -C repo.git gc -q && git -C repo.git update-server-info
-      printf 'Package: demo\\nVersion: 1.0\\nArchitecture: all\\nFilename: demo.deb\\nSize: 1\\n' > Packages`;
+      mkdir debian; printf 'Package: demo\\nVersion: 1.0\\nArchitecture: all\\nFilename: demo.deb\\nSize: 1\\n' > debian/Packages`;
     await execa("sh", ["-ec", setUp], { cwd: publish("tools.files.test") });
     const { stdout, stderr } =
       await inSecond(`git clone -q https://tools.files.test/repo.git /tmp/repo && git -C /tmp/repo log --format=%s
-      rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] http://tools.files.test ./' > /etc/apt/sources.list
+      rm -f /etc/apt/sources.list.d/*; echo 'deb [trusted=yes] http://tools.files.test/debian ./' > /etc/apt/sources.list
       apt-get -qq update >&2 && apt-cache show demo | head -1`);
     expect(stdout, stderr).toBe("cloned\nPackage: demo");
   });

@@ -73,7 +73,7 @@ describe("gives one problem, with its line and a fix, for", () => {
     ["a misspelt key", `${file("T0.H1.N2")}cuont: 2\n`, 7, /`cuont` is not a known key Did you mean `count`/],
     ["a misspelt required key", file("T0.H1.N2").replace("profile", "profle"), 3, /Did you mean `profile`/],
     ["a compose spelling", service("working_dir: /app"), 7, /Did you mean `workingDir`/],
-    ["a key twice", `${file("T0.H1.N2")}name: other\n`, 7, /unique/],
+    ["a key twice", `${file("T0.H1.N2")}name: other\n`, 7, /twice/],
     ["a later format", file("T0.H1.N2").replace("1", "2"), 1, /upgrade/],
     ["an empty file", "", 1, /must be a mapping/],
     ["a bad profile", file("T0.H1"), 3, /no network/],

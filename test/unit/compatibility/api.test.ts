@@ -1,0 +1,72 @@
+/**
+ * `public-api.txt` lists what programs may rely on. Lines may be added to it (`vitest -u` does that), and never removed:
+ * updating keeps every old line, so a break goes on failing.
+ */
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { ComponentProvider, getPulumiComponents } from "@pulumi/pulumi/provider/experimental/provider.js";
+import { Command } from "commander";
+import { expect, test } from "vitest";
+import { environmentJsonSchema } from "../../../core/environment/schema.js";
+import { RULES } from "../../../policy-packs/rules/index.js";
+import { PROBES } from "../../../runtime/probes/surroundings.js";
+import { addHarnessCommands } from "../../../scripts/commands/harness.js";
+import { addLiveCommands } from "../../../scripts/commands/live.js";
+import { addReviewCommands } from "../../../scripts/commands/review.js";
+import { addRunCommands } from "../../../scripts/commands/runs.js";
+import { ROOT } from "../../support/cli.js";
+
+function commandLines(command: Command, prefix: string): string[] {
+  const flags = command.options.map(({ long }) => `${prefix} ${long}`);
+  return [prefix, ...flags, ...command.commands.flatMap((inner) => commandLines(inner, `${prefix} ${inner.name()}`))];
+}
+
+function keyLines(schema, prefix: string): string[] {
+  const named = Object.entries(schema.properties ?? {}).flatMap(([key, inner]) => [
+    `${prefix}${key}`,
+    ...keyLines(inner, `${prefix}${key}.`),
+  ]);
+  const nested = [schema.items, schema.additionalProperties, ...(schema.anyOf ?? [])].filter(
+    (inner) => inner instanceof Object,
+  );
+  return [...named, ...nested.flatMap((inner) => keyLines(inner, prefix))];
+}
+
+async function exportLines() {
+  const { exports } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+  const entries = Object.entries(exports).filter(([, target]) => target.types);
+  const lists = entries.map(async ([entry, target]) =>
+    Object.keys(await import(join(ROOT, target.default.replace("dist/", "")))).map((name) => `export ${entry} ${name}`),
+  );
+  return (await Promise.all(lists)).flat();
+}
+
+/** What `pulumi package add` would generate an SDK from. */
+async function componentLines() {
+  const components = getPulumiComponents({ ...(await import("../../../index.js")) });
+  const schema = JSON.parse(await new ComponentProvider({ name: "sandfleet", dirname: ROOT, components }).getSchema());
+  return Object.entries({ ...schema.resources, ...schema.types }).flatMap(
+    ([token, { inputProperties = {}, properties = {} }]) => [
+      ...Object.keys(inputProperties).map((input) => `schema ${token} takes ${input}`),
+      ...Object.keys(properties).map((property) => `schema ${token} has ${property}`),
+    ],
+  );
+}
+
+test("the public API only grows", async () => {
+  const program = new Command();
+  for (const add of [addReviewCommands, addHarnessCommands, addRunCommands, addLiveCommands]) add(program);
+  const current = [
+    ...commandLines(program, "command"),
+    ...keyLines(environmentJsonSchema(), "key "),
+    ...[...RULES.map(({ id }) => id), ...Object.keys(PROBES)].map((id) => `rule ${id}`),
+    ...(await exportLines()),
+    ...(await componentLines()),
+  ];
+  expect(current).toContain("schema sandfleet:index:DockerFleet takes services");
+
+  const file = join(import.meta.dirname, "public-api.txt");
+  const recorded = readFileSync(file, "utf8").split("\n").filter(Boolean);
+  expect(recorded.filter((line) => !current.includes(line))).toEqual([]);
+  await expect(`${[...new Set(current)].sort().join("\n")}\n`).toMatchFileSnapshot(file);
+}, 120_000);
