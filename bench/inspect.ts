@@ -1,5 +1,5 @@
 /**
- * `lab/run --with docker,inspect -- npx tsx bench/inspect.ts [--samples 24] [--rounds 3] [--many 200] [--at-once 32]`,
+ * `lab/run --with docker,inspect -- npx tsx bench/inspect.ts [--samples 60] [--rounds 3] [--many 200] [--at-once 32]`,
  * after `npm run build`. A count of 0 leaves that part out.
  */
 import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -19,7 +19,7 @@ type Level = keyof typeof PROFILES;
 
 const count = (value: string) => ({ type: "string", default: value }) as const;
 const { values } = parseArgs({
-  options: { samples: count("24"), rounds: count("3"), many: count("200"), "at-once": count("32") },
+  options: { samples: count("60"), rounds: count("3"), many: count("200"), "at-once": count("32") },
 });
 const [samples = 0, rounds = 0, many = 0, atOnce = 0] = [
   values.samples,

@@ -15,7 +15,7 @@ test.each(["ruff check", "ruff format --check", "mypy"])("the plugin passes %s",
   expect(result.exitCode, result.all).toBe(0);
 });
 
-test("pip installs the plugin whole, with its entry point", async () => {
+test("pip installs the plugin whole, with its entry point, and writes nothing beside it", async () => {
   const [source, target] = [scratch(), scratch()];
   cpSync(cwd, source, { recursive: true });
   const offline = ["--no-index", "--no-deps", "--no-build-isolation", "--no-compile"];
@@ -23,6 +23,7 @@ test("pip installs the plugin whole, with its entry point", async () => {
   const modules = (folder: string) =>
     readdirSync(join(folder, "sandfleet_inspect")).filter((name) => name !== "__pycache__");
   expect(modules(target)).toEqual(modules(cwd));
+  expect(readdirSync(source)).toEqual(readdirSync(cwd));
   const info = readdirSync(target).find((name) => name.endsWith(".dist-info")) ?? "";
   expect(readFileSync(join(target, info, "entry_points.txt"), "utf8")).toMatch(/\[inspect_ai\]\s+sandfleet_inspect/);
 });
