@@ -45,8 +45,8 @@ class RunHooks(Hooks):
 
     async def _report(self, location: str, is_set: bool = False) -> None:
         if location and location not in self._reported:
-            await self._guard.ask("log", location=_absolute(location), isSet=is_set)
             self._reported.add(location)
+            await self._guard.ask("log", location=_absolute(location), isSet=is_set)
 
 
 def _absolute(location: str) -> str:
