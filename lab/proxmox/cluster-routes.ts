@@ -148,6 +148,8 @@ export function clusterRoutes(cluster: Cluster): Routes {
     ...firewallRoutes("/cluster/firewall", () => cluster.datacenter),
     ...firewallRoutes("/nodes/{node}/firewall", () => cluster.node),
     ...firewallRoutes("/nodes/{node}/qemu/{vmid}/firewall", ({ vmid }) => cluster.vm(vmid).firewall),
+    "GET /cluster/tasks": () => [...cluster.tasks.values()],
+    "GET /cluster/sdn/ipams/{ipam}/status": () => [],
     "GET /cluster/firewall/groups": () => [],
     "GET /version": () => ({ version: "9.1.3", release: "9.1" }),
     "GET /cluster/status": () => [{ type: "node", name: NODE, ip: "203.0.113.1", online: 1 }],

@@ -124,7 +124,9 @@ export class Cluster {
     };
     run()
       .catch((error: Error) => error.message)
-      .then((exitstatus) => this.tasks.set(upid, { upid, type, status: "stopped", exitstatus }));
+      .then((exitstatus) =>
+        this.tasks.set(upid, { upid, type, status: "stopped", exitstatus, endtime: Math.floor(Date.now() / 1000) }),
+      );
     return upid;
   }
 }

@@ -30,6 +30,12 @@ function unlocked(vm: Vm): Vm {
   return vm;
 }
 
+async function withFile(vm: Vm, script: string, file: string, input?: string): Promise<Buffer> {
+  const { exitcode, stdout, stderr } = await runIn(vm, ["sh", "-c", script, file], input);
+  if (exitcode !== 0) throw new ApiError(`Agent error: failed to open file '${file}': ${stderr}`);
+  return stdout;
+}
+
 function agentRoutes(cluster: Cluster): Routes {
   const results = new Map<number, Fields>();
   let lastPid = 1000;
@@ -60,6 +66,16 @@ function agentRoutes(cluster: Cluster): Routes {
         () => results.delete(pid),
       );
       return { pid };
+    },
+    [`POST ${Q}/agent/file-write`]: async (call) => {
+      const { file = "", content = "", encode } = call.params;
+      const encoded = encode === "0" ? content : Buffer.from(content).toString("base64");
+      await withFile(withAgent(call), 'base64 -d >"$0"', file, encoded);
+    },
+    [`GET ${Q}/agent/file-read`]: async (call) => {
+      const data = await withFile(withAgent(call), 'cat "$0"', `${call.params.file}`);
+      const content = data.subarray(0, AGENT_OUTPUT_LIMIT).toString("latin1");
+      return { content, "bytes-read": content.length, truncated: data.length > AGENT_OUTPUT_LIMIT ? 1 : undefined };
     },
     [`GET ${Q}/agent/exec-status`]: (call) => {
       withAgent(call);
