@@ -86,6 +86,11 @@ function gatewayPlan(design: SandboxDesign, site: Site, network: string, subnet:
   };
 }
 
+/** Many images start a shell or an interpreter, which ends at once unless it has an input to wait on. */
+function keptAlive(service: Service): Service {
+  return service.command || service.entrypoint ? service : { stdinOpen: true, ...service };
+}
+
 export function planSandbox(design: SandboxDesign, site: Site): SandboxPlan {
   const { profile, services } = design;
   const order = startOrder(services);
@@ -108,7 +113,7 @@ export function planSandbox(design: SandboxDesign, site: Site): SandboxPlan {
   const containers: SandboxPlan["containers"] = {};
   if (outward !== undefined) containers[GATEWAY_SERVICE] = gatewayPlan(design, site, outward, subnetOf(outward));
   for (const [index, name] of order.entries()) {
-    const service = services[name] as Service;
+    const service = name === "default" ? keptAlive(services[name] as Service) : (services[name] as Service);
     const spec = containerSpec(service, profile, {
       ...design.labels,
       [LABELS.service]: name,

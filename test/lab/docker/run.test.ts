@@ -87,7 +87,12 @@ describe.concurrent("sandfleet run", () => {
     const out = newFolder();
     const script =
       "id -u; touch /x 2>/dev/null || echo read-only; grep -E 'CapBnd|NoNewPrivs' /proc/self/status; hostname > /tmp/who";
-    const file = simple("tone", { profile: "T1.H1.N2", tools: ["read_file"], count: 2 });
+    const file = simple("tone", {
+      profile: "T1.H1.N2",
+      tools: ["read_file"],
+      count: 2,
+      services: { default: { image: IMAGE } },
+    });
     const { exitCode, stdout, stderr } = await sandfleet(["run", file, "--out", out, "--", "sh", "-c", script]);
 
     expect(exitCode, stderr).toBe(0);
