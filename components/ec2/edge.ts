@@ -2,7 +2,7 @@
 import * as aws from "@pulumi/aws";
 import type * as pulumi from "@pulumi/pulumi";
 import { addressAt } from "../../core/addresses.js";
-import { DEFAULT_GATEWAY_TYPE } from "../../core/aws/instance-types.js";
+import { DEFAULT_DISK_GIB, DEFAULT_GATEWAY_TYPE } from "../../core/aws/instance-types.js";
 import { LABELS } from "../../core/ownership.js";
 import { GATEWAY_SERVICE } from "../../core/service.js";
 import { gatewayUserData } from "./gateway-user-data.js";
@@ -124,7 +124,7 @@ export function gatewayEdge(site: Site, plan: GatewayPlan): Opening[] {
   new aws.ec2.Instance(
     `${name}/${GATEWAY_SERVICE}`,
     {
-      ...hardened(undefined, place.tags(`${name}/${GATEWAY_SERVICE}`, { [LABELS.service]: GATEWAY_SERVICE })),
+      ...hardened(DEFAULT_DISK_GIB, place.tags(`${name}/${GATEWAY_SERVICE}`, { [LABELS.service]: GATEWAY_SERVICE })),
       ...gatewayUserData(privateIp, plan.allow, resolvers),
       userDataReplaceOnChange: true,
       ami: plan.image,

@@ -1,7 +1,7 @@
 import type * as aws from "@pulumi/aws";
 
 /** What every instance has. The metadata service stays on because the SSM agent takes its credentials from it. */
-export function hardened(diskGib: number | undefined, tags: Record<string, string>): aws.ec2.InstanceArgs {
+export function hardened(diskGib: number, tags: Record<string, string>): aws.ec2.InstanceArgs {
   return {
     metadataOptions: {
       httpEndpoint: "enabled",

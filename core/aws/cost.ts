@@ -9,8 +9,6 @@ import {
   PRICE_LIST,
 } from "./instance-types.js";
 
-const GATEWAY_DISK_GIB = 8;
-
 const dollars = (amount: number): string => `$${amount.toFixed(3)}`;
 
 /** What a run costs an hour, as a sentence that says what it leaves out. */
@@ -28,7 +26,7 @@ export function describeCost({ profile, services, count }: Environment, settings
   let shared = HOURLY.endpoint * (settings.ec2messages ? 3 : 2);
   if (profile.network === "N0") shared += HOURLY.natGateway + HOURLY.publicAddress;
   if (profile.network === "N1") {
-    shared += machine(settings.gateway?.instanceType ?? DEFAULT_GATEWAY_TYPE, GATEWAY_DISK_GIB) + HOURLY.publicAddress;
+    shared += machine(settings.gateway?.instanceType ?? DEFAULT_GATEWAY_TYPE, DEFAULT_DISK_GIB) + HOURLY.publicAddress;
   }
   const without = [...unpriced].map((type) => `${type} instances, `).join("");
   return (

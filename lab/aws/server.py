@@ -1,25 +1,60 @@
 """usage: server ADDRESS PORT FOLDER
 
-Serves moto over HTTP, and over HTTPS with the certificate in FOLDER.
+Serves moto and the stand-ins for what it lacks, over HTTP, and over HTTPS with the certificate in FOLDER.
 """
 
+import json
 import sys
+from collections.abc import Iterable
+from io import BytesIO
 from pathlib import Path
-from threading import Thread
+from threading import Lock, Thread
+from wsgiref.types import StartResponse, WSGIEnvironment
 
+from machines import Machines
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from protocol import AwsError, Operations
+from resolver import Resolver
+from run_command import RunCommand
+from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
 
+class Cloud:
+    def __init__(self, machines: Machines) -> None:
+        self.moto = DomainDispatcherApplication(create_backend_app)
+        self.lock = Lock()
+        self.services: dict[str, Operations] = {
+            "AmazonSSM": RunCommand(machines).operations(),
+            "Route53Resolver": Resolver().operations(),
+        }
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        body = Request(environ).get_data()
+        environ.update({"wsgi.input": BytesIO(body), "CONTENT_LENGTH": str(len(body))})
+        service, _, name = environ.get("HTTP_X_AMZ_TARGET", "").partition(".")
+        operation = self.services.get(service, {}).get(name)
+        # moto's collections are not safe to change while another thread walks them.
+        with self.lock:
+            if operation is None:
+                return list(self.moto(environ, start_response))
+            try:
+                status, reply = 200, json.dumps(operation(json.loads(body)))
+            except AwsError as error:
+                status, reply = 400, json.dumps({"__type": error.code, "message": str(error)})
+        return Response(reply, status, content_type="application/x-amz-json-1.1")(environ, start_response)
+
+
 def main(address: str, port: int, folder: Path) -> None:
-    application = DomainDispatcherApplication(create_backend_app)
-    certificate = (str(folder / "cert.pem"), str(folder / "key.pem"))
+    machines = Machines(address, folder)
+    cloud = Cloud(machines)
     for server in (
-        make_server(address, 443, application, threaded=True, ssl_context=certificate),
-        make_server("127.0.0.1", port, application, threaded=True),
-        make_server(address, port, application, threaded=True),
+        make_server(address, 443, cloud, threaded=True, ssl_context=(str(folder / "cert.pem"), str(folder / "key.pem"))),
+        make_server("127.0.0.1", port, cloud, threaded=True),
+        make_server(address, port, cloud, threaded=True),
     ):
         Thread(target=server.serve_forever).start()
+    machines.follow_instances()
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ AWS_LAB_REGION=us-east-1
 install_aws() {
   conda_packages aws-provider terraform-provider-aws=6.46.0
   conda_packages moto moto=5.1.22
+  [[ ! -v LAB_SEEN[inspect] ]] || inspect_packages ec2 inspect-ec2-sandbox==0.1.1
 }
 
 start_aws() {
@@ -32,6 +33,7 @@ start_aws() {
 
   start_process aws env "PYTHONPATH=$LAB_ROOT/aws" PYTHONDONTWRITEBYTECODE=1 MOTO_IAM_LOAD_MANAGED_POLICIES=true \
     "$(item moto)/bin/python" -m server "$address" "$port" "$folder"
+  expose_as boto3-python "$(item moto)/bin/python"
   terraform_plugin aws @pulumi/aws aws-provider
   wait_until aws is_listening "$address" "$port"
 }

@@ -1,5 +1,175 @@
-import { InputError } from "../../../core/errors.js";
+import type { Readable } from "node:stream";
+import pLimit from "p-limit";
+import { GATEWAY_LOG, SAMPLES, USE_TAG } from "../../../core/aws/names.js";
+import { settingsOf } from "../../../core/backends/ec2.js";
+import { InfrastructureError } from "../../../core/errors.js";
+import type {
+  Checkup,
+  Diagnostic,
+  Driver,
+  ExecOptions,
+  ExecResult,
+  LabelledRun,
+  RunContext,
+  Sandbox,
+  SnapshotSink,
+  Target,
+} from "../../driver.js";
+import type { Harness } from "../../harness/harness.js";
+import type { Surroundings } from "../../probes/surroundings.js";
+import { Bucket } from "./bucket.js";
+import { checkup } from "./checkup.js";
+import { Cloud, eventually } from "./cloud.js";
+import { commandLine, Guest } from "./guest.js";
+import { filter, findInstances, idsOf, isGateway, labelledRuns, ofRun, placeOf, sandboxesOf } from "./inventory.js";
+import { invoke, quote, waitForAgents } from "./run-command.js";
+import { snapshotSandbox, stopSandbox } from "./snapshot.js";
+import type { Surveyor } from "./survey.js";
+import { download, isDirectory, upload } from "./transfer.js";
 
-export function openDriver(): never {
-  throw new InputError({ message: "this release lacks the ec2 back end", fix: "Use H1." });
+const UNPRIVILEGED_USER = "65532:65532";
+
+const FAILURES: [RegExp, string][] = [
+  [/VcpuLimitExceeded|InstanceLimitExceeded/, "Lower `count`, or ask AWS for a higher quota of vCPUs."],
+  [/LimitExceeded/, "Run `sandfleet reap`, or ask AWS for a higher quota: each run takes a VPC."],
+  [/InsufficientInstanceCapacity|Unsupported:|availability ?zone/i, "Set `ec2.zone` to another zone."],
+  [/UnauthorizedOperation|AccessDenied/, "Use credentials that may create VPCs, instances, buckets and IAM roles."],
+];
+
+class Ec2Driver implements Driver {
+  private readonly cloud: Cloud;
+  private readonly run: string;
+  private surveyor?: Promise<Surveyor>;
+
+  constructor(private readonly context: RunContext) {
+    this.cloud = new Cloud(settingsOf(context.environment));
+    this.run = context.ownership.run;
+  }
+
+  private guest({ sandbox, service }: Target): Guest {
+    if (service.isRunning) return new Guest(this.cloud, new Bucket(this.cloud, this.run), service.id);
+    throw new InfrastructureError({
+      message: `${sandbox.name}/${service.name} is not running`,
+      fix: `Save and end it with \`sandfleet destroy ${this.run}\`.`,
+    });
+  }
+
+  checkup(): Promise<Checkup[]> {
+    return checkup(this.cloud, this.context.environment);
+  }
+
+  explainFailure(diagnostics: Diagnostic[]): ReturnType<NonNullable<Driver["explainFailure"]>> {
+    for (const [pattern, fix] of FAILURES) {
+      const found = diagnostics.find(({ message }) => pattern.test(message));
+      if (found)
+        return { path: ["ec2"], message: `AWS refused ${found.resource ?? "a resource"}: ${found.message}`, fix };
+    }
+    return undefined;
+  }
+
+  async waitUntilReady(signal?: AbortSignal): Promise<void> {
+    const { cloud, run } = this;
+    const { count, services } = this.context.environment;
+    const wanted = count * Object.keys(services).length + (cloud.settings.gateway ? 1 : 0);
+    const instances = await eventually(
+      { what: "the instances to be listed as running", seconds: 120, signal },
+      async () => {
+        const running = (await findInstances(cloud, ofRun(run))).filter(({ State }) => State?.Name === "running");
+        return running.length >= wanted ? running : undefined;
+      },
+    );
+    await waitForAgents(cloud, idsOf(instances), signal);
+
+    await pLimit(8).map(instances, async (instance) => {
+      const { InstanceId = "", PrivateIpAddress } = instance;
+      if (isGateway(instance)) {
+        const listens = `perl -MIO::Socket::INET -e 'exit !IO::Socket::INET->new("${PrivateIpAddress}:443")'`;
+        const log = `tail -n 5 ${GATEWAY_LOG} /var/log/cloud-init-output.log >&2`;
+        await invoke(
+          cloud,
+          InstanceId,
+          `for try in $(seq 600); do ${listens} && exit; sleep 1; done; echo the gateway did not start >&2; ${log}; exit 1`,
+          { signal },
+        );
+        return;
+      }
+      // The services of one sandbox reach each other by name, as on the other back ends.
+      const peers = instances.filter((other) => placeOf(other).sandbox === placeOf(instance).sandbox);
+      const lines = peers.map((peer) => quote(`${peer.PrivateIpAddress} ${placeOf(peer).service}`));
+      if (peers.length > 1)
+        await invoke(cloud, InstanceId, `printf '%s\\n' ${lines.join(" ")} >>/etc/hosts`, { signal });
+    });
+  }
+
+  listRuns(): Promise<LabelledRun[]> {
+    return labelledRuns(this.cloud);
+  }
+
+  async sandboxes(): Promise<Sandbox[]> {
+    return sandboxesOf(await findInstances(this.cloud, ofRun(this.run)));
+  }
+
+  async exec(target: Target, command: string[], options: ExecOptions): Promise<ExecResult> {
+    const { services, profile } = this.context.environment;
+    const service = Object.hasOwn(services, target.service.name) ? services[target.service.name] : undefined;
+    const user = service?.user ?? (profile.tooling === "T1" ? UNPRIVILEGED_USER : undefined);
+    return { status: await this.guest(target).run(commandLine(command, { ...service, user }), options) };
+  }
+
+  isDirectory(target: Target, path: string): Promise<boolean> {
+    return isDirectory(this.guest(target), path);
+  }
+
+  upload(target: Target, directory: string, tar: Readable): Promise<void> {
+    return upload(this.guest(target), directory, tar);
+  }
+
+  download(target: Target, path: string): Promise<Readable> {
+    return download(this.guest(target), path);
+  }
+
+  async survey(target: Target): Promise<Surroundings> {
+    this.surveyor ??= import("./survey.js").then(({ Surveyor }) => new Surveyor(this.cloud, this.context));
+    return (await this.surveyor).survey(target);
+  }
+
+  runProbe(target: Target, perl: string): Promise<string> {
+    return this.guest(target).capture(`printf %s ${quote(perl)} >"$d/probe" && perl "$d/probe"`, "run the probe");
+  }
+
+  async gatewayLog({ gateway, services }: Sandbox): Promise<string[] | { unavailable: string }> {
+    if (!gateway?.isRunning) return { unavailable: "the gateway is not running" };
+    const { connectionLines, queryLines } = await import("./egress-log.js");
+    const ids = services.map(({ id }) => id);
+    const instances = await findInstances(this.cloud, filter("instance-id", ...ids));
+    const connections = instances.map(({ PrivateIpAddress }) =>
+      connectionLines(this.cloud, gateway.id, `${PrivateIpAddress}`),
+    );
+    return (await Promise.all([queryLines(this.cloud, this.run, ids), ...connections])).flat();
+  }
+
+  snapshot(sandbox: Sandbox, sink: SnapshotSink, { last }: { last: boolean }): Promise<void> {
+    return snapshotSandbox(this.cloud, this.run, sandbox, sink, last);
+  }
+
+  stop(sandbox: Sandbox): Promise<void> {
+    return stopSandbox(this.cloud, sandbox);
+  }
+
+  async removeUnmanaged(): Promise<void> {
+    const ids = idsOf(await findInstances(this.cloud, ofRun(this.run), filter(`tag:${USE_TAG}`, SAMPLES)));
+    if (ids.length > 0) await (await import("./sweep.js")).terminate(this.cloud, this.run, ids);
+  }
+
+  async sweep(): Promise<string[]> {
+    return (await import("./sweep.js")).sweep(this.cloud, this.run);
+  }
+
+  async harness(): Promise<Harness> {
+    return new (await import("./harness.js")).Ec2Harness(this.cloud, this.context);
+  }
+}
+
+export function openDriver(context: RunContext): Driver {
+  return new Ec2Driver(context);
 }

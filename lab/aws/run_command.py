@@ -1,0 +1,115 @@
+"""SSM Run Command, which really runs the script, with the limits and delays that a client must cope with."""
+
+import subprocess
+from threading import Thread
+from uuid import uuid4
+
+from machines import Machines
+from moto.ec2.models.instances import Instance
+from moto.s3.exceptions import MissingBucket
+from moto.s3.models import s3_backends
+from protocol import ACCOUNT, AwsError, Json, Operations, page
+
+INLINE_CHARACTERS = {"stdout": 24_000, "stderr": 8_000}
+MOST_SCRIPT_BYTES = 64 * 1024
+# An instance with this tag has an agent that cannot write to S3.
+NO_OUTPUT_TAG = "lab.no-output"
+
+
+def timeout_of(parameters: Json) -> int:
+    seconds = int(parameters.get("executionTimeout", ["3600"])[0])
+    return seconds if 5 <= seconds <= 172_800 else 3600
+
+
+class RunCommand:
+    def __init__(self, machines: Machines) -> None:
+        self.machines = machines
+        self.invocations: dict[tuple[str, str], Json] = {}
+        self.unlisted: set[tuple[str, str]] = set()
+        self.throttled: set[str] = set()
+
+    def operations(self) -> Operations:
+        return {
+            "DescribeInstanceInformation": self.describe,
+            "SendCommand": self.send,
+            "GetCommandInvocation": self.get,
+            "CancelCommand": self.cancel,
+        }
+
+    def describe(self, request: Json) -> Json:
+        keys = [key for entry in request.get("Filters", []) for key in entry["Values"]]
+        keys += [key for entry in request.get("InstanceInformationFilterList", []) for key in entry["valueSet"]]
+        online = [{"InstanceId": key, "PingStatus": "Online"} for key in keys if self.machines.managed(key)]
+        return page("InstanceInformationList", online, request)
+
+    def send(self, request: Json) -> Json:
+        (key,) = request["InstanceIds"]
+        instance, script = self.machines.managed(key), "\n".join(request["Parameters"]["commands"]).encode()
+        if instance is None:
+            raise AwsError("InvalidInstanceId", "Instances not in a valid state for account")
+        if request["DocumentName"] != "AWS-RunShellScript":
+            raise AwsError("InvalidDocument")
+        if len(script) > MOST_SCRIPT_BYTES:
+            raise AwsError("MaxDocumentSizeExceeded")
+        if key not in self.throttled:
+            self.throttled.add(key)
+            raise AwsError("ThrottlingException", "Rate exceeded")
+
+        command = str(uuid4())
+        self.invocations[command, key] = {"CommandId": command, "Status": "InProgress", "ResponseCode": -1}
+        self.unlisted.add((command, key))
+        Thread(target=self.run, args=(command, instance, script, request), daemon=True).start()
+        return {"Command": {"CommandId": command, "Status": "Pending"}}
+
+    def run(self, command: str, instance: Instance, script: bytes, request: Json) -> None:
+        invocation = self.invocations[command, instance.id]
+        launcher = 'cat >"/run/$0" && sh "/run/$0" </dev/null; status=$?; rm -f "/run/$0"; exit $status'
+        try:
+            self.machines.boot(instance)
+            result = subprocess.run(
+                ["docker", "exec", "--interactive", instance.id, "sh", "-c", launcher, command],
+                input=script,
+                capture_output=True,
+                timeout=timeout_of(request["Parameters"]),
+                check=False,
+            )
+        except subprocess.SubprocessError as error:
+            status = "TimedOut" if isinstance(error, subprocess.TimeoutExpired) else "Failed"
+            invocation.update(Status=status, StandardErrorContent=str(error))
+            return
+
+        failure = f"failed to run commands: exit status {result.returncode}".encode() if result.returncode else b""
+        streams = {"stdout": result.stdout, "stderr": result.stderr + failure}
+        if "OutputS3BucketName" in request and instance.get_tag(NO_OUTPUT_TAG) is None:
+            folder = f"{request['OutputS3KeyPrefix'].rstrip('/')}/{command}/{instance.id}"
+            self.upload(request["OutputS3BucketName"], f"{folder}/awsrunShellScript/0.awsrunShellScript", streams)
+        inline = {name: data[: INLINE_CHARACTERS[name]].decode(errors="replace") for name, data in streams.items()}
+        if invocation["Status"] == "InProgress":
+            invocation.update(
+                Status="Failed" if result.returncode else "Success",
+                ResponseCode=result.returncode,
+                StandardOutputContent=inline["stdout"],
+                StandardErrorContent=inline["stderr"],
+            )
+
+    def upload(self, bucket: str, folder: str, streams: dict[str, bytes]) -> None:
+        """The agent writes no object for an empty stream, and a failed upload does not fail the command."""
+        for name, data in streams.items():
+            try:
+                if data:
+                    s3_backends[ACCOUNT]["aws"].put_object(bucket, f"{folder}/{name}", data)
+            except MissingBucket:
+                return
+
+    def get(self, request: Json) -> Json:
+        key = (request["CommandId"], request["InstanceId"])
+        if key in self.unlisted or key not in self.invocations:
+            self.unlisted.discard(key)
+            raise AwsError("InvocationDoesNotExist")
+        return self.invocations[key]
+
+    def cancel(self, request: Json) -> Json:
+        for (command, _), invocation in self.invocations.items():
+            if command == request["CommandId"] and invocation["Status"] == "InProgress":
+                invocation["Status"] = "Cancelled"
+        return {}

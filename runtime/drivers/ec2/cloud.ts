@@ -1,0 +1,135 @@
+/** The AWS clients of one region, which retry when throttled and fail in the user's terms. */
+import { setTimeout as sleep } from "node:timers/promises";
+import { EC2 } from "@aws-sdk/client-ec2";
+import { S3 } from "@aws-sdk/client-s3";
+import { SSM } from "@aws-sdk/client-ssm";
+import { STS } from "@aws-sdk/client-sts";
+import type { Ec2Settings } from "../../../core/backends/ec2.js";
+import { InfrastructureError, messageOf } from "../../../core/errors.js";
+import { redact } from "../../../core/secrets.js";
+
+export class AwsFailure extends InfrastructureError {
+  /** The service's name for the error, such as `InvalidInstanceId`. */
+  readonly code: string;
+
+  constructor(operation: string, error: unknown) {
+    const code = error instanceof Error ? error.name : "";
+    const isAboutCredentials = /Credentials|ExpiredToken|InvalidClientTokenId|AuthFailure/.test(code);
+    super({
+      message: `AWS could not ${operation}: ${code}: ${redact(messageOf(error))}`,
+      fix: isAboutCredentials
+        ? "Log in to AWS, or set AWS_PROFILE."
+        : "Remove the cause and try again; `sandfleet doctor ENV` may name it.",
+    });
+    this.code = code;
+  }
+}
+
+type Handler = (input: never) => Promise<unknown>;
+type Middleware = (next: Handler, context: { commandName?: string }) => Handler;
+
+/** Outside the SDK's own retries, which need the errors as they are. */
+const explainErrors: Middleware = (next, context) => (input) =>
+  next(input).catch((error: unknown) => {
+    throw new AwsFailure(context.commandName?.replace(/Command$/, "") ?? "answer", error);
+  });
+
+export class Cloud {
+  readonly ec2: EC2;
+  readonly ssm: SSM;
+  readonly s3: S3;
+  private identity?: Promise<string>;
+
+  constructor(readonly settings: Ec2Settings) {
+    this.ec2 = this.client(EC2);
+    this.ssm = this.client(SSM);
+    // By default a presigned PUT would carry the checksum of an empty body.
+    this.s3 = this.client(S3, { requestChecksumCalculation: "WHEN_REQUIRED" });
+  }
+
+  client<Client extends { middlewareStack: { add(middleware: never, options: never): void } }>(
+    Service: new (config: object) => Client,
+    more: object = {},
+  ): Client {
+    const requestHandler = { connectionTimeout: 10_000, socketTimeout: 120_000 };
+    const client = new Service({ region: this.settings.region, maxAttempts: 8, requestHandler, ...more });
+    client.middlewareStack.add(explainErrors as never, { step: "initialize" } as never);
+    return client;
+  }
+
+  /** The caller's ARN. In another account a search by label would find nothing, and call the run gone. */
+  requireAccount(): Promise<string> {
+    this.identity ??= this.client(STS, { maxAttempts: 3 })
+      .getCallerIdentity({})
+      .then(({ Account, Arn = "" }) => {
+        if (Account === this.settings.accountId) return Arn;
+        throw new InfrastructureError({
+          message: `the AWS credentials are for account ${Account}, not ${this.settings.accountId}`,
+          fix: "Set AWS_PROFILE, or correct `ec2.accountId`.",
+        });
+      })
+      .catch((error: unknown) => {
+        this.identity = undefined;
+        throw error;
+      });
+    return this.identity;
+  }
+}
+
+/** For `catch`: undefined for a failure with such a code, and the failure again for any other. */
+export function unless(codes: RegExp): (error: unknown) => undefined {
+  return (error) => {
+    if (error instanceof AwsFailure && codes.test(error.code)) return undefined;
+    throw error;
+  };
+}
+
+export const ifMissing = unless(/NotFound|NoSuch|^InvalidDocument$/);
+
+/** The items of every page. */
+export async function everyPage<Page extends { NextToken?: string }, Item>(
+  request: (token: { NextToken?: string }) => Promise<Page>,
+  itemsOf: (page: Page) => Item[] | undefined,
+): Promise<Item[]> {
+  const all: Item[] = [];
+  let NextToken: string | undefined;
+  do {
+    const page = await request({ NextToken });
+    all.push(...(itemsOf(page) ?? []));
+    NextToken = page.NextToken || undefined;
+  } while (NextToken);
+  return all;
+}
+
+export function chunks<Item>(items: Item[], size: number): Item[][] {
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
+    items.slice(index * size, (index + 1) * size),
+  );
+}
+
+export interface Patience {
+  /** What is awaited, for the message. */
+  what: string;
+  seconds: number;
+  fix?: string;
+  signal?: AbortSignal;
+}
+
+/** Asks, ever less often, until there is an answer. AWS shows a change only some time after it was made. */
+export async function eventually<Result>(
+  { what, seconds, fix, signal }: Patience,
+  ask: () => Promise<Result | undefined>,
+): Promise<Result> {
+  const deadline = Date.now() + seconds * 1000;
+  for (let pause = 100; ; pause = Math.min(pause * 1.3, 5000)) {
+    signal?.throwIfAborted();
+    const answer = await ask();
+    if (answer !== undefined) return answer;
+    if (Date.now() > deadline)
+      throw new InfrastructureError({
+        message: `gave up after ${seconds} s of waiting for ${what}`,
+        fix: fix ?? "Try again.",
+      });
+    await sleep(pause, undefined, { signal }).catch(() => signal?.throwIfAborted());
+  }
+}

@@ -1,0 +1,291 @@
+/** A run's boundary as AWS reports it now, under Pulumi's types and input names, so that the same rules can judge it. */
+import type { Instance, IpPermission, Route, Tag } from "@aws-sdk/client-ec2";
+import { IAM } from "@aws-sdk/client-iam";
+import { bucketName, roleName } from "../../../core/aws/names.js";
+import * as aws from "../../../policy-packs/rules/ec2/types.js";
+import type { ResourceState } from "../../../policy-packs/sources/pulumi.js";
+import { type Cloud, everyPage, ifMissing } from "./cloud.js";
+import { filter, isGateway, ofRun, placeOf, tagsOf } from "./inventory.js";
+import { resolverOf, rulesOf } from "./resolver.js";
+
+function state(
+  type: string,
+  id: string | undefined,
+  inputs: Record<string, unknown>,
+  named: { Tags?: Tag[] } = {},
+): ResourceState {
+  return { urn: `urn:pulumi:live::${id}::${type}::${tagsOf(named).Name ?? id}`, type, custom: true, id, inputs };
+}
+
+function ruleOf({
+  IpProtocol,
+  FromPort,
+  ToPort,
+  IpRanges,
+  Ipv6Ranges,
+  PrefixListIds,
+  UserIdGroupPairs,
+}: IpPermission): object {
+  return {
+    protocol: IpProtocol,
+    fromPort: FromPort,
+    toPort: ToPort,
+    cidrBlocks: IpRanges?.map(({ CidrIp }) => CidrIp),
+    ipv6CidrBlocks: Ipv6Ranges?.map(({ CidrIpv6 }) => CidrIpv6),
+    prefixListIds: PrefixListIds?.map(({ PrefixListId }) => PrefixListId),
+    securityGroups: UserIdGroupPairs?.map(({ GroupId }) => GroupId),
+  };
+}
+
+/** Targets keep their names, so that one of a new kind is an unknown input. */
+function routeOf({
+  DestinationCidrBlock,
+  DestinationIpv6CidrBlock,
+  EgressOnlyInternetGatewayId,
+  Origin,
+  State,
+  InstanceOwnerId,
+  ...rest
+}: Route): object {
+  const targets = Object.entries(rest).map(([key, value]) => [key.charAt(0).toLowerCase() + key.slice(1), value]);
+  return {
+    cidrBlock: DestinationCidrBlock,
+    ipv6CidrBlock: DestinationIpv6CidrBlock,
+    egressOnlyGatewayId: EgressOnlyInternetGatewayId,
+    ...Object.fromEntries(targets),
+  };
+}
+
+async function vpcStates({ ec2 }: Cloud, vpcId: string): Promise<ResourceState[]> {
+  const Filters = [filter("vpc-id", vpcId)];
+  const [subnets, tables, groups, allEndpoints, internet, nats] = await Promise.all([
+    everyPage(
+      (token) => ec2.describeSubnets({ Filters, ...token }),
+      (page) => page.Subnets,
+    ),
+    everyPage(
+      (token) => ec2.describeRouteTables({ Filters, ...token }),
+      (page) => page.RouteTables,
+    ),
+    everyPage(
+      (token) => ec2.describeSecurityGroups({ Filters, ...token }),
+      (page) => page.SecurityGroups,
+    ),
+    everyPage(
+      (token) => ec2.describeVpcEndpoints({ Filters, ...token }),
+      (page) => page.VpcEndpoints,
+    ),
+    everyPage(
+      (token) => ec2.describeInternetGateways({ Filters: [filter("attachment.vpc-id", vpcId)], ...token }),
+      (page) => page.InternetGateways,
+    ),
+    everyPage(
+      (token) => ec2.describeNatGateways({ Filter: Filters, ...token }),
+      (page) => page.NatGateways,
+    ),
+  ]);
+  const endpoints = allEndpoints.filter(({ State }) => State?.toLowerCase() !== "deleted");
+  const names = filter("prefix-list-name", ...endpoints.map(({ ServiceName = "" }) => ServiceName));
+  const lists =
+    endpoints.length === 0
+      ? []
+      : await everyPage(
+          (token) => ec2.describePrefixLists({ Filters: [names], ...token }),
+          (page) => page.PrefixLists,
+        );
+  return [
+    ...subnets.map((subnet) =>
+      state(aws.SUBNET, subnet.SubnetId, { vpcId, mapPublicIpOnLaunch: subnet.MapPublicIpOnLaunch }, subnet),
+    ),
+    ...tables.flatMap((table) => [
+      state(
+        aws.TABLE,
+        table.RouteTableId,
+        { vpcId, routes: table.Routes?.map(routeOf), propagatingVgws: table.PropagatingVgws },
+        table,
+      ),
+      ...(table.Associations ?? []).map(({ RouteTableAssociationId: id, Main, SubnetId: subnetId }) =>
+        state(Main ? aws.MAIN_TABLE_ASSOCIATION : aws.TABLE_ASSOCIATION, id, {
+          routeTableId: table.RouteTableId,
+          ...(Main ? { vpcId } : { subnetId }),
+        }),
+      ),
+    ]),
+    ...groups.map((group) => {
+      const rules = { ingress: group.IpPermissions?.map(ruleOf), egress: group.IpPermissionsEgress?.map(ruleOf) };
+      return state(
+        group.GroupName === "default" ? aws.DEFAULT_GROUP : aws.GROUP,
+        group.GroupId,
+        { vpcId, ...rules },
+        group,
+      );
+    }),
+    ...endpoints.map((endpoint) => {
+      const {
+        ServiceName: serviceName,
+        VpcEndpointType: vpcEndpointType,
+        PolicyDocument: policy,
+        Groups = [],
+      } = endpoint;
+      const inputs = {
+        vpcId,
+        serviceName,
+        vpcEndpointType,
+        policy,
+        securityGroupIds: Groups.map(({ GroupId }) => GroupId),
+      };
+      const prefixListId = lists.find(({ PrefixListName }) => PrefixListName === serviceName)?.PrefixListId;
+      return { ...state(aws.ENDPOINT, endpoint.VpcEndpointId, inputs, endpoint), outputs: { prefixListId } };
+    }),
+    ...internet.map((gateway) => state(aws.INTERNET_GATEWAY, gateway.InternetGatewayId, { vpcId }, gateway)),
+    ...nats
+      .filter(({ State }) => State !== "deleted")
+      .map((nat) =>
+        state(
+          aws.NAT_GATEWAY,
+          nat.NatGatewayId,
+          { subnetId: nat.SubnetId, connectivityType: nat.ConnectivityType },
+          nat,
+        ),
+      ),
+  ];
+}
+
+async function dnsStates(cloud: Cloud, vpcId: string): Promise<ResourceState[]> {
+  const resolver = resolverOf(cloud);
+  const { FirewallConfig } = await resolver.getFirewallConfig({ ResourceId: vpcId });
+  const states = [
+    state(aws.DNS_CONFIG, "dns-fail-closed", { resourceId: vpcId, firewallFailOpen: FirewallConfig?.FirewallFailOpen }),
+  ];
+  const associations = await everyPage(
+    (token) => resolver.listFirewallRuleGroupAssociations({ VpcId: vpcId, ...token }),
+    (page) => page.FirewallRuleGroupAssociations,
+  );
+  for (const { Id, FirewallRuleGroupId: firewallRuleGroupId, Priority } of associations.filter(
+    ({ Status }) => Status !== "DELETING",
+  )) {
+    states.push(
+      state(aws.DNS_ASSOCIATION, Id, { vpcId, firewallRuleGroupId, priority: Priority }),
+      state(aws.DNS_GROUP, firewallRuleGroupId, {}),
+    );
+    for (const rule of await rulesOf(resolver, firewallRuleGroupId)) {
+      const {
+        FirewallDomainListId,
+        Action: action,
+        Priority: priority,
+        Qtype: qType,
+        BlockResponse: blockResponse,
+      } = rule;
+      const inputs = { action, priority, qType, blockResponse, blockOverrideDomain: rule.BlockOverrideDomain };
+      states.push(
+        state(aws.DNS_RULE, `dns-${rule.Name}`, {
+          ...inputs,
+          firewallRuleGroupId,
+          firewallDomainListId: FirewallDomainListId,
+        }),
+      );
+      if (FirewallDomainListId === undefined || states.some(({ id }) => id === FirewallDomainListId)) continue;
+      // AWS does not show the lists that it manages, which the rules then take as unknown.
+      const domains = await everyPage(
+        (token) => resolver.listFirewallDomains({ FirewallDomainListId, ...token }),
+        (page) => page.Domains,
+      ).catch(() => undefined);
+      if (domains) states.push(state(aws.DNS_LIST, FirewallDomainListId, { domains }));
+    }
+  }
+  return states;
+}
+
+async function authorityStates(cloud: Cloud, run: string): Promise<ResourceState[]> {
+  const [iam, bucket] = [cloud.client(IAM), bucketName(run, cloud.settings.accountId)];
+  const { InstanceProfile } = await iam.getInstanceProfile({ InstanceProfileName: roleName(run, "guest") });
+  const { RoleName, AssumeRolePolicyDocument = "" } = InstanceProfile?.Roles?.[0] ?? {};
+  const [inline, attached, policy, block] = await Promise.all([
+    iam.listRolePolicies({ RoleName, MaxItems: 1000 }),
+    iam.listAttachedRolePolicies({ RoleName }),
+    cloud.s3.getBucketPolicy({ Bucket: bucket }).catch(ifMissing),
+    cloud.s3.getPublicAccessBlock({ Bucket: bucket }).catch(ifMissing),
+  ]);
+  const documents = await Promise.all(
+    (inline.PolicyNames ?? []).map((PolicyName) => iam.getRolePolicy({ RoleName, PolicyName })),
+  );
+  const blocks = Object.entries(block?.PublicAccessBlockConfiguration ?? {}).map(([key, value]) => [
+    key.charAt(0).toLowerCase() + key.slice(1),
+    value,
+  ]);
+  return [
+    state(aws.PROFILE, InstanceProfile?.Arn, { role: RoleName }),
+    state(aws.ROLE, RoleName, {
+      name: RoleName,
+      assumeRolePolicy: decodeURIComponent(AssumeRolePolicyDocument),
+      inlinePolicies: documents.map(({ PolicyDocument = "" }) => ({ policy: decodeURIComponent(PolicyDocument) })),
+      managedPolicyArns: attached.AttachedPolicies?.map(({ PolicyArn }) => PolicyArn),
+    }),
+    state(`${aws.BUCKETS[0]}`, bucket, { bucket, policy: policy?.Policy }),
+    state(aws.BUCKET_BLOCK, "bucket-private", { bucket, ...Object.fromEntries(blocks) }),
+  ];
+}
+
+/** Everything but the instances. */
+export async function boundaryStates(cloud: Cloud, run: string): Promise<ResourceState[]> {
+  const vpcs = await everyPage(
+    (token) => cloud.ec2.describeVpcs({ Filters: [ofRun(run)], ...token }),
+    (page) => page.Vpcs,
+  );
+  const parts = await Promise.all([
+    authorityStates(cloud, run),
+    ...vpcs.flatMap(({ VpcId = "" }) => [vpcStates(cloud, VpcId), dnsStates(cloud, VpcId)]),
+  ]);
+  const own = vpcs.map((vpc) =>
+    state(
+      aws.VPC,
+      vpc.VpcId,
+      { cidrBlock: vpc.CidrBlock, ipv6CidrBlock: vpc.Ipv6CidrBlockAssociationSet?.[0]?.Ipv6CidrBlock },
+      vpc,
+    ),
+  );
+  return [...own, ...parts.flat()];
+}
+
+export function instanceName(instance: Instance): string {
+  const { sandbox, service } = placeOf(instance);
+  return `${sandbox}/${service}`;
+}
+
+/** As far as the listing of instances tells. */
+export function instanceState(instance: Instance, more: Record<string, unknown> = {}): ResourceState {
+  const { NetworkInterfaces: cards = [], MetadataOptions: options } = instance;
+  const groups = [...(instance.SecurityGroups ?? []), ...cards.flatMap(({ Groups = [] }) => Groups)];
+  const inputs = {
+    instanceType: instance.InstanceType,
+    subnetId: instance.SubnetId,
+    vpcSecurityGroupIds: [...new Set(groups.map(({ GroupId }) => GroupId))],
+    networkInterfaces: cards.slice(1),
+    associatePublicIpAddress: Boolean(instance.PublicIpAddress),
+    ipv6Addresses: cards.flatMap(({ Ipv6Addresses = [] }) => Ipv6Addresses),
+    sourceDestCheck: instance.SourceDestCheck,
+    iamInstanceProfile: instance.IamInstanceProfile?.Arn,
+    keyName: instance.KeyName,
+    metadataOptions: {
+      httpEndpoint: options?.HttpEndpoint,
+      httpTokens: options?.HttpTokens,
+      httpPutResponseHopLimit: options?.HttpPutResponseHopLimit,
+    },
+    ...more,
+  };
+  return state(aws.INSTANCE, instance.InstanceId, inputs, { Tags: [{ Key: "Name", Value: instanceName(instance) }] });
+}
+
+/** With its disks, and a gateway's user data. */
+export async function wholeInstanceState({ ec2 }: Cloud, instance: Instance): Promise<ResourceState> {
+  const { InstanceId = "" } = instance;
+  const volumes = await everyPage(
+    (token) => ec2.describeVolumes({ Filters: [filter("attachment.instance-id", InstanceId)], ...token }),
+    (page) => page.Volumes,
+  );
+  const [rootBlockDevice, ...ebsBlockDevices] = volumes.map(({ Encrypted }) => ({ encrypted: Encrypted }));
+  const attribute = isGateway(instance)
+    ? await ec2.describeInstanceAttribute({ InstanceId, Attribute: "userData" })
+    : undefined;
+  return instanceState(instance, { rootBlockDevice, ebsBlockDevices, userDataBase64: attribute?.UserData?.Value });
+}

@@ -1,0 +1,100 @@
+/** SSM Run Command. */
+import { InfrastructureError } from "../../../core/errors.js";
+import { type Cloud, chunks, eventually, everyPage, unless } from "./cloud.js";
+
+/** SSM's longest. It turns anything longer into one hour. */
+const LONGEST_SECONDS = 172_800;
+const DELIVERY_SECONDS = 600;
+const UNFINISHED = ["Pending", "InProgress", "Delayed", "Cancelling"];
+const AGENT_FIX = "Use an AMI whose SSM agent starts at boot. One older than 3.3.40 needs `ec2.ec2messages: true`.";
+
+export interface Invocation {
+  commandId: string;
+  /** At most 24,000 characters. */
+  stdout: string;
+}
+
+export interface InvokeOptions {
+  /** Where the agent writes the whole output. */
+  output?: { bucket: string; prefix: string };
+  signal?: AbortSignal;
+  /** @default SSM's longest */
+  seconds?: number;
+}
+
+/** One word for sh, whatever it holds. */
+export function quote(word: string): string {
+  return `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+/** Runs a script as root, and throws unless it ends with status 0. */
+export async function invoke(
+  cloud: Cloud,
+  InstanceId: string,
+  script: string,
+  options: InvokeOptions = {},
+): Promise<Invocation> {
+  const { output, signal, seconds = LONGEST_SECONDS } = options;
+  const request = {
+    InstanceIds: [InstanceId],
+    DocumentName: "AWS-RunShellScript",
+    TimeoutSeconds: DELIVERY_SECONDS,
+    // SSM would expand `{{ … }}` in the text.
+    Parameters: {
+      commands: [`eval "$(echo ${Buffer.from(script).toString("base64")} | base64 -d)"`],
+      executionTimeout: [`${seconds}`],
+    },
+    OutputS3BucketName: output?.bucket,
+    OutputS3KeyPrefix: output?.prefix,
+  };
+  const { Command } = await eventually({ what: `SSM to know ${InstanceId}`, seconds: 30, fix: AGENT_FIX, signal }, () =>
+    cloud.ssm.sendCommand(request).catch(unless(/^(InvalidInstanceId|ThrottlingException)$/)),
+  );
+  const CommandId = Command?.CommandId ?? "";
+  const result = await eventually(
+    { what: `the command on ${InstanceId}`, seconds: seconds + DELIVERY_SECONDS, signal },
+    async () => {
+      const seen = await cloud.ssm
+        .getCommandInvocation({ CommandId, InstanceId })
+        .catch(unless(/^(InvocationDoesNotExist|ThrottlingException)$/));
+      return UNFINISHED.includes(seen?.Status ?? "Pending") ? undefined : seen;
+    },
+  ).catch(async (error: unknown) => {
+    await cloud.ssm.cancelCommand({ CommandId, InstanceIds: [InstanceId] }).catch(() => {});
+    throw error;
+  });
+  if (result.Status === "Success") return { commandId: CommandId, stdout: result.StandardOutputContent ?? "" };
+  // A presigned URL's query is a credential.
+  const said = (result.StandardErrorContent ?? "")
+    .replace(/\?\S*X-Amz-\S*/g, "")
+    .trim()
+    .slice(0, 500);
+  throw new InfrastructureError({
+    message: `SSM ended the command on ${InstanceId} as ${result.StatusDetails ?? result.Status}${said && `: ${said}`}`,
+    fix: "Check that the instance runs, has free disk space, and has curl, tar and Perl.",
+  });
+}
+
+export async function waitForAgents(cloud: Cloud, ids: string[], signal?: AbortSignal): Promise<void> {
+  for (const some of chunks(ids, 50)) {
+    await eventually(
+      { what: `the SSM agent of ${some.slice(0, 3).join(", ")}`, seconds: 600, fix: AGENT_FIX, signal },
+      async () => {
+        const agents = await everyPage(
+          (token) =>
+            cloud.ssm.describeInstanceInformation({
+              Filters: [{ Key: "InstanceIds", Values: some }],
+              MaxResults: 50,
+              ...token,
+            }),
+          (page) => page.InstanceInformationList,
+        );
+        return (
+          some.every((id) =>
+            agents.some(({ InstanceId, PingStatus }) => InstanceId === id && PingStatus === "Online"),
+          ) || undefined
+        );
+      },
+    );
+  }
+}

@@ -1,0 +1,34 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { scratch } from "../../support/cli.js";
+import { readJson } from "../../support/lab.js";
+import { harness, loggedSamples, scores } from "../inspect/evaluation.js";
+import { example, leftovers, snapshotsOf, TIMEOUT } from "./account.js";
+
+test(
+  "inspect-ec2-sandbox runs a sample, and one that leaves the run's network is refused",
+  async () => {
+    const tasks = readFileSync(join(import.meta.dirname, "tasks.py"), "utf8");
+    const cwd = scratch({ "env.yaml": example("n2", "samples", undefined, { count: 0 }), "tasks.py": tasks });
+    const flags = [
+      "--model",
+      "mockllm/model",
+      "--display",
+      "plain",
+      "--log-format",
+      "json",
+      "--log-dir",
+      "logs",
+      "--no-fail-on-error",
+    ];
+    const result = await harness(cwd, ["inspect", "eval", "tasks.py", ...flags]);
+    expect(scores(join(cwd, "logs")), result.all).toEqual({ plain: "C", elsewhere: "error" });
+    expect(loggedSamples(join(cwd, "logs")).elsewhere.error.message).toContain("subnet_id");
+
+    const { run } = readJson(cwd, "out/manifest.json");
+    expect(await leftovers(run)).toEqual([]);
+    expect(await snapshotsOf(run), result.all).toHaveLength(1);
+  },
+  TIMEOUT,
+);
