@@ -80,7 +80,7 @@ class RunCommand:
 
         failure = f"failed to run commands: exit status {result.returncode}".encode() if result.returncode else b""
         streams = {"stdout": result.stdout, "stderr": result.stderr + failure}
-        if "OutputS3BucketName" in request and instance.get_tag(NO_OUTPUT_TAG) is None:
+        if "OutputS3BucketName" in request and all(tag["key"] != NO_OUTPUT_TAG for tag in instance.get_tags()):
             folder = f"{request['OutputS3KeyPrefix'].rstrip('/')}/{command}/{instance.id}"
             self.upload(request["OutputS3BucketName"], f"{folder}/awsrunShellScript/0.awsrunShellScript", streams)
         inline = {name: data[: INLINE_CHARACTERS[name]].decode(errors="replace") for name, data in streams.items()}

@@ -12,7 +12,9 @@ from threading import Lock, Thread
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from machines import Machines
+from moto.iam.access_control import PermissionResult
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from moto.s3.models import FakeBucket
 from protocol import AwsError, Operations
 from resolver import Resolver
 from run_command import RunCommand
@@ -46,10 +48,14 @@ class Cloud:
 
 
 def main(address: str, port: int, folder: Path) -> None:
+    # moto applies a bucket policy's Deny whatever its conditions, so a TLS-only bucket would refuse everyone.
+    setattr(FakeBucket, "get_permission", lambda *_: PermissionResult.NEUTRAL)  # noqa: B010
     machines = Machines(address, folder)
     cloud = Cloud(machines)
     for server in (
-        make_server(address, 443, cloud, threaded=True, ssl_context=(str(folder / "cert.pem"), str(folder / "key.pem"))),
+        make_server(
+            address, 443, cloud, threaded=True, ssl_context=(str(folder / "cert.pem"), str(folder / "key.pem"))
+        ),
         make_server("127.0.0.1", port, cloud, threaded=True),
         make_server(address, port, cloud, threaded=True),
     ):

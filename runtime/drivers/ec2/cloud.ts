@@ -41,6 +41,8 @@ export class Cloud {
   private identity?: Promise<string>;
 
   constructor(readonly settings: Ec2Settings) {
+    // On Node 20 the SDK would put a notice about its later releases into every command's standard error.
+    process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= "true";
     this.ec2 = this.client(EC2);
     this.ssm = this.client(SSM);
     // By default a presigned PUT would carry the checksum of an empty body.

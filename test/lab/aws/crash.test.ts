@@ -13,7 +13,7 @@ async function runOf(name: string) {
 async function crash(
   name: string,
   hasReached: (run: string) => Promise<boolean>,
-  end: (run: string, file: string, home: string) => ReturnType<typeof sandfleet>,
+  end: (file: string, home: string) => ReturnType<typeof sandfleet>,
 ) {
   const TagSpecifications = [{ ResourceType: "vpc" as const, Tags: [{ Key: "Name", Value: `sandfleet-${name}` }] }];
   const { Vpc: { VpcId } = {} } = await ec2.createVpc({ CidrBlock: "10.213.0.0/16", TagSpecifications });
@@ -28,29 +28,25 @@ async function crash(
   process.kill(-Number(child.pid), "SIGKILL");
   await child;
 
-  const result = await end(run, file, home);
+  const result = await end(file, home);
   expect(result.exitCode, result.stderr).toBe(0);
   expect(await leftovers(run)).toEqual([]);
   await expect(ec2.deleteVpc({ VpcId })).resolves.toBeDefined();
   return snapshotsOf(run);
 }
 
-test.concurrent(
-  "killed while the network is being built",
+test(
+  "reap leaves only snapshots after a kill while the network is built, and after one that loses the state too",
   async () => {
-    const reap = (_run: string, _file: string, home: string) => sandfleet(["reap"], { env: { SANDFLEET_HOME: home } });
-    expect(await crash("early", async () => true, reap)).toEqual([]);
-  },
-  TIMEOUT,
-);
-
-test.concurrent(
-  "killed with an instance running, and with its record and state lost",
-  async () => {
-    const reap = (_run: string, file: string) => sandfleet(["reap", file], { env: { SANDFLEET_HOME: scratch() } });
-    expect(
-      await crash("late", async (run) => (await instancesOf(run))[0]?.State?.Name === "running", reap),
-    ).toHaveLength(1);
+    const early = crash(
+      "early",
+      async () => true,
+      (_file, home) => sandfleet(["reap"], { env: { SANDFLEET_HOME: home } }),
+    );
+    // One reap would otherwise take both runs.
+    const isRunning = (run: string) => early.then(async () => (await instancesOf(run))[0]?.State?.Name === "running");
+    const late = crash("late", isRunning, (file) => sandfleet(["reap", file], { env: { SANDFLEET_HOME: scratch() } }));
+    expect((await Promise.all([early, late])).map((snapshots) => snapshots.length)).toEqual([0, 1]);
   },
   TIMEOUT,
 );
