@@ -66,7 +66,7 @@ describe.concurrent("a live run", () => {
 });
 
 test("verify finds a group that was opened by hand", async () => {
-  const GroupId = (await instancesOf(run))[0]?.SecurityGroups?.[0]?.GroupId;
+  const GroupId = (await instancesOf(run))[0]?.NetworkInterfaces?.[0]?.Groups?.[0]?.GroupId;
   await ec2.authorizeSecurityGroupEgress({
     GroupId,
     IpPermissions: [{ IpProtocol: "-1", IpRanges: [{ CidrIp: "203.0.113.0/24" }] }],
