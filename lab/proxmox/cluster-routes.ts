@@ -151,7 +151,7 @@ export function clusterRoutes(cluster: Cluster): Routes {
     "GET /cluster/tasks": () => [...cluster.tasks.values()],
     "GET /cluster/sdn/ipams/{ipam}/status": () => [],
     "GET /cluster/firewall/groups": () => [],
-    "GET /version": () => ({ version: "9.1.3", release: "9.1" }),
+    "GET /version": () => ({ version: "9.1.3", release: "9.1", repoid: "00000000" }),
     "GET /cluster/status": () => [{ type: "node", name: NODE, ip: "203.0.113.1", online: 1 }],
     "GET /cluster/resources": ({ caller }) => visible(caller),
     "GET /cluster/nextid": () => `${[...Array(1000).keys()].find((id) => id >= 100 && !cluster.vms.has(id))}`,
