@@ -1,5 +1,5 @@
 /** The sandbox that a harness starts for each sample on Docker. It loads no Pulumi SDK. */
-import { chooseBlock } from "../components/docker/address-plan.js";
+import { chooseBlock, uplinkPrefix } from "../components/docker/address-plan.js";
 import {
   type ComposeNetwork,
   type ComposeTemplate,
@@ -7,11 +7,11 @@ import {
   composeTemplate,
 } from "../components/docker/compose-template.js";
 import { planSandbox, uplinkPlan } from "../components/docker/sandbox-plan.js";
-import { AddressSet, prefixLength } from "../core/addresses.js";
+import { AddressSet } from "../core/addresses.js";
 import type { Environment } from "../core/environment/environment.js";
 import { LABELS } from "../core/ownership.js";
 
-export { prefixFor } from "../components/docker/address-plan.js";
+export { prefixFor, uplinkPrefix } from "../components/docker/address-plan.js";
 export type { ComposeNetwork, ComposeService, ComposeTemplate } from "../components/docker/compose-template.js";
 export { composeText, UPLINK } from "../components/docker/compose-template.js";
 export { hostAddresses, isLocal, publicHostAddresses } from "../components/docker/host-addresses.js";
@@ -25,9 +25,8 @@ export interface SampleSite {
   seed: string;
 }
 
-/** A Linux bridge takes 1023 ports, so a larger subnet would be of no use. */
-export function uplinkPrefix(addressRange: string): number {
-  return Math.min(29, Math.max(22, prefixLength(addressRange) + 2));
+export function uplinkName(run: string): string {
+  return `${run}-harness-uplink`;
 }
 
 /** The way out that all of a run's gateways share, and on which they cannot reach one another. */

@@ -1,6 +1,6 @@
 /** Where an environment's Docker sandboxes go. It loads no Pulumi SDK, so the driver can use it too. */
 import { resolve } from "node:path";
-import { blockPrefixFor, chooseBlock, DEFAULT_ADDRESS_RANGE } from "../components/docker/address-plan.js";
+import { blockPrefixFor, chooseBlock, DEFAULT_ADDRESS_RANGE, uplinkPrefix } from "../components/docker/address-plan.js";
 import { defaultEndpoint, type Endpoint } from "../components/docker/daemon.js";
 import { publicHostAddresses } from "../components/docker/host-addresses.js";
 import type { AddressSet } from "../core/addresses.js";
@@ -29,12 +29,14 @@ export function placeHosts(
 ): HostPlacement[] {
   const hosts = hostsOf(environment);
   const capacity = Math.ceil(environment.count / hosts.length);
-  const prefix = blockPrefixFor(environment.services, capacity);
+  // A harness finds each sample's subnets as it goes, so its run's block is the uplink alone.
+  const prefixIn = (range: string): number =>
+    environment.count === 0 ? uplinkPrefix(range) : blockPrefixFor(environment.services, capacity);
   return hosts.map(({ name, url, certPath, addressRange = DEFAULT_ADDRESS_RANGE, addresses = [] }) => ({
     name,
     ...(url === undefined ? defaultEndpoint() : { url, certPath: certPath && resolve(environment.folder, certPath) }),
     addressRange,
-    block: chooseBlock(addressRange, prefix, `${seed}/${name}`, taken?.(name)),
+    block: chooseBlock(addressRange, prefixIn(addressRange), `${seed}/${name}`, taken?.(name)),
     capacity,
     publicAddresses: addresses,
   }));

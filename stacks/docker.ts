@@ -1,11 +1,43 @@
-import { DockerFleet } from "../components/docker/index.js";
+import * as pulumi from "@pulumi/pulumi";
+import { composeNetwork, composeText } from "../components/docker/compose-template.js";
+import { DockerFleet, DockerHost } from "../components/docker/index.js";
+import { uplinkPlan } from "../components/docker/sandbox-plan.js";
+import { AddressSet } from "../core/addresses.js";
+import type { Environment } from "../core/environment/environment.js";
 import { ownershipLabels } from "../core/ownership.js";
 import { formatProfile } from "../core/profile.js";
 import type { Deployment, StackOutputs } from "./deploy.js";
+import { sampleTemplate, uplinkName } from "./docker-harness.js";
 import { type HostPlacement, placeHosts, withPublicAddresses } from "./docker-hosts.js";
 
 export function standingPlacement({ environment, ownership }: Deployment<HostPlacement[]>): Promise<HostPlacement[]> {
   return withPublicAddresses(placeHosts(environment, ownership.run));
+}
+
+/** What lasts for a whole evaluation: the gateways' uplink, and the template that the harness fills in for each sample. */
+function deployForHarness(
+  environment: Environment,
+  run: string,
+  placed: HostPlacement,
+  labels: Record<string, string>,
+): StackOutputs {
+  const { name, url, certPath, addressRange, block, publicAddresses } = placed;
+  const uplink = uplinkPlan(block);
+  if (environment.profile.network !== "N2") {
+    const host = new DockerHost(`${environment.name}-${name}-host`, { url, certPath, addressRange: block });
+    host.network(`${environment.name}-${name}-host/uplink`, uplink, labels, host, uplinkName(run));
+  }
+  if (Object.keys(environment.services).length === 0) return {};
+  const site = {
+    labels,
+    addressRange,
+    taken: AddressSet.of(),
+    seed: run,
+    uplink: composeNetwork(uplink, labels),
+    publicAddresses,
+  };
+  // It holds the services' variables.
+  return { sampleTemplate: pulumi.secret(composeText(sampleTemplate(environment, "template", site))) };
 }
 
 export function deployRun({ environment, ownership, placement }: Deployment<HostPlacement[]>): StackOutputs {
@@ -13,13 +45,14 @@ export function deployRun({ environment, ownership, placement }: Deployment<Host
   const profile = formatProfile(environment.profile);
   const labels = ownershipLabels(ownership, profile);
 
+  const placed = placement ?? placeHosts(environment, ownership.run);
+  if (count === 0) return deployForHarness(environment, ownership.run, placed[0] as HostPlacement, labels);
+
   const hosts = Object.fromEntries(
-    (placement ?? placeHosts(environment, ownership.run)).map(
-      ({ name: host, url, certPath, block, publicAddresses }) => [
-        host,
-        { url, certPath, addressRange: block, publicAddresses },
-      ],
-    ),
+    placed.map(({ name: host, url, certPath, block, publicAddresses }) => [
+      host,
+      { url, certPath, addressRange: block, publicAddresses },
+    ]),
   );
   const runtime = settings.docker?.runtime;
   const fleet = new DockerFleet(name, { hosts, count, profile, services, networks, allow, mirrors, runtime, labels });

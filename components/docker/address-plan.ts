@@ -22,6 +22,11 @@ export function blockPrefixFor(services: Record<string, Service>, count: number)
   return 32 - Math.ceil(Math.log2(sandboxes + 2 * 2 ** (32 - prefixFor(count))));
 }
 
+/** For a harness's uplink. A Linux bridge takes 1023 ports, so a larger subnet would be of no use. */
+export function uplinkPrefix(addressRange: string): number {
+  return Math.min(29, Math.max(22, prefixLength(addressRange) + 2));
+}
+
 /** A block of `range` that avoids `taken`. The same seed gives the same block while that block is free. */
 export function chooseBlock(range: string, prefix: number, seed: string, taken = AddressSet.of()): string {
   const blocks = prefix < prefixLength(range) ? 0 : 2 ** (prefix - prefixLength(range));

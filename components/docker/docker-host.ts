@@ -109,12 +109,18 @@ export class DockerHost extends pulumi.ComponentResource {
   }
 
   /** @internal */
-  network(name: string, plan: NetworkPlan, labels: Record<string, string>, parent: pulumi.Resource): docker.Network {
+  network(
+    name: string,
+    plan: NetworkPlan,
+    labels: Record<string, string>,
+    parent: pulumi.Resource,
+    daemonName = physicalName(name),
+  ): docker.Network {
     const { subnet, gateway, internal, options } = plan;
     return new docker.Network(
       name,
       {
-        name: physicalName(name),
+        name: daemonName,
         driver: "bridge",
         internal,
         options,

@@ -2,7 +2,8 @@ import { acceptsUploads } from "../../../core/domain-risks.js";
 import { advice, exceeds, type Rule, whenNetworkLimited } from "../../rule.js";
 import { field, items } from "../../values.js";
 import { beyondCeiling } from "../gateway/config.js";
-import { topologyOf } from "./topology.js";
+import { isEmptyUplink, topologyOf } from "./topology.js";
+import { NETWORK } from "./types.js";
 
 export const gatewayReach: Rule = {
   id: "docker-gateway",
@@ -13,6 +14,10 @@ export const gatewayReach: Rule = {
   appliesTo: whenNetworkLimited,
 
   *check(graph, ceiling) {
+    for (const network of ceiling.profile.network === "N2" ? graph.ofType(NETWORK) : []) {
+      if (isEmptyUplink(graph, network))
+        yield exceeds(network, "internal", "is an uplink for gateways", "Remove it, or use N1.");
+    }
     for (const [container, gateway] of topologyOf(graph).gateways) {
       if (gateway.kind !== "domains") continue;
       const { reach } = gateway;

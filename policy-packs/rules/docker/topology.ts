@@ -80,11 +80,17 @@ export function sandboxContainers(graph: Graph): Resource[] {
   return graph.ofType(CONTAINER).filter((container) => !isDomainGateway(graph, container));
 }
 
+/** An open network that nothing in the stack is on, and whose members could not reach each other: a harness's gateways join it. */
+export function isEmptyUplink(graph: Graph, network: Resource): boolean {
+  const isSealed = field(network.props.options, "com.docker.network.bridge.enable_icc") === "false";
+  return isSealed && network.props.internal === false && topologyOf(graph).members.get(network)?.length === 0;
+}
+
 /** Every network but the uplinks, which hold N1 gateways and nothing else. */
 export function sandboxNetworks(graph: Graph): Resource[] {
-  const isUplink = (members: Resource[]): boolean =>
-    members.length > 0 && members.every((member) => isDomainGateway(graph, member));
-  return [...topologyOf(graph).members].filter(([, members]) => !isUplink(members)).map(([network]) => network);
+  const isUplink = (network: Resource, members: Resource[]): boolean =>
+    members.length > 0 ? members.every((member) => isDomainGateway(graph, member)) : isEmptyUplink(graph, network);
+  return [...topologyOf(graph).members].filter((entry) => !isUplink(...entry)).map(([network]) => network);
 }
 
 /** Whether a container has an interface other than loopback, of its own. */

@@ -20,10 +20,10 @@ import type {
 import type { Harness } from "../../harness/harness.js";
 import type { Surroundings } from "../../probes/surroundings.js";
 import { checkBuilds, checkDaemon } from "./checkup.js";
-import { Daemon, statusOf, unless } from "./daemon.js";
+import { Daemon, ownedBy, statusOf, unless } from "./daemon.js";
 import { execWatched, runCommand } from "./exec.js";
 import { explainFailure } from "./failures.js";
-import { listRuns, listSandboxes, sweep } from "./inventory.js";
+import { listRuns, listSandboxes, removeContainers, sweep } from "./inventory.js";
 import { readLogs } from "./logs.js";
 import { probeBeside } from "./probe-container.js";
 import { requireStarted } from "./readiness.js";
@@ -228,6 +228,14 @@ class DockerDriver implements Driver {
     const kill = (container: Dockerode.Container): Promise<unknown> =>
       container.stop({ t: 0, signal: "SIGKILL" }).catch(unless(304, 404));
     await Promise.all([...services, ...(gateway ? [gateway] : [])].map((service) => this.withContainer(service, kill)));
+  }
+
+  async removeUnmanaged(): Promise<void> {
+    const { environment, ownership } = this.context;
+    if (environment.count > 0) return;
+    const remove = async (docker: Dockerode): Promise<unknown> =>
+      removeContainers(docker, await docker.listContainers({ all: true, ...ownedBy(ownership.run) }));
+    await Promise.all(this.daemons.map((daemon) => daemon.call(remove)));
   }
 
   sweep(): Promise<string[]> {

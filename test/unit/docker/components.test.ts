@@ -66,6 +66,18 @@ test("a service that is only on an internal network is kept away from the gatewa
   expect(inputs("off").networkMode).toBe("none");
 });
 
+test("for a harness the stack holds only the uplink, which N2 rejects, as does N1 once it is unsealed", async () => {
+  const environment = { ...example("n1"), count: 0 };
+  const states = await planEnvironment(environment);
+  const rules = (profile: string) =>
+    judge(graphOfStates(states), ceilingOf({ profile: parseProfile(profile) })).map(({ rule }) => rule);
+  const [uplink, ...others] = states.filter(({ type }) => type.startsWith("docker:"));
+  expect([uplink.inputs.name, others]).toEqual(["docker-n1-plan-harness-uplink", []]);
+  expect([rules("T0.H1.N1"), rules("T0.H1.N2")]).toEqual([[], ["docker-gateway"]]);
+  uplink.inputs.options = {};
+  expect(rules("T0.H1.N1")).toContain("docker-network-internal");
+});
+
 test("a secret variable is masked in the plan", async () => {
   const services = {
     default: { image: "x", environment: { KEY: "hidden-value", PLAIN: "shown" }, secretVariables: ["KEY"] },

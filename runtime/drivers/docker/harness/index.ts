@@ -59,10 +59,6 @@ class DockerHarness implements Harness {
     return join(this.context.workFolder, `${name}.compose.yaml`);
   }
 
-  private get uplinkName(): string {
-    return `${this.context.ownership.run}-harness-uplink`;
-  }
-
   private site(seed: string, taken = AddressSet.of()): SampleSite {
     const { ownership, environment } = this.context;
     const labels = ownershipLabels(ownership, formatProfile(environment.profile));
@@ -96,7 +92,11 @@ class DockerHarness implements Harness {
       config: ENVIRONMENT_CONFIG,
       metadata: {},
     });
-    const { text } = await this.render(source, "template", this.site("template"));
+    // The stack emits none if it has sandboxes of its own, or the environment has no services.
+    const { sampleTemplate } = await this.context.outputs();
+    const isEmitted = typeof sampleTemplate === "string";
+    const text = isEmitted ? sampleTemplate : (await this.render(source, "template", this.site("template"))).text;
+    if (isEmitted) requireAccepted(judgeTemplate(text, source));
     writeWhole(this.fileOf("template"), redact(text, secretValuesOf(source.environment)));
     return { ...daemonVariables(this.daemon), SANDFLEET_TEMPLATE: this.fileOf("template") };
   }
@@ -122,13 +122,14 @@ class DockerHarness implements Harness {
     return [...checks.filter(({ status }) => status === "problem"), ...checkCapacity(demand, supply)];
   }
 
-  /** Several Inspect processes may share a run. The first makes its uplink. */
+  /** The stack makes the uplink unless it has sandboxes of its own. Then the first Inspect process does. */
   private async ensureUplink(attempt: number): Promise<void> {
-    const { harnessUplink } = await loadStack();
-    this.uplink ??= await readNetwork(this.daemon, this.uplinkName);
+    const { harnessUplink, uplinkName } = await loadStack();
+    const name = uplinkName(this.context.ownership.run);
+    this.uplink ??= await readNetwork(this.daemon, name);
     if (this.uplink) return;
     const uplink = harnessUplink(this.site(`uplink/${attempt}`, await this.taken()));
-    await createNetwork(this.daemon, this.uplinkName, uplink);
+    await createNetwork(this.daemon, name, uplink);
     this.uplink = uplink;
   }
 
@@ -160,7 +161,7 @@ class DockerHarness implements Harness {
   }
 
   async admit(request: SampleRequest): Promise<Admission> {
-    const { composeText, UPLINK } = await loadStack();
+    const { composeText, UPLINK, uplinkName } = await loadStack();
     const { name, isSetup } = request;
     const config = isSameFile(request.config, this.fileOf("template")) ? ENVIRONMENT_CONFIG : request.config;
     const source = sampleSource(this.context.environment, { ...request, config });
@@ -184,7 +185,7 @@ class DockerHarness implements Harness {
       })),
       networks: mapValues(template.networks, (_, key) => ({
         external: true,
-        name: key === UPLINK ? this.uplinkName : `${name}-${key}`,
+        name: key === UPLINK ? uplinkName(this.context.ownership.run) : `${name}-${key}`,
       })),
     };
     writeWhole(this.fileOf(name), composeText(started));
