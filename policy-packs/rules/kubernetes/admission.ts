@@ -32,7 +32,11 @@ export function splitPolicy(spec: unknown): { program: unknown; parameters: Prop
     return name;
   });
   const fields = record(spec);
-  return { program: fields === UNKNOWN ? fields : { ...fields, variables }, parameters };
+  // The API server fills in empty selectors, which match everything.
+  const constraints = record(field(spec, "matchConstraints"));
+  const matchConstraints =
+    constraints === UNKNOWN ? UNKNOWN : Object.entries(constraints).filter(([, value]) => !isUnset(value)).sort(([a], [b]) => a.localeCompare(b));
+  return { program: fields === UNKNOWN ? fields : { ...fields, matchConstraints, variables }, parameters };
 }
 
 /** Whether a binding refuses, for every object of the namespace. */

@@ -1,0 +1,30 @@
+import { INSTANCE, isOwnRelease, matching, only, type PolicySpec, policySpec } from "./cel.js";
+
+const unless = (resource: string, test: string): string => `request.resource.resource != '${resource}' || (${test})`;
+
+/** The rest of what a chart can create, and the kinds that would go round the other two policies. */
+export function objectAdmission(): PolicySpec {
+  return policySpec(
+    [
+      matching("", "persistentvolumeclaims", ["CREATE"]),
+      matching("", "pods/ephemeralcontainers secrets services"),
+      matching("networking.k8s.io", "ingresses networkpolicies"),
+      matching("cilium.io", "ciliumenvoyconfigs ciliumlocalredirectpolicies"),
+    ],
+    {
+      spec: "dyn(object).?spec.orValue({})",
+      instance: `variables.spec.?selector[?${INSTANCE}].orValue('')`,
+    },
+    {
+      "this kind is not allowed in a run's namespace; write network policy as a CiliumNetworkPolicy":
+        "request.resource.resource in ['persistentvolumeclaims', 'secrets', 'services']",
+      "a Service must be internal, and select only the pods of its own release": unless("services",
+        `variables.spec.?type.orValue('ClusterIP') == 'ClusterIP' && !has(variables.spec.externalIPs)
+          && !has(variables.spec.externalName) && ${isOwnRelease("variables.instance")}`),
+      "a claim must ask for a new, empty volume": unless("persistentvolumeclaims",
+        `${only("variables.spec", "accessModes resources storageClassName volumeMode")}
+          && variables.spec.?storageClassName.orValue('default') != ''`),
+      "a Secret may not be a token": unless("secrets", "!dyn(object).?type.orValue('').endsWith('token')"),
+    },
+  );
+}

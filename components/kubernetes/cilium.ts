@@ -1,0 +1,48 @@
+import * as k8s from "@pulumi/kubernetes";
+import * as pulumi from "@pulumi/pulumi";
+
+export interface CiliumArgs {
+  /** An exact version of the chart, 1.18 or later. @default "1.18.2" */
+  version?: string;
+  /** For a cluster with no kube-proxy: the API server's host name. Cilium then takes kube-proxy's place. */
+  apiServerHost?: pulumi.Input<string>;
+  /** Where pods' addresses come from. It must not overlap the nodes' network. @default "100.64.0.0/16" */
+  podRange?: string;
+  /** false returns before the agents run, for a cluster whose nodes come later. @default true */
+  waitUntilReady?: boolean;
+}
+
+/** Cilium as the cluster's network, in overlay mode, so that neither it nor the nodes need cloud permissions. */
+export class Cilium extends pulumi.ComponentResource {
+  constructor(name: string, args: CiliumArgs, opts?: pulumi.ComponentResourceOptions) {
+    super("sandfleet:index:Cilium", name, {}, opts);
+    const { version = "1.18.2", apiServerHost, podRange = "100.64.0.0/16", waitUntilReady = true } = args;
+    const values = {
+      policyEnforcementMode: "default",
+      policyAuditMode: false,
+      l7Proxy: true,
+      // Balancing at the socket cannot see gVisor's sockets, so Services and DNS would fail.
+      socketLB: { hostNamespaceOnly: true },
+      // musl stops searching at REFUSED, the default.
+      dnsProxy: { dnsRejectResponseCode: "nameError" },
+      ipv6: { enabled: false },
+      ipam: { mode: "cluster-pool", operator: { clusterPoolIPv4PodCIDRList: [podRange] } },
+      hubble: { enabled: true, eventBufferCapacity: "65535" },
+      ...(apiServerHost && { kubeProxyReplacement: true, k8sServiceHost: apiServerHost, k8sServicePort: 443 }),
+    };
+    new k8s.helm.v3.Release(
+      `${name}/cilium`,
+      {
+        name: "cilium",
+        namespace: "kube-system",
+        chart: "cilium",
+        repositoryOpts: { repo: "https://helm.cilium.io" },
+        version,
+        values,
+        skipAwait: !waitUntilReady,
+      },
+      { parent: this },
+    );
+    this.registerOutputs({});
+  }
+}
