@@ -36,9 +36,19 @@ export class GvisorNodePool extends pulumi.ComponentResource {
 
   constructor(name: string, args: GvisorNodePoolArgs, opts?: pulumi.ComponentResourceOptions) {
     super("sandfleet:index:GvisorNodePool", name, {}, opts);
-    const { clusterName, subnetIds, gvisor, architecture = "x86_64", minNodes = 1, diskGib = 100, podPids = 4096 } = args;
+    const {
+      clusterName,
+      subnetIds,
+      gvisor,
+      architecture = "x86_64",
+      minNodes = 1,
+      diskGib = 100,
+      podPids = 4096,
+    } = args;
     const isArm = architecture === "aarch64";
-    const url = gvisor.url ?? `https://storage.googleapis.com/gvisor/releases/release/${gvisor.version}/${architecture}/gvisor.tar.bz2`;
+    const url =
+      gvisor.url ??
+      `https://storage.googleapis.com/gvisor/releases/release/${gvisor.version}/${architecture}/gvisor.tar.bz2`;
     const plan = {
       clusterName,
       subnetIds,

@@ -18,7 +18,10 @@ export class KubernetesFleet extends pulumi.ComponentResource {
     if (!Number.isInteger(count) || count < 0) {
       throw new InputError({ message: `the fleet ${name} has a bad count`, fix: "Give a whole number." });
     }
-    const sandboxes = Array.from({ length: count }, (_, index) => new KubernetesSandbox(`${name}-${index}`, contents, { parent: this }));
+    const sandboxes = Array.from(
+      { length: count },
+      (_, index) => new KubernetesSandbox(`${name}-${index}`, contents, { parent: this }),
+    );
     this.podNames = pulumi.all(sandboxes.map(({ podNames }) => podNames));
     this.registerOutputs({ podNames: this.podNames });
   }

@@ -1,6 +1,6 @@
 import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
-import { serviceFaults } from "../../core/backends/kubernetes.js";
+import { INNER_LABEL, serviceFaults } from "../../core/backends/kubernetes.js";
 import { InputError } from "../../core/errors.js";
 import { networksOf, type SandboxNetwork, type Service } from "../../core/service.js";
 import { INSTANCE_LABEL, podProfile, RUNTIME_CLASS, SERVICE_LABEL } from "./names.js";
@@ -22,7 +22,11 @@ export interface KubernetesSandboxArgs {
 }
 
 const SEALED: Reach = { network: "N2", allow: [], mirrors: [] };
-const RESTART: Readonly<Record<string, string>> = { always: "Always", "unless-stopped": "Always", "on-failure": "OnFailure" };
+const RESTART: Readonly<Record<string, string>> = {
+  always: "Always",
+  "unless-stopped": "Always",
+  "on-failure": "OnFailure",
+};
 
 /** One sandbox: a gVisor pod for each service, and a Cilium policy for each network. Its name must be a DNS label. */
 export class KubernetesSandbox extends pulumi.ComponentResource {
@@ -36,12 +40,20 @@ export class KubernetesSandbox extends pulumi.ComponentResource {
   ) {
     super("sandfleet:index:KubernetesSandbox", name, {}, opts);
     const { services } = args;
-    const faults = [...serviceFaults(services)].map(({ path, message, fix }) => ({ message: `${path.join(".")} ${message}`, fix }));
+    const faults = [...serviceFaults(services)].map(({ path, message, fix }) => ({
+      message: `${path.join(".")} ${message}`,
+      fix,
+    }));
     if (faults.length > 0) throw new InputError(faults);
 
     const domain = Object.keys(services).length > 1 ? this.publishNames() : undefined;
-    const policies = [...new Set(Object.values(services).flatMap(networksOf))].map((network) => this.connect(network, domain));
-    const pods = Object.entries(services).map(([service, spec]) => [service, this.run(service, spec, policies, domain).metadata.name]);
+    const policies = [...new Set(Object.values(services).flatMap(networksOf))].map((network) =>
+      this.connect(network, domain),
+    );
+    const pods = Object.entries(services).map(([service, spec]) => [
+      service,
+      this.run(service, spec, policies, domain).metadata.name,
+    ]);
     this.podNames = pulumi.output(Object.fromEntries(pods) as Record<string, pulumi.Output<string>>);
     this.registerOutputs({ podNames: this.podNames });
   }
@@ -52,7 +64,10 @@ export class KubernetesSandbox extends pulumi.ComponentResource {
       name,
       namespace,
       labels: { ...labels, ...marks.labels, [INSTANCE_LABEL]: this.name },
-      annotations: { ...marks.annotations, ...(this.args.waitUntilReady === false && { "pulumi.com/skipAwait": "true" }) },
+      annotations: {
+        ...marks.annotations,
+        ...(this.args.waitUntilReady === false && { "pulumi.com/skipAwait": "true" }),
+      },
     };
   }
 
@@ -60,7 +75,11 @@ export class KubernetesSandbox extends pulumi.ComponentResource {
   private publishNames(): string {
     const spec = { clusterIP: "None", publishNotReadyAddresses: true, selector: { [INSTANCE_LABEL]: this.name } };
     const { guards, namespace } = this.args.namespace;
-    new k8s.core.v1.Service(`${this.name}/names`, { metadata: this.metadata(this.name), spec }, { parent: this, dependsOn: guards });
+    new k8s.core.v1.Service(
+      `${this.name}/names`,
+      { metadata: this.metadata(this.name), spec },
+      { parent: this, dependsOn: guards },
+    );
     return `${this.name}.${namespace}.svc.cluster.local`;
   }
 
@@ -72,14 +91,22 @@ export class KubernetesSandbox extends pulumi.ComponentResource {
         apiVersion: "cilium.io/v2",
         kind: "CiliumNetworkPolicy",
         metadata: this.metadata(`${this.name}.${network}`),
-        spec: sandboxPolicySpec({ instance: this.name, name: network, domain }, networks[network]?.internal ? SEALED : namespace.reach),
+        spec: sandboxPolicySpec(
+          { instance: this.name, name: network, domain },
+          networks[network]?.internal ? SEALED : namespace.reach,
+        ),
       },
       { parent: this, dependsOn: namespace.guards },
     );
   }
 
   /** A bare Pod: a controller would replace a lost one with an empty one, and would hide a refusal in its events. */
-  private run(name: string, service: Service, policies: pulumi.Resource[], domain: string | undefined): k8s.core.v1.Pod {
+  private run(
+    name: string,
+    service: Service,
+    policies: pulumi.Resource[],
+    domain: string | undefined,
+  ): k8s.core.v1.Pod {
     const { namespace, nodeSelector } = this.args;
     const { container, volumes } = podParts(service, podProfile(namespace.profile));
     const env = container.env?.map(({ name: variable, value = "" }) => ({
@@ -87,10 +114,12 @@ export class KubernetesSandbox extends pulumi.ComponentResource {
       value: service.secretVariables?.includes(variable) ? pulumi.secret(value) : value,
     }));
     const networks = Object.fromEntries(networksOf(service).map((network) => [networkLabel(network), "true"]));
+    const isInner = networksOf(service).every((network) => this.args.networks?.[network]?.internal);
+    const labels = { ...service.labels, ...networks, ...(isInner && { [INNER_LABEL]: "true" }), [SERVICE_LABEL]: name };
     return new k8s.core.v1.Pod(
       `${this.name}/${name}`,
       {
-        metadata: this.metadata(`${this.name}.${name}`, { ...service.labels, ...networks, [SERVICE_LABEL]: name }),
+        metadata: this.metadata(`${this.name}.${name}`, labels),
         spec: {
           runtimeClassName: RUNTIME_CLASS,
           automountServiceAccountToken: false,

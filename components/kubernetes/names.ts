@@ -26,5 +26,8 @@ export function marksOf(ownership: Record<string, string> = {}): Marks {
 export function podProfile(text: string): Profile {
   const profile = parseProfile(text);
   if (profile.host === "H2" && profile.tooling !== "T2") return profile;
-  throw new InputError({ message: `a Kubernetes sandbox cannot be ${formatProfile(profile)}`, fix: "Use T0 or T1, with H2." });
+  throw new InputError({
+    message: `a Kubernetes sandbox cannot be ${formatProfile(profile)}`,
+    fix: "Use T0 or T1, with H2.",
+  });
 }

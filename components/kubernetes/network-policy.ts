@@ -16,14 +16,12 @@ export const networkLabel = (network: string): string => `sandfleet.network-${ne
 export function defaultDenySpec(namespace: string, { mirrors }: Reach): object {
   const forbidden = NON_PUBLIC.minus(AddressSet.of(...mirrors.map(({ range }) => range)));
   return {
-    description: "Denies whatever no policy allows, and the nodes, the API server and private ranges whatever is allowed.",
+    description:
+      "Denies whatever no policy allows, and the nodes, the API server and private ranges whatever is allowed.",
     endpointSelector: { matchLabels: { [NAMESPACE_LABEL]: namespace } },
     ingress: [{}],
     egress: [{}],
-    egressDeny: [
-      { toEntities: ["host", "remote-node", "kube-apiserver"] },
-      { toCIDR: forbidden.toCidrs() },
-    ],
+    egressDeny: [{ toEntities: ["host", "remote-node", "kube-apiserver"] }, { toCIDR: forbidden.toCidrs() }],
   };
 }
 
@@ -34,15 +32,22 @@ const hostExpression = (name: string): string => `(?i)^${name.replaceAll(".", "[
 function toNames(names: string[], ports: number[]): object {
   const checked = (port: number): object => {
     if (port === 443) return { ports: tcp(port), serverNames: names };
-    return { ports: tcp(port), ...(port === 80 && { rules: { http: names.map((name) => ({ host: hostExpression(name) })) } }) };
+    return {
+      ports: tcp(port),
+      ...(port === 80 && { rules: { http: names.map((name) => ({ host: hostExpression(name) })) } }),
+    };
   };
   return { toFQDNs: names.map((matchPattern) => ({ matchPattern })), toPorts: ports.map(checked) };
 }
 
 function toResolver(patterns: string[]): object {
   return {
-    toEndpoints: ["kube-dns", "node-local-dns"].map((app) => ({ matchLabels: { [NAMESPACE_LABEL]: "kube-system", "k8s-app": app } })),
-    toPorts: [{ ports: [{ port: "53", protocol: "ANY" }], rules: { dns: patterns.map((matchPattern) => ({ matchPattern })) } }],
+    toEndpoints: ["kube-dns", "node-local-dns"].map((app) => ({
+      matchLabels: { [NAMESPACE_LABEL]: "kube-system", "k8s-app": app },
+    })),
+    toPorts: [
+      { ports: [{ port: "53", protocol: "ANY" }], rules: { dns: patterns.map((matchPattern) => ({ matchPattern })) } },
+    ],
   };
 }
 
@@ -54,9 +59,15 @@ export interface SandboxNetworkArgs {
 }
 
 /** What the members of one of a sandbox's networks may reach. */
-export function sandboxPolicySpec({ instance, name, domain }: SandboxNetworkArgs, { network, allow, mirrors }: Reach): object {
+export function sandboxPolicySpec(
+  { instance, name, domain }: SandboxNetworkArgs,
+  { network, allow, mirrors }: Reach,
+): object {
   const members = { matchLabels: { [INSTANCE_LABEL]: instance, [networkLabel(name)]: "true" } };
-  const named = [...(allow.length > 0 ? [toNames(allow, [443, 80])] : []), ...mirrors.map((one) => toNames([one.name], [one.port]))];
+  const named = [
+    ...(allow.length > 0 ? [toNames(allow, [443, 80])] : []),
+    ...mirrors.map((one) => toNames([one.name], [one.port])),
+  ];
   const outside = { N0: [{ toEntities: ["world"] }], N1: named, N2: [] }[network];
   const outsideNames = { N0: ["*"], N1: [...allow, ...mirrors.map((mirror) => mirror.name)], N2: [] }[network];
   const lookUps = [...(domain ? [`*.${domain}`] : []), ...outsideNames];

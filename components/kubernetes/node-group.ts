@@ -14,7 +14,11 @@ export function serviceRole(
   const role = new aws.iam.Role(`${name}-role`, { namePrefix: "sandfleet-eks-", assumeRolePolicy }, { parent });
   const attachments = policies.map(
     (policy) =>
-      new aws.iam.RolePolicyAttachment(`${name}-${policy}`, { role: role.name, policyArn: `arn:aws:iam::aws:policy/${policy}` }, { parent }),
+      new aws.iam.RolePolicyAttachment(
+        `${name}-${policy}`,
+        { role: role.name, policyArn: `arn:aws:iam::aws:policy/${policy}` },
+        { parent },
+      ),
   );
   return { arn: role.arn, attachments };
 }
@@ -36,14 +40,31 @@ export interface NodeGroupPlan {
 const UNTIL_CILIUM = { key: "node.cilium.io/agent-not-ready", value: "true", effect: "NO_EXECUTE" };
 
 export function nodeGroup(name: string, plan: NodeGroupPlan, parent: pulumi.Resource): aws.eks.NodeGroup {
-  const { clusterName, subnetIds, instanceTypes, amiType, minNodes, maxNodes, userData, taints = [], dependsOn = [] } = plan;
-  const role = serviceRole(name, "ec2.amazonaws.com", ["AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryPullOnly"], parent);
+  const {
+    clusterName,
+    subnetIds,
+    instanceTypes,
+    amiType,
+    minNodes,
+    maxNodes,
+    userData,
+    taints = [],
+    dependsOn = [],
+  } = plan;
+  const role = serviceRole(
+    name,
+    "ec2.amazonaws.com",
+    ["AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryPullOnly"],
+    parent,
+  );
   const template = new aws.ec2.LaunchTemplate(
     `${name}-template`,
     {
       // AL2023's own default is two hops, which a pod is within.
       metadataOptions: { httpEndpoint: "enabled", httpTokens: "required", httpPutResponseHopLimit: 1 },
-      blockDeviceMappings: [{ deviceName: "/dev/xvda", ebs: { volumeSize: plan.diskGib, volumeType: "gp3", encrypted: "true" } }],
+      blockDeviceMappings: [
+        { deviceName: "/dev/xvda", ebs: { volumeSize: plan.diskGib, volumeType: "gp3", encrypted: "true" } },
+      ],
       userData: userData && Buffer.from(userData).toString("base64"),
     },
     { parent },

@@ -17,11 +17,15 @@ const RESERVED_MILLICORES = 100;
 /** The kubelet would replace `$(NAME)` with that variable, and reads `$$` as one dollar. */
 const verbatim = (text: string): string => text.replaceAll("$", () => "$$");
 
-function securityOf({ user, capAdd = [], capDrop = [], readOnly }: Service, profile: Profile): Container["securityContext"] {
+function securityOf(
+  { user, capAdd = [], capDrop = [], readOnly }: Service,
+  profile: Profile,
+): Container["securityContext"] {
   const isRestricted = profile.tooling === "T1";
   const canonical = (names: string[]): string[] => names.map((name) => name.toUpperCase().replace(/^CAP_/, ""));
   const dropped = canonical(capDrop);
-  const minimal = isRestricted || dropped.includes("ALL") ? [] : T0_CAPABILITIES.filter((name) => !dropped.includes(name));
+  const minimal =
+    isRestricted || dropped.includes("ALL") ? [] : T0_CAPABILITIES.filter((name) => !dropped.includes(name));
   const [runAsUser, runAsGroup] = (user ?? (isRestricted ? T1_USER : undefined))?.split(":").map(Number) ?? [];
   return {
     allowPrivilegeEscalation: false,
@@ -53,7 +57,10 @@ function mountsOf({ volumes = [], shmSize, readOnly }: Service, profile: Profile
   return [...volumes, ...own.filter(({ target }) => !volumes.some((volume) => volume.target === target))];
 }
 
-export function podParts(service: Service, profile: Profile): { container: Omit<Container, "name">; volumes: Volume[] } {
+export function podParts(
+  service: Service,
+  profile: Profile,
+): { container: Omit<Container, "name">; volumes: Volume[] } {
   const millicores = Math.ceil((service.cpus ?? SERVICE_DEFAULTS.cpus) * 1000);
   const memory = String(parseBytes(service.memory ?? SERVICE_DEFAULTS.memory));
   const mounts = mountsOf(service, profile);

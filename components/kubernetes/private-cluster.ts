@@ -46,10 +46,25 @@ export class PrivateCluster extends pulumi.ComponentResource {
 
     const provider = new k8s.Provider(`${name}-api`, { kubeconfig: this.kubeconfig }, { parent: this });
     const apiServerHost = cluster.endpoint.apply((endpoint) => endpoint.replace("https://", ""));
-    const cilium = new Cilium(name, { version: ciliumVersion, apiServerHost, waitUntilReady: false }, { parent: this, providers: [provider] });
-    const size = { instanceTypes: ["m6i.large"], amiType: "AL2023_x86_64_STANDARD", minNodes: 2, maxNodes: 2, diskGib: 40 };
-    const system = nodeGroup(`${name}-system`, { ...size, clusterName: cluster.name, subnetIds, dependsOn: [cilium] }, this);
-    if (coreDns) new aws.eks.Addon(`${name}-dns`, { clusterName: system.clusterName, addonName: "coredns" }, { parent: this });
+    const cilium = new Cilium(
+      name,
+      { version: ciliumVersion, apiServerHost, waitUntilReady: false },
+      { parent: this, providers: [provider] },
+    );
+    const size = {
+      instanceTypes: ["m6i.large"],
+      amiType: "AL2023_x86_64_STANDARD",
+      minNodes: 2,
+      maxNodes: 2,
+      diskGib: 40,
+    };
+    const system = nodeGroup(
+      `${name}-system`,
+      { ...size, clusterName: cluster.name, subnetIds, dependsOn: [cilium] },
+      this,
+    );
+    if (coreDns)
+      new aws.eks.Addon(`${name}-dns`, { clusterName: system.clusterName, addonName: "coredns" }, { parent: this });
 
     // Taken from the system pool, so that whatever uses the name waits until the cluster has a network.
     this.clusterName = system.clusterName;
@@ -57,14 +72,19 @@ export class PrivateCluster extends pulumi.ComponentResource {
   }
 }
 
-function kubeconfigOf({ name, endpoint, certificateAuthority }: aws.eks.Cluster, region: string): pulumi.Output<string> {
+function kubeconfigOf(
+  { name, endpoint, certificateAuthority }: aws.eks.Cluster,
+  region: string,
+): pulumi.Output<string> {
   const args = ["eks", "get-token", "--region", region, "--cluster-name", name, "--output", "json"];
   return pulumi.jsonStringify({
     apiVersion: "v1",
     kind: "Config",
     "current-context": "eks",
     clusters: [{ name: "eks", cluster: { server: endpoint, "certificate-authority-data": certificateAuthority.data } }],
-    users: [{ name: "eks", user: { exec: { apiVersion: "client.authentication.k8s.io/v1beta1", command: "aws", args } } }],
+    users: [
+      { name: "eks", user: { exec: { apiVersion: "client.authentication.k8s.io/v1beta1", command: "aws", args } } },
+    ],
     contexts: [{ name: "eks", context: { cluster: "eks", user: "eks" } }],
   });
 }

@@ -129,7 +129,11 @@ export class RunNamespace extends pulumi.ComponentResource {
   private letRunnerIn(name: string): void {
     const metadata = { ...this.marks, name: RUNNER, namespace: this.namespace };
     const options = { parent: this, dependsOn: this.guards };
-    const account = new k8s.core.v1.ServiceAccount(`${name}/${RUNNER}`, { metadata, automountServiceAccountToken: false }, options);
+    const account = new k8s.core.v1.ServiceAccount(
+      `${name}/${RUNNER}`,
+      { metadata, automountServiceAccountToken: false },
+      options,
+    );
     const role = new k8s.rbac.v1.Role(`${name}/${RUNNER}`, { metadata, rules: RUNNER_RULES }, options);
     new k8s.rbac.v1.RoleBinding(
       `${name}/${RUNNER}`,

@@ -35,7 +35,8 @@ start_kubernetes() {
 
   local schemas=${SANDFLEET_LAB_CILIUM:-$LAB_ROOT/../../shared/data/cilium}
   [[ -d $schemas ]] || schemas=$LAB_ROOT/kubernetes/plain-schemas.yaml
-  kubectl apply --server-side -f "$schemas" -f "$LAB_ROOT/kubernetes/platform.yaml" >/dev/null
+  kubectl apply --server-side -f "$schemas" -f "$LAB_ROOT/kubernetes/platform.yaml" &>"$folder/apply.log" ||
+    fail "could not apply the schemas:" "$folder/apply.log"
   wait_until node kubectl -n kube-system wait --timeout=5s '--for=jsonpath={.status.numberReady}=1' daemonset/cilium
 }
 

@@ -18,7 +18,9 @@ const isResolver = (selector: string): string => `${selector}.?matchLabels[?${NA
   && ${selector}.?matchLabels[?'k8s-app'].orValue('') in ['kube-dns', 'node-local-dns']`;
 
 /** As in `domainsCover`: a wildcard stands for exactly one label. CEL has no `let`, so a list of one binds the name. */
-const isListed = (name: string): string => `[${name}.lowerAscii()].all(n, variables.network == 'N1' && (n in variables.allow
+const isListed = (
+  name: string,
+): string => `[${name}.lowerAscii()].all(n, variables.network == 'N1' && (n in variables.allow
   || (n.matches('^[a-z0-9_-]+[.]') && '*' + n.substring(n.indexOf('.')) in variables.allow)
   || variables.mirrors.exists(m, m.startsWith(n + ':'))))`;
 
@@ -54,25 +56,48 @@ export function networkAdmission(network: NetworkLevel, allow: string[], mirrors
       "a policy must have one spec, which selects only the pods of its own release": `!has(dyn(object).specs)
         && ${only(SPEC, "description egress egressDeny endpointSelector ingress ingressDeny labels")}
         && ${isOwnRelease("variables.instance")} && ${isOwn(`${SPEC}.endpointSelector`)}`,
-      "a policy may let in only the pods of its own release": each(SPEC, "ingress", "r",
-        `size(r) == 0 || (${only("r", "fromEndpoints icmps toPorts")} && ${some("r", "fromEndpoints", "e", isOwn("e"))})`),
-      "each egress rule must have one kind of destination: pods, names or, at N0, the world": each(SPEC, "egress", "r",
+      "a policy may let in only the pods of its own release": each(
+        SPEC,
+        "ingress",
+        "r",
+        `size(r) == 0 || (${only("r", "fromEndpoints icmps toPorts")} && ${some("r", "fromEndpoints", "e", isOwn("e"))})`,
+      ),
+      "each egress rule must have one kind of destination: pods, names or, at N0, the world": each(
+        SPEC,
+        "egress",
+        "r",
         `size(r) == 0 || (${only("r", "icmps toCIDR toEndpoints toEntities toFQDNs toPorts")}
-          && r.exists_one(k, k != 'toPorts' && k != 'icmps') && r.all(k, size(r[k]) > 0))`),
+          && r.exists_one(k, k != 'toPorts' && k != 'icmps') && r.all(k, size(r[k]) > 0))`,
+      ),
       "a port rule may not change how traffic is proxied": `(${SPEC}.?egress.orValue([]) + ${SPEC}.?ingress.orValue([])).all(r,
-        ${each("r", "toPorts", "t", `${only("t", "ports rules serverNames")} && ${only("t.?rules.orValue({})", "dns http")}
-          && ${each("t", "rules.?http", "h", only("h", "headers host method path"))}`)})`,
-      "a pod may reach only its own release, and cluster DNS on port 53 for the allowed names": egress("toEndpoints",
+        ${each(
+          "r",
+          "toPorts",
+          "t",
+          `${only("t", "ports rules serverNames")} && ${only("t.?rules.orValue({})", "dns http")}
+          && ${each("t", "rules.?http", "h", only("h", "headers host method path"))}`,
+        )})`,
+      "a pod may reach only its own release, and cluster DNS on port 53 for the allowed names": egress(
+        "toEndpoints",
         `r.toEndpoints.all(e, ${isOwn("e")}) || (r.toEndpoints.all(e, ${isResolver("e")}) && ${entries(
           `${some("t", "ports", "p", "p.port == '53' && !has(p.endPort)")}
-            && (${IS_OPEN} || ${some("t", "rules.?dns", "d", `size(d) == 1 && d.all(k, ${isLocal("d[k]")} || ${isListed("d[k]")})`)})`)})`),
-      "a name must be one that the profile allows": egress("toFQDNs",
-        `${IS_OPEN} || r.toFQDNs.all(f, size(f) == 1 && f.all(k, ${isListed("f[k]")}))`),
-      "a name may be reached only on port 443 with its server name checked, and on port 80 with its Host checked": egress("toFQDNs",
-        `${IS_OPEN} || (${entries(some("t", "ports", "p", isCheckedPort))})`),
-      "only N0 may allow an entity, and only the world": egress("toEntities",
-        `${IS_OPEN} && r.toEntities.all(e, e in ['world', 'world-ipv4'])`),
-      "only N0 may allow addresses, and only public ones": egress("toCIDR", `${IS_OPEN} && r.toCIDR.all(c, ${isPublic})`),
+            && (${IS_OPEN} || ${some("t", "rules.?dns", "d", `size(d) == 1 && d.all(k, ${isLocal("d[k]")} || ${isListed("d[k]")})`)})`,
+        )})`,
+      ),
+      "a name must be one that the profile allows": egress(
+        "toFQDNs",
+        `${IS_OPEN} || r.toFQDNs.all(f, size(f) == 1 && f.all(k, ${isListed("f[k]")}))`,
+      ),
+      "a name may be reached only on port 443 with its server name checked, and on port 80 with its Host checked":
+        egress("toFQDNs", `${IS_OPEN} || (${entries(some("t", "ports", "p", isCheckedPort))})`),
+      "only N0 may allow an entity, and only the world": egress(
+        "toEntities",
+        `${IS_OPEN} && r.toEntities.all(e, e in ['world', 'world-ipv4'])`,
+      ),
+      "only N0 may allow addresses, and only public ones": egress(
+        "toCIDR",
+        `${IS_OPEN} && r.toCIDR.all(c, ${isPublic})`,
+      ),
     },
   );
 }

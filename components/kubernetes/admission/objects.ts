@@ -18,12 +18,16 @@ export function objectAdmission(): PolicySpec {
     {
       "this kind is not allowed in a run's namespace; write network policy as a CiliumNetworkPolicy":
         "request.resource.resource in ['persistentvolumeclaims', 'secrets', 'services']",
-      "a Service must be internal, and select only the pods of its own release": unless("services",
+      "a Service must be internal, and select only the pods of its own release": unless(
+        "services",
         `variables.spec.?type.orValue('ClusterIP') == 'ClusterIP' && !has(variables.spec.externalIPs)
-          && !has(variables.spec.externalName) && ${isOwnRelease("variables.instance")}`),
-      "a claim must ask for a new, empty volume": unless("persistentvolumeclaims",
+          && !has(variables.spec.externalName) && ${isOwnRelease("variables.instance")}`,
+      ),
+      "a claim must ask for a new, empty volume": unless(
+        "persistentvolumeclaims",
         `${only("variables.spec", "accessModes resources storageClassName volumeMode")}
-          && variables.spec.?storageClassName.orValue('default') != ''`),
+          && variables.spec.?storageClassName.orValue('default') != ''`,
+      ),
       "a Secret may not be a token": unless("secrets", "!dyn(object).?type.orValue('').endsWith('token')"),
     },
   );

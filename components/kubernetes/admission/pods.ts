@@ -58,23 +58,33 @@ export function podAdmission(tooling: ToolingLevel): PolicySpec {
       "a pod must run as the default account, with automountServiceAccountToken: false": `!${SPEC}.?automountServiceAccountToken.orValue(true)
         && ${SPEC}.?serviceAccountName.orValue('default') == 'default'`,
       // By now the RuntimeClass has added its own tolerations to a Pod, whatever they are.
-      "a pod may tolerate only the sandbox pool's taint": each(SPEC, "tolerations", "t",
+      "a pod may tolerate only the sandbox pool's taint": each(
+        SPEC,
+        "tolerations",
+        "t",
         `t.?key.orValue('') in ${list(TAINTS)} || (request.kind.kind == 'Pod'
-          && !t.?key.orValue('').matches('^$|cilium|^node-role[.]kubernetes[.]io/|^CriticalAddonsOnly$'))`),
+          && !t.?key.orValue('').matches('^$|cilium|^node-role[.]kubernetes[.]io/|^CriticalAddonsOnly$'))`,
+      ),
       "a pod may have no label or annotation that a runtime or webhook acts on": `variables.pod.?metadata.?annotations.orValue({}).all(k, k.matches('^(${ANNOTATIONS})'))
         && variables.pod.?metadata.?labels.orValue({}).all(k, !k.matches('${ACTIVE_LABELS}'))`,
-      "a pod may mount only an emptyDir, a ConfigMap, its own metadata or a claim of its own release": each(SPEC, "volumes", "v",
+      "a pod may mount only an emptyDir, a ConfigMap, its own metadata or a claim of its own release": each(
+        SPEC,
+        "volumes",
+        "v",
         `${only("v", "name configMap downwardAPI emptyDir persistentVolumeClaim")}
-          && (!has(v.persistentVolumeClaim) || ('-' + v.persistentVolumeClaim.claimName).contains('-' + variables.instance + '-'))`),
+          && (!has(v.persistentVolumeClaim) || ('-' + v.persistentVolumeClaim.claimName).contains('-' + variables.instance + '-'))`,
+      ),
       "a container may have no device, envFrom, Secret or field that is not known to be safe": containers(
         `${only("c", CONTAINER_FIELDS)}
           && ${each("c", "env", "e", only("e.?valueFrom.orValue({})", "configMapKeyRef fieldRef resourceFieldRef"))}
           && c.?resources.orValue({}).all(r, r != 'claims' && ${only("c.resources[r]", "cpu ephemeral-storage memory")})
-          && ${each("c", "volumeMounts", "m", "m.?mountPropagation.orValue('None') == 'None'")}`),
+          && ${each("c", "volumeMounts", "m", "m.?mountPropagation.orValue('None') == 'None'")}`,
+      ),
       "a container may open no port on the node, and have the kubelet call no other host": containers(
         `${each("c", "ports", "p", "!has(p.hostPort)")}
           && [c.?livenessProbe, c.?readinessProbe, c.?startupProbe, c.?lifecycle.?postStart, c.?lifecycle.?preStop].all(h,
-            !h.orValue({}).?httpGet.?host.hasValue() && !h.orValue({}).?tcpSocket.?host.hasValue())`),
+            !h.orValue({}).?httpGet.?host.hasValue() && !h.orValue({}).?tcpSocket.?host.hasValue())`,
+      ),
       "a container may not be privileged, add a capability beyond the baseline, or lift the runtime's confinement": `variables.contexts.all(s,
         ${only("s", SECURITY_FIELDS)} && !s.?privileged.orValue(false) && s.?procMount.orValue('Default') == 'Default'
         && s.?seccompProfile.?type.orValue('RuntimeDefault') == 'RuntimeDefault'
@@ -83,7 +93,8 @@ export function podAdmission(tooling: ToolingLevel): PolicySpec {
         && ${each("s", "sysctls", "y", `y.name in ${list(SYSCTLS)}`)})`,
       "at T1 a container must run as a non-root user on a read-only root": `variables.tooling != 'T1' || ${containers(
         `${inherited("runAsUser", `${inherited("runAsNonRoot", "false")} ? 1 : 0`)} != 0
-          && c.?securityContext.?readOnlyRootFilesystem.orValue(false)`)}`,
+          && c.?securityContext.?readOnlyRootFilesystem.orValue(false)`,
+      )}`,
     },
   );
 }

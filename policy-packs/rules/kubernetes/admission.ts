@@ -35,7 +35,11 @@ export function splitPolicy(spec: unknown): { program: unknown; parameters: Prop
   // The API server fills in empty selectors, which match everything.
   const constraints = record(field(spec, "matchConstraints"));
   const matchConstraints =
-    constraints === UNKNOWN ? UNKNOWN : Object.entries(constraints).filter(([, value]) => !isUnset(value)).sort(([a], [b]) => a.localeCompare(b));
+    constraints === UNKNOWN
+      ? UNKNOWN
+      : Object.entries(constraints)
+          .filter(([, value]) => !isUnset(value))
+          .sort(([a], [b]) => a.localeCompare(b));
   return { program: fields === UNKNOWN ? fields : { ...fields, matchConstraints, variables }, parameters };
 }
 

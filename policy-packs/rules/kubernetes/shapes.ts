@@ -141,7 +141,7 @@ export const SHAPES: Readonly<Record<string, Shape>> = {
   ),
   [types.ADMISSION_BINDING]: withSpec("matchResources paramRef policyName validationActions"),
   [types.HELM_RELEASE]: fields(
-    `allowNullValues atomic chart checksum cleanupOnFail createNamespace description maxHistory name namespace resourceNames
+    `allowNullValues atomic chart checksum cleanupOnFail compat createNamespace description maxHistory name namespace resourceNames
     skipAwait timeout values version waitForJobs`,
     { repositoryOpts: fields("repo") },
   ),

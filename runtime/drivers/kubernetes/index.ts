@@ -1,5 +1,176 @@
-import { InputError } from "../../../core/errors.js";
+import { Readable } from "node:stream";
+import type { V1Pod } from "@kubernetes/client-node";
+import { InfrastructureError } from "../../../core/errors.js";
+import { MIB } from "../../../core/quantities.js";
+import { at } from "../../../policy-packs/rules/kubernetes/objects.js";
+import { INSTANCE_LABEL } from "../../../policy-packs/rules/kubernetes/types.js";
+import { field } from "../../../policy-packs/values.js";
+import type {
+  Checkup,
+  Driver,
+  ExecOptions,
+  ExecResult,
+  LabelledRun,
+  LiveService,
+  RunContext,
+  Sandbox,
+  SnapshotSink,
+  Target,
+} from "../../driver.js";
+import type { Harness } from "../../harness/harness.js";
+import type { Surroundings } from "../../probes/surroundings.js";
+import { checkCluster } from "./checkup.js";
+import { APPS, CILIUM, Cluster, CORE, type Named, RBAC } from "./cluster.js";
+import { type ContainerAddress, capture, collector, execIn } from "./exec.js";
+import { download, snapshotPod, upload } from "./files.js";
+import { hubbleLog } from "./hubble.js";
+import { instanceOf, listPods, listRuns, ofRun, sandboxesOf, sweep } from "./inventory.js";
+import { explainFailure, waitUntilReady } from "./readiness.js";
+import { type Overview, overviewOf, surroundingsOf } from "./survey.js";
 
-export function openDriver(): never {
-  throw new InputError({ message: "this release lacks the kubernetes back end", fix: "Use H1." });
+/** One round of probes surveys many pods, and what it reads of the cluster is the same for all. */
+const OVERVIEW_MS = 10_000;
+
+class KubernetesDriver implements Driver {
+  readonly explainFailure = explainFailure;
+  private readonly cluster: Cluster;
+  /** The run's id, which is also its namespace. */
+  private readonly run: string;
+  private overview?: { read: Promise<Overview>; time: number };
+
+  constructor(private readonly context: RunContext) {
+    this.cluster = new Cluster(context.environment);
+    this.run = context.ownership.run;
+  }
+
+  private addressOf({ id, name }: LiveService): ContainerAddress {
+    return { namespace: this.run, pod: id, container: name };
+  }
+
+  private running({ service }: Target): ContainerAddress {
+    if (service.isRunning) return this.addressOf(service);
+    throw new InfrastructureError({
+      message: `${service.name} is not running`,
+      fix: "Its log can still be snapshotted, but its files are gone.",
+    });
+  }
+
+  private podOf({ id }: LiveService): Promise<(V1Pod & Named) | undefined> {
+    return this.cluster.find(`${CORE}/namespaces/${this.run}/pods/${id}`);
+  }
+
+  checkup(): Promise<Checkup[]> {
+    return checkCluster(this.cluster, this.context.environment);
+  }
+
+  waitUntilReady(signal?: AbortSignal): Promise<void> {
+    return waitUntilReady(this.cluster, this.run, signal);
+  }
+
+  listRuns(): Promise<LabelledRun[]> {
+    return listRuns(this.cluster);
+  }
+
+  async sandboxes(): Promise<Sandbox[]> {
+    this.overview = undefined;
+    return sandboxesOf(await listPods(this.cluster, this.run));
+  }
+
+  async exec(target: Target, command: string[], options: ExecOptions): Promise<ExecResult> {
+    return { status: await execIn(this.cluster, this.running(target), command, options) };
+  }
+
+  async outOfMemory({ services }: Sandbox): Promise<string[]> {
+    const pods = await Promise.all(services.map((service) => this.podOf(service)));
+    const states = pods.flatMap((pod) => pod?.status?.containerStatuses ?? []);
+    return states
+      .filter(({ state, lastState }) => [state, lastState].some((one) => one?.terminated?.reason === "OOMKilled"))
+      .map(({ name }) => name);
+  }
+
+  async isDirectory(target: Target, path: string): Promise<boolean> {
+    return (await capture(this.cluster, this.running(target), ["sh", "-c", '[ -d "$1" ]', "sh", path])).status === 0;
+  }
+
+  async upload(target: Target, directory: string, tar: Readable): Promise<void> {
+    return upload(this.cluster, this.running(target), directory, tar);
+  }
+
+  async download(target: Target, path: string): Promise<Readable> {
+    return download(this.cluster, this.running(target), path);
+  }
+
+  async survey(target: Target): Promise<Surroundings> {
+    const known =
+      this.overview && Date.now() - this.overview.time < OVERVIEW_MS
+        ? await this.overview.read.catch(() => undefined)
+        : undefined;
+    if (known?.pods.some(({ metadata, status }) => metadata.name === target.service.id && status?.podIP))
+      return surroundingsOf(target, known);
+    const read = overviewOf(this.cluster, this.context.environment, this.run);
+    this.overview = { read, time: Date.now() };
+    return surroundingsOf(target, await read);
+  }
+
+  /** Nothing can stand beside a gVisor sandbox and see its kernel, so the probe runs on the image's own Perl. */
+  async runProbe(target: Target, perl: string): Promise<string> {
+    const [stdout, stderr] = [collector(4 * MIB), collector(300)];
+    const options = { stdin: Readable.from([Buffer.from(perl)]), stdout, stderr, signal: AbortSignal.timeout(90_000) };
+    const status = await execIn(this.cluster, this.running(target), ["perl"], options);
+    if (status !== 0)
+      throw new Error(`the probe needs perl in the image, and it returned ${status}: ${stderr.text.trim()}`);
+    return stdout.text;
+  }
+
+  gatewayLog(sandbox: Sandbox): Promise<string[] | { unavailable: string }> {
+    return hubbleLog(this.cluster, this.run, sandbox);
+  }
+
+  async snapshot(sandbox: Sandbox, sink: SnapshotSink, { last }: { last: boolean }): Promise<void> {
+    if (last) await this.freeze(sandbox);
+    for (const service of sandbox.services)
+      await snapshotPod(this.cluster, this.addressOf(service), this.context.environment.snapshot.paths, sink);
+  }
+
+  /** A container's files go when it ends, so its processes are only suspended. Its first process cannot be. */
+  private async freeze({ services }: Sandbox): Promise<void> {
+    for (const service of services.filter(({ isRunning }) => isRunning)) {
+      await capture(this.cluster, this.addressOf(service), ["sh", "-c", "kill -s STOP -1"]).catch(
+        async (error: unknown) => {
+          if (sandboxesOf([await this.podOf(service)].flatMap((pod) => pod ?? []))[0]?.services[0]?.isRunning)
+            throw error;
+        },
+      );
+    }
+  }
+
+  /** Without its own policies, the sandbox has only the default deny. */
+  async stop(sandbox: Sandbox): Promise<void> {
+    const pod = sandbox.services[0] && (await this.podOf(sandbox.services[0]));
+    const root = `${CILIUM}/namespaces/${this.run}/ciliumnetworkpolicies`;
+    for (const policy of pod ? await this.cluster.list(root) : []) {
+      if (pod && field(at(policy, "spec.endpointSelector.matchLabels"), INSTANCE_LABEL) === instanceOf(pod))
+        await this.cluster.remove(`${root}/${policy.metadata.name}`);
+    }
+    await this.freeze(sandbox);
+  }
+
+  /** The runner loses its access first, so that nothing new appears. */
+  async removeUnmanaged(): Promise<void> {
+    if ((await this.cluster.list(`${CORE}/namespaces`, ofRun(this.run))).length === 0) return;
+    await this.cluster.remove(`${RBAC}/namespaces/${this.run}/rolebindings/runner`);
+    await this.cluster.remove(`${APPS}/namespaces/${this.run}/statefulsets`);
+  }
+
+  sweep(): Promise<string[]> {
+    return sweep(this.cluster, this.run);
+  }
+
+  async harness(): Promise<Harness> {
+    return (await import("./harness/index.js")).openHarness(this.context, this.cluster);
+  }
+}
+
+export function openDriver(context: RunContext): Driver {
+  return new KubernetesDriver(context);
 }

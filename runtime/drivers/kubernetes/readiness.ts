@@ -1,0 +1,118 @@
+/** Why a sandbox did not start, as soon as the cluster knows. */
+import { setTimeout as sleep } from "node:timers/promises";
+import type { CoreV1Event } from "@kubernetes/client-node";
+import { InfrastructureError, type Problem, RejectedError } from "../../../core/errors.js";
+import { partName } from "../../../core/exceptions.js";
+import type { Diagnostic } from "../../driver.js";
+import { ApiError, CILIUM, type Cluster, CORE } from "./cluster.js";
+import { listPods, type Pod } from "./inventory.js";
+
+const POLL_MS = 500;
+/** Long enough for an autoscaler to add a node, and for that node to pull a large image. */
+const PATIENCE_MS = 600_000;
+const HOPELESS =
+  /^(ErrImageNeverPull|ImagePullBackOff|InvalidImageName|CreateContainer(Config)?Error|CrashLoopBackOff|RunContainerError)$/;
+
+export function explainFailure(diagnostics: Diagnostic[]): (Problem & { path?: string[] }) | undefined {
+  for (const { resource = "", message } of diagnostics) {
+    const name = partName(resource);
+    const quota = /exceeded quota: .*/.exec(message)?.[0];
+    if (quota)
+      return {
+        path: ["kubernetes", "quota"],
+        message: `${name} was refused: ${quota}`,
+        fix: "Raise `kubernetes.quota`.",
+      };
+    const refusal = /(?:denied (?:the )?request: |violates PodSecurity ).*/.exec(message)?.[0];
+    if (refusal) {
+      const fix = "Change the service. Admission has no exceptions.";
+      return {
+        path: ["services", name],
+        message: `admission refused ${name}: ${refusal.replace(/^denied.*?: /, "")}`,
+        fix,
+      };
+    }
+  }
+  return undefined;
+}
+
+/** Whether the API server refuses, in a rehearsal, one object of each kind that the run's admission policies hold. */
+export async function admissionRefuses(cluster: Cluster, run: string): Promise<boolean> {
+  const metadata = { name: "sandfleet-rehearsal" };
+  const rehearsals: [string, object][] = [
+    [
+      `/apis/batch/v1/namespaces/${run}/jobs`,
+      {
+        metadata,
+        spec: { template: { spec: { restartPolicy: "Never", containers: [{ name: "none", image: "none" }] } } },
+      },
+    ],
+    [`${CORE}/namespaces/${run}/services`, { metadata, spec: { clusterIP: "None" } }],
+    [
+      `${CILIUM}/namespaces/${run}/ciliumnetworkpolicies`,
+      {
+        apiVersion: "cilium.io/v2",
+        kind: "CiliumNetworkPolicy",
+        metadata,
+        spec: { endpointSelector: {}, egress: [{}] },
+      },
+    ],
+  ];
+  const refusals = rehearsals.map(([path, object]) =>
+    cluster.send("POST", `${path}?dryRun=All`, object).then(
+      () => false,
+      (error: unknown) =>
+        error instanceof ApiError && error.message.includes("sandfleet: ") ? true : Promise.reject(error),
+    ),
+  );
+  return (await Promise.all(refusals)).every(Boolean);
+}
+
+/** The API server takes a second or two to act on a new admission policy. */
+async function waitForAdmission(cluster: Cluster, run: string, signal?: AbortSignal): Promise<void> {
+  for (let polls = 0; !(await admissionRefuses(cluster, run)); polls++) {
+    if (polls === 120)
+      throw new RejectedError({
+        message: "the cluster does not enforce the run's admission policies",
+        fix: "Enable its ValidatingAdmissionPolicy plugin.",
+      });
+    await sleep(POLL_MS, undefined, { signal });
+  }
+}
+
+function hopelessReason({ status }: Pod): string | undefined {
+  const [{ waiting, terminated } = {}] = status?.containerStatuses?.map(({ state }) => state) ?? [];
+  if (HOPELESS.test(waiting?.reason ?? "")) return `${waiting?.reason}: ${waiting?.message}`;
+  if (terminated) return `it ended with status ${terminated.exitCode} (${terminated.message ?? terminated.reason})`;
+  return status?.phase === "Failed" ? `${status.reason}: ${status.message}` : undefined;
+}
+
+async function lastWarning(cluster: Cluster, run: string, { metadata }: Pod): Promise<string> {
+  const fieldSelector = `type=Warning,involvedObject.name=${metadata.name}`;
+  return (
+    (await cluster.list<CoreV1Event>(`${CORE}/namespaces/${run}/events`, { fieldSelector })).at(-1)?.message ??
+    "it is not ready"
+  );
+}
+
+export async function waitUntilReady(cluster: Cluster, run: string, signal?: AbortSignal): Promise<void> {
+  await waitForAdmission(cluster, run, signal);
+  const deadline = Date.now() + PATIENCE_MS;
+  for (;;) {
+    const pods = await listPods(cluster, run);
+    const waiting = pods.filter(
+      ({ status }) => !status?.conditions?.some((one) => one.type === "Ready" && one.status === "True"),
+    );
+    const pod = waiting.find(hopelessReason) ?? waiting[0];
+    if (!pod) return;
+    const warning = await lastWarning(cluster, run, pod);
+    const isFinal = Date.now() > deadline || /no runtime for .* is configured/.test(warning);
+    const reason = hopelessReason(pod) ?? (isFinal ? warning : undefined);
+    if (reason !== undefined) {
+      const fix =
+        "Check the service's image and command, which must keep running. Its log and events are in the run's snapshot.";
+      throw new InfrastructureError({ message: `${pod.metadata.name} did not start: ${reason}`, fix });
+    }
+    await sleep(POLL_MS, undefined, { signal });
+  }
+}
