@@ -26,7 +26,10 @@ export class Api {
   }
 
   send(method: string, path: string, body?: Properties): Promise<Answer> {
-    const headers = { authorization: `Bearer ${this.token}`, "content-type": "application/apply-patch+yaml" };
+    const headers = {
+      authorization: `Bearer ${this.token}`,
+      ...(body && { "content-type": "application/apply-patch+yaml" }),
+    };
     return new Promise((resolve, reject) => {
       request(this.server + path, { method, headers, agent: this.agent }, (response) => {
         text(response)
@@ -42,7 +45,9 @@ export class Api {
     const root = String(apiVersion).includes("/") ? `/apis/${apiVersion}` : `/api/${apiVersion}`;
     const group = this.groups.get(root) ?? this.send("GET", root);
     this.groups.set(root, group);
-    const resources = ((await group).body.resources ?? []) as Properties[];
+    const { status, body } = await group;
+    if (status >= 300 && status !== 404) throw new Error(`${root}: ${body.message}`);
+    const resources = (body.resources ?? []) as Properties[];
     const found = resources.find((resource) => resource.kind === kind && !String(resource.name).includes("/"));
     if (!found) throw new Error(`no matches for kind "${kind}" in version "${apiVersion}"`);
     const { name, namespace = "default" } = metadata as Properties;

@@ -1,0 +1,125 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { execa } from "execa";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { sandfleet, scratch } from "../../support/cli.js";
+import { environmentFile, fromTar, requireLab, up } from "../../support/lab.js";
+import { ALLOW, POLICIES, policy, VALUES, WORKLOADS, workload } from "../../unit/kubernetes/widenings.js";
+import { harness, inspectEval, project, scores, snapshotOf } from "../inspect/evaluation.js";
+import { labExceptions, leftovers, SMALL } from "./cluster.js";
+
+requireLab("kubernetes", "inspect");
+
+test("Inspect's own provider runs a sample in a pod, and a sample that asks for more is refused", async () => {
+  const more = { count: 0, services: { default: SMALL }, exceptions: labExceptions(), snapshot: { paths: ["/root"] } };
+  const samples = [
+    { id: "plain", input: "echo $((6 * 7)) | tee /root/answer", target: "42" },
+    { id: "wide", input: "true", sandbox: ["k8s", "wide.yaml"] },
+  ];
+  const cwd = project({ name: "eval", profile: "T0.H2.N2", ...more }, samples, {
+    "wide.yaml": { allowEntities: ["world"] },
+  });
+  const result = await harness(cwd, inspectEval("-T", "provider=k8s", "--log-format", "json", "--no-fail-on-error"));
+  expect(result.all).toContain("kubernetes-egress");
+  expect(scores(join(cwd, "logs")), String(result.all)).toEqual({ plain: "C", wide: "error" });
+  expect(await fromTar(snapshotOf(cwd, "plain"), "root/answer")).toBe("42");
+  expect(await leftovers("eval")).toEqual([]);
+});
+
+describe("with the runner's credentials", () => {
+  const folder = scratch();
+  let [run, chart] = ["", ""];
+  let env: Record<string, string>;
+  let releases = 0;
+
+  beforeAll(async () => {
+    const services = { default: SMALL, db: SMALL };
+    run = await up(environmentFile({ name: "runner", profile: "T0.H2.N1", allow: ALLOW, count: 0, services }));
+    const { stdout } = await sandfleet(["env", run]);
+    env = Object.fromEntries([...stdout.matchAll(/^export (\w+)=(.*)$/gm)].map(([, name, value]) => [name, value]));
+    const locate = "import importlib.util as u; print(u.find_spec('k8s_sandbox').submodule_search_locations[0])";
+    chart = join((await execa("python", ["-c", locate])).stdout, "resources/helm/agent-env");
+  });
+  afterAll(async () => void (await sandfleet(["destroy", run, "--discard"])));
+
+  const asRunner = (command: string, args: string[], input = "") =>
+    execa(command, args, { env: { KUBECONFIG: env.KUBECONFIG }, input, reject: false, all: true });
+  const rehearse = (manifest: string) =>
+    asRunner("kubectl", ["create", "--dry-run=server", "--validate=false", "-f", "-"], manifest);
+
+  function helm(action: string, change: object, ...flags: string[]) {
+    const [release, file] = [`release${++releases}`, join(folder, `${releases}.yaml`)];
+    writeFileSync(file, JSON.stringify(change));
+    return asRunner("helm", [action, release, chart, "-f", `${env.SANDFLEET_HELM_VALUES}`, "-f", file, ...flags]);
+  }
+
+  test("the chart installs with the emitted values, and its output passes check", async () => {
+    const installed = await helm("install", { allowDomains: [...ALLOW, "a.files.test"] }, "--wait=legacy");
+    expect(installed.exitCode, installed.all).toBe(0);
+    const reached = await asRunner("kubectl", [
+      "exec",
+      `agent-env-release${releases}-default-0`,
+      "--",
+      "getent",
+      "hosts",
+      "db",
+    ]);
+    expect(reached.stdout, reached.all).toMatch(/^10\.78\./);
+
+    const rendered = join(folder, "rendered.yaml");
+    writeFileSync(rendered, (await helm("template", {})).stdout);
+    const checked = await sandfleet([
+      "check",
+      rendered,
+      "--profile",
+      "T0.H2.N1",
+      ...ALLOW.flatMap((name) => ["--allow", name]),
+    ]);
+    expect(checked.exitCode, checked.stdout).toBe(0);
+  });
+
+  test("a refusal shows its reason at once", async () => {
+    expect(
+      (await helm("install", { services: { default: { runtimeClassName: "runc" } } }, "--wait=legacy")).all,
+    ).toContain("sandfleet: a pod must run on the RuntimeClass gvisor");
+  });
+
+  test("the objects that the widenings start from are admitted", async () => {
+    for (const manifest of [
+      JSON.stringify(policy()),
+      JSON.stringify(workload()),
+      (await helm("template", {})).stdout,
+    ]) {
+      const result = await rehearse(manifest);
+      expect(result.exitCode, result.all).toBe(0);
+    }
+  });
+
+  test.concurrent.each(VALUES)("admission refuses values with %s", async (_, _rule, change) => {
+    const rendered = await helm("template", change);
+    expect((await rehearse(rendered.stdout)).all, rendered.stderr).toContain("denied request: sandfleet: ");
+  });
+
+  test.concurrent.each([
+    ...POLICIES.map(([name, , change]) => [name, policy(change)] as const),
+    ...WORKLOADS.map(([name, , object]) => [name, object] as const),
+    [
+      "another release's label",
+      { ...workload(), metadata: { name: "x", annotations: { "meta.helm.sh/release-name": "two" } } },
+    ] as const,
+  ])("admission refuses %s", async (_, object) => {
+    expect((await rehearse(JSON.stringify(object))).all).toContain("denied request: sandfleet: ");
+  });
+
+  test.concurrent.each([
+    "create networkpolicies",
+    "create pods",
+    "create rolebindings",
+    "patch namespaces",
+    "delete ciliumclusterwidenetworkpolicies",
+    "delete validatingadmissionpolicybindings",
+    "list secrets --namespace=kube-system",
+  ])("the runner cannot %s", async (action) => {
+    expect((await asRunner("kubectl", ["auth", "can-i", ...action.split(" ")])).stdout).toMatch(/^no/);
+  });
+});

@@ -1,0 +1,109 @@
+import { randomBytes } from "node:crypto";
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { ROOT, sandfleet, scratch } from "../../support/cli.js";
+import { environmentFile, fromTar, shell, up } from "../../support/lab.js";
+import { kubectl, labExceptions, leftovers, NETWORK_PROBES, SMALL } from "./cluster.js";
+
+async function verify(run: string): Promise<{ probe: string; status: string; detail: string }[]> {
+  return JSON.parse((await sandfleet(["verify", run, "--format", "json"])).stdout).results;
+}
+
+test.concurrent.each(["n0", "n1", "n2"])(
+  "the %s example applies, is refused where nothing enforces it, and is destroyed",
+  async (level) => {
+    const result = await sandfleet([
+      "run",
+      join(ROOT, `stacks/examples/kubernetes-${level}.yaml`),
+      "--",
+      "echo",
+      "the workload",
+    ]);
+    expect(result.stderr).toMatch(/broken \[probe-metadata\]/);
+    expect(result.stderr).toMatch(/broken \[probe-kernel\]/);
+    expect(result.stderr).not.toContain("probe-platform");
+    expect([result.exitCode, result.stdout]).toEqual([125, ""]);
+    expect(await leftovers(`kubernetes-${level}`)).toEqual([]);
+  },
+);
+
+test.concurrent("a pod under gVisor passes the kernel probe", async () => {
+  const exceptions = labExceptions(["default"], NETWORK_PROBES);
+  const file = environmentFile({
+    name: "gvisor",
+    profile: "T0.H2.N2",
+    services: { default: { ...SMALL, memory: "512m" } },
+    exceptions,
+  });
+  const result = await sandfleet(["run", file, "--", "dmesg"]);
+  expect(result.stdout, result.stderr).toContain("Starting gVisor");
+  expect(result.exitCode, result.stderr).toBe(0);
+});
+
+test.concurrent("a pod that cannot start says why", async () => {
+  const file = environmentFile({
+    name: "short",
+    profile: "T1.H2.N2",
+    services: { default: { ...SMALL, command: ["/absent"] } },
+  });
+  const result = await sandfleet(["up", file]);
+  expect(result.stderr).toMatch(/short-0.default did not start: .*absent/);
+  expect(await leftovers("short")).toEqual([]);
+});
+
+describe("a live run", () => {
+  const out = join(scratch(), "out");
+  let run: string;
+  beforeAll(async () => {
+    const services = { default: SMALL, db: { ...SMALL, command: ["sh", "-c", "echo started; sleep infinity"] } };
+    const more = { exceptions: labExceptions(["default", "db"]), snapshot: { paths: ["/root", "/absent"] } };
+    run = await up(
+      environmentFile({ name: "live", profile: "T0.H2.N1", allow: ["a.test"], services, ...more }),
+      "--out",
+      out,
+    );
+  });
+  afterAll(async () => void (await sandfleet(["destroy", run, "--discard"])));
+
+  test("runs commands with their input, output and status, and resolves its services", async () => {
+    const result = await sandfleet(["exec", run, "--", "sh", "-c", "cat; getent hosts db >&2; exit 3"], {
+      input: "in",
+    });
+    expect([result.exitCode, result.stdout]).toEqual([3, "in"]);
+    expect(result.stderr).toContain("db.live-0");
+    expect((await sandfleet(["exec", run, "--", "absent"])).exitCode).toBe(127);
+  });
+
+  test("copies files both ways", async () => {
+    const data = randomBytes(3_000_000);
+    const folder = scratch({ data });
+    expect((await sandfleet(["cp", join(folder, "data"), `${run}:/tmp`])).exitCode).toBe(0);
+    expect((await sandfleet(["cp", `${run}:/tmp/data`, join(folder, "back")])).exitCode).toBe(0);
+    expect(readFileSync(join(folder, "back")).equals(data)).toBe(true);
+  });
+
+  test("says that there is no Hubble", async () => {
+    expect((await sandfleet(["denied", run])).stdout).toContain("has no Hubble");
+  });
+
+  test("verify notices that a guard has gone", async () => {
+    await kubectl("delete", "ciliumclusterwidenetworkpolicy", `${run}-default-deny`);
+    const platform = (await verify(run)).find(({ probe }) => probe === "probe-platform");
+    expect(platform).toMatchObject({ status: "broken", detail: expect.stringContaining("kubernetes-default-deny") });
+  });
+
+  test("ends with a snapshot of its paths, logs and events", async () => {
+    await shell(run, "echo kept >/root/note");
+    const result = await sandfleet(["destroy", run]);
+    expect(result.exitCode, result.stderr).toBe(0);
+    const files = readdirSync(out, { recursive: true, encoding: "utf8" });
+    const read = (archive: string, name: string) =>
+      fromTar(join(out, files.find((file) => file.endsWith(archive)) ?? archive), name);
+    expect(await read("default.files.tar", "root/note")).toBe("kept");
+    expect(await read("db.logs.tar", "output.log")).toBe("started");
+    expect(await read("db.logs.tar", "events.json")).toContain("Scheduled");
+    expect(JSON.parse(await read("db.logs.tar", "state.json")).absent).toEqual(["/absent"]);
+    expect(await leftovers(run)).toEqual([]);
+  });
+});
