@@ -1,4 +1,7 @@
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
+import { Engine } from "../../../runtime/engine.js";
+import { homePath } from "../../../runtime/home.js";
+import { currentStateUrl } from "../../../runtime/state-store.js";
 import { sandfleet, scratch } from "../../support/cli.js";
 import { environmentFile, requireLab } from "../../support/lab.js";
 import { EKS } from "../../unit/kubernetes/fixture.js";
@@ -16,16 +19,16 @@ test("a private cluster and its gVisor pool deploy on moto, and are destroyed", 
   // moto has no add-ons, and no API server behind its cluster for a RuntimeClass.
   const kubernetes = {
     runtimeClass: false,
-    eks: { ...EKS, minNodes: 2, maxNodes: 7, create: { version: "1.34", coreDns: false } },
+    eks: { ...EKS, cluster: "pool", minNodes: 2, maxNodes: 7, create: { version: "1.34", coreDns: false } },
   };
   const file = environmentFile({ name: "pool", profile: "T0.H2.N2", count: 0, kubernetes });
-  const env = { SANDFLEET_HOME: scratch() };
-  const deployed = await sandfleet(["platform", "up", file], { env });
+  vi.stubEnv("SANDFLEET_HOME", scratch());
+  const deployed = await sandfleet(["platform", "up", file]);
   expect(deployed.exitCode, deployed.stderr).toBe(0);
 
-  expect((await eks("/clusters/evals")).cluster.resourcesVpcConfig.endpointPublicAccess).toBe(false);
-  const { nodegroups } = await eks("/clusters/evals/node-groups");
-  const groups = await Promise.all(nodegroups.map((name: string) => eks(`/clusters/evals/node-groups/${name}`)));
+  expect((await eks("/clusters/pool")).cluster.resourcesVpcConfig.endpointPublicAccess).toBe(false);
+  const { nodegroups } = await eks("/clusters/pool/node-groups");
+  const groups = await Promise.all(nodegroups.map((name: string) => eks(`/clusters/pool/node-groups/${name}`)));
   expect(groups.map(({ nodegroup }) => nodegroup)).toContainEqual(
     expect.objectContaining({
       scalingConfig: { minSize: 2, maxSize: 7, desiredSize: 2 },
@@ -33,7 +36,8 @@ test("a private cluster and its gVisor pool deploy on moto, and are destroyed", 
     }),
   );
 
-  const destroyed = await sandfleet(["platform", "destroy", file], { env });
-  expect(destroyed.exitCode, destroyed.stderr).toBe(0);
-  expect((await eks("/clusters")).clusters).toEqual([]);
+  // `platform destroy` would refuse, since the other tests have runs in the lab's cluster.
+  const engine = await Engine.select("pool-platform", homePath("platforms", "pool-platform"), currentStateUrl());
+  await engine?.destroy();
+  expect((await eks("/clusters")).clusters).not.toContain("pool");
 });
