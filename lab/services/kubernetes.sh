@@ -21,7 +21,8 @@ start_kubernetes() {
   local folder=$SANDFLEET_LAB_DIR/kubernetes bin
   bin=$(item kubernetes)/bin
   mkdir "$folder"
-  expose "$bin"/{kubectl,helm}
+  expose "$bin/kubectl"
+  expose_as helm "$LAB_ROOT/kubernetes/helm" "$bin/helm"
   unset "${!KUBERNETES_@}" "${!HELM_@}"
   export KUBECONFIG=$folder/kubeconfig KUBECACHEDIR=$folder/cache
   export HELM_CACHE_HOME=$folder/helm HELM_CONFIG_HOME=$folder/helm HELM_DATA_HOME=$folder/helm
