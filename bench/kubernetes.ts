@@ -26,7 +26,10 @@ async function apply(count: number, folder: string): Promise<number> {
   };
   const { environment } = loadEnvironment("bench.json", { read: () => JSON.stringify(written), variables: {} });
   const ownership = { run: `${environment.name}-${process.pid}`, owner: "bench" };
-  const engine = await Engine.create(ownership.run, join(folder, ownership.run), currentStateUrl());
+  const engine = await Engine.create(ownership.run, {
+    folder: join(folder, ownership.run),
+    stateUrl: currentStateUrl(),
+  });
   const start = performance.now();
   await engine.up({ program: () => deployRun({ environment, ownership }), ceiling: ceilingOf(environment) });
   const seconds = (performance.now() - start) / 1000;

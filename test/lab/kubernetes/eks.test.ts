@@ -19,16 +19,16 @@ test("a private cluster and its gVisor pool deploy on moto, and are destroyed", 
   // moto has no add-ons, and no API server behind its cluster for a RuntimeClass.
   const kubernetes = {
     runtimeClass: false,
-    eks: { ...EKS, cluster: "pool", minNodes: 2, maxNodes: 7, create: { version: "1.34", coreDns: false } },
+    eks: { ...EKS, cluster: "sandboxes", minNodes: 2, maxNodes: 7, create: { version: "1.34", coreDns: false } },
   };
   const file = environmentFile({ name: "pool", profile: "T0.H2.N2", count: 0, kubernetes });
   vi.stubEnv("SANDFLEET_HOME", scratch());
   const deployed = await sandfleet(["platform", "up", file]);
   expect(deployed.exitCode, deployed.stderr).toBe(0);
 
-  expect((await eks("/clusters/pool")).cluster.resourcesVpcConfig.endpointPublicAccess).toBe(false);
-  const { nodegroups } = await eks("/clusters/pool/node-groups");
-  const groups = await Promise.all(nodegroups.map((name: string) => eks(`/clusters/pool/node-groups/${name}`)));
+  expect((await eks("/clusters/sandboxes")).cluster.resourcesVpcConfig.endpointPublicAccess).toBe(false);
+  const { nodegroups } = await eks("/clusters/sandboxes/node-groups");
+  const groups = await Promise.all(nodegroups.map((name: string) => eks(`/clusters/sandboxes/node-groups/${name}`)));
   expect(groups.map(({ nodegroup }) => nodegroup)).toContainEqual(
     expect.objectContaining({
       scalingConfig: { minSize: 2, maxSize: 7, desiredSize: 2 },
@@ -37,7 +37,10 @@ test("a private cluster and its gVisor pool deploy on moto, and are destroyed", 
   );
 
   // `platform destroy` would refuse, since the other tests have runs in the lab's cluster.
-  const engine = await Engine.select("pool-platform", homePath("platforms", "pool-platform"), currentStateUrl());
+  const engine = await Engine.select("pool-platform", {
+    folder: homePath("platforms", "pool-platform"),
+    stateUrl: currentStateUrl(),
+  });
   await engine?.destroy();
-  expect((await eks("/clusters")).clusters).not.toContain("pool");
+  expect((await eks("/clusters")).clusters).not.toContain("sandboxes");
 });
