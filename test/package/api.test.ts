@@ -7,14 +7,14 @@ import { join } from "node:path";
 import { ComponentProvider, getPulumiComponents } from "@pulumi/pulumi/provider/experimental/provider.js";
 import { Command } from "commander";
 import { expect, test } from "vitest";
-import { environmentJsonSchema } from "../../../core/environment/schema.js";
-import { RULES } from "../../../policy-packs/rules/index.js";
-import { PROBES } from "../../../runtime/probes/surroundings.js";
-import { addHarnessCommands } from "../../../scripts/commands/harness.js";
-import { addLiveCommands } from "../../../scripts/commands/live.js";
-import { addReviewCommands } from "../../../scripts/commands/review.js";
-import { addRunCommands } from "../../../scripts/commands/runs.js";
-import { ROOT } from "../../support/cli.js";
+import { environmentJsonSchema } from "../../core/environment/schema.js";
+import { RULES } from "../../policy-packs/rules/index.js";
+import { PROBES } from "../../runtime/probes/surroundings.js";
+import { addHarnessCommands } from "../../scripts/commands/harness.js";
+import { addLiveCommands } from "../../scripts/commands/live.js";
+import { addReviewCommands } from "../../scripts/commands/review.js";
+import { addRunCommands } from "../../scripts/commands/runs.js";
+import { ROOT } from "../support/cli.js";
 
 function commandLines(command: Command, prefix: string): string[] {
   const flags = command.options.map(({ long }) => `${prefix} ${long}`);
@@ -43,7 +43,7 @@ async function exportLines() {
 
 /** What `pulumi package add` would generate an SDK from. */
 async function componentLines() {
-  const components = getPulumiComponents({ ...(await import("../../../index.js")) });
+  const components = getPulumiComponents({ ...(await import("../../index.js")) });
   const schema = JSON.parse(await new ComponentProvider({ name: "sandfleet", dirname: ROOT, components }).getSchema());
   return Object.entries({ ...schema.resources, ...schema.types }).flatMap(
     ([token, { inputProperties = {}, properties = {} }]) => [
