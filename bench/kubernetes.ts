@@ -8,6 +8,7 @@ import { join } from "node:path";
 import { ceilingOf } from "../dist/core/ceiling.js";
 import { loadEnvironment } from "../dist/core/environment/load.js";
 import { Engine } from "../dist/runtime/engine.js";
+import { lookoutFor } from "../dist/runtime/find-runs.js";
 import { currentStateUrl } from "../dist/runtime/state-store.js";
 import { deployRun } from "../dist/stacks/deploy.js";
 
@@ -29,6 +30,7 @@ async function apply(count: number, folder: string): Promise<number> {
   const engine = await Engine.create(ownership.run, {
     folder: join(folder, ownership.run),
     stateUrl: currentStateUrl(),
+    driver: await lookoutFor(environment),
   });
   const start = performance.now();
   await engine.up({ program: () => deployRun({ environment, ownership }), ceiling: ceilingOf(environment) });

@@ -1,4 +1,5 @@
 import { pathToFileURL } from "node:url";
+import type { Environment } from "../core/environment/environment.js";
 import { homePath, passphraseFile, privateFolder } from "./home.js";
 
 export const PROJECT = "sandfleet";
@@ -18,4 +19,12 @@ export function engineVariables(stateUrl: string): Record<string, string> {
     PULUMI_DIY_BACKEND_DISABLE_CHECKPOINT_BACKUPS: "true",
     ...(!hasPassphrase && { PULUMI_CONFIG_PASSPHRASE_FILE: passphraseFile() }),
   };
+}
+
+/**
+ * The engine rewrites its whole state after every step, which grows with the square of a fleet's size. A back end whose
+ * labels find everything can have it written once, at the end: a killed engine then leaves a state that is merely behind.
+ */
+export function checkpointVariables({ count }: Pick<Environment, "count">): Record<string, string> {
+  return count >= 10 ? { PULUMI_EXPERIMENTAL: "true", PULUMI_SKIP_CHECKPOINTS: "true" } : {};
 }

@@ -19,6 +19,7 @@ import type {
 } from "../../driver.js";
 import type { Harness } from "../../harness/harness.js";
 import type { Surroundings } from "../../probes/surroundings.js";
+import { checkpointVariables } from "../../state-store.js";
 import { checkBuilds, checkDaemon } from "./checkup.js";
 import { Daemon, ownedBy, statusOf, unless } from "./daemon.js";
 import { execWatched, runCommand } from "./exec.js";
@@ -63,6 +64,10 @@ class DockerDriver implements Driver {
     work: (container: Dockerode.Container) => Promise<Result>,
   ): Promise<Result> {
     return this.daemonOf(service).call((docker) => work(docker.getContainer(service.id)));
+  }
+
+  async engineVariables(): Promise<Record<string, string>> {
+    return checkpointVariables(this.context.environment);
   }
 
   async checkup(): Promise<Checkup[]> {

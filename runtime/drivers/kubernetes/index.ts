@@ -19,6 +19,7 @@ import type {
 } from "../../driver.js";
 import type { Harness } from "../../harness/harness.js";
 import type { Surroundings } from "../../probes/surroundings.js";
+import { checkpointVariables } from "../../state-store.js";
 import { checkCluster } from "./checkup.js";
 import { APPS, CILIUM, Cluster, CORE, type Named, RBAC } from "./cluster.js";
 import { type ContainerAddress, capture, collector, execIn } from "./exec.js";
@@ -57,6 +58,10 @@ class KubernetesDriver implements Driver {
 
   private podOf({ id }: LiveService): Promise<(V1Pod & Named) | undefined> {
     return this.cluster.find(`${CORE}/namespaces/${this.run}/pods/${id}`);
+  }
+
+  async engineVariables(): Promise<Record<string, string>> {
+    return checkpointVariables(this.context.environment);
   }
 
   checkup(): Promise<Checkup[]> {
