@@ -69,4 +69,4 @@ test("the public API only grows", async () => {
   const recorded = readFileSync(file, "utf8").split("\n").filter(Boolean);
   expect(recorded.filter((line) => !current.includes(line))).toEqual([]);
   await expect(`${[...new Set(current)].sort().join("\n")}\n`).toMatchFileSnapshot(file);
-}, 120_000);
+});
