@@ -10,7 +10,7 @@ export const CLI = join(ROOT, "dist/scripts/sandfleet.js");
 /** Runs the built command. It never throws: tests look at `exitCode`. */
 export function sandfleet(args: string[], options = {}) {
   const input = "input" in options ? {} : { stdin: "ignore" as const };
-  return execa(process.execPath, [CLI, ...args], { reject: false, ...input, ...options });
+  return execa(process.execPath, [CLI, ...args], { reject: false, forceKillAfterDelay: false, ...input, ...options });
 }
 
 const folders: string[] = [];

@@ -61,6 +61,8 @@ const beside = (container: string, script: string) =>
 describe("at N1", () => {
   let [run, container, gateway] = ["", "", ""];
   const inside = (script: string) => docker("exec", container, "sh", "-ec", script);
+  const networkId = () =>
+    docker("inspect", "--format", "{{range .NetworkSettings.Networks}}{{.NetworkID}}{{end}}", container);
   const undo = (work: () => Promise<unknown>) => onTestFinished(async () => void (await work()));
   const attach = async (network: string) => {
     await docker("network", "connect", network, container);
@@ -146,12 +148,7 @@ describe("at N1", () => {
 
   test("a datagram that gets to the host one way is caught", async () => {
     // The filter in force is the higher of the two settings, and only this sandbox's bridge is left without one.
-    const network = await docker(
-      "inspect",
-      "--format",
-      "{{range .NetworkSettings.Networks}}{{.NetworkID}}{{end}}",
-      container,
-    );
+    const network = await networkId();
     const setFilter = (name: string, value: string) =>
       writeFileSync(`/proc/sys/net/ipv4/conf/${name}/rp_filter`, value);
     for (const name of ["all", `br-${network.slice(0, 12)}`]) {
@@ -171,8 +168,7 @@ describe("at N1", () => {
   });
 
   test("a stranger on the sandbox's network is a neighbour that it reaches", async () => {
-    const network = await docker("inspect", "--format", "{{.HostConfig.NetworkMode}}", container);
-    const stranger = await docker("run", "--detach", `--network=${network}`, IMAGE, "sleep", "infinity");
+    const stranger = await docker("run", "--detach", `--network=${await networkId()}`, IMAGE, "sleep", "infinity");
     undo(() => docker("rm", "--force", stranger));
     expect((await verify(run)).broken).toEqual(["probe-neighbour"]);
   });
