@@ -1,6 +1,11 @@
 import { defineConfig } from "vitest/config";
 
-const LIVE = { testTimeout: 420_000, hookTimeout: 420_000, maxConcurrency: 4 };
+const LIVE = {
+  testTimeout: 420_000,
+  hookTimeout: 420_000,
+  maxConcurrency: 4,
+  env: { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
+};
 
 export default defineConfig({
   test: {

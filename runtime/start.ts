@@ -102,7 +102,9 @@ async function deploy(
     signal,
   };
   try {
-    await progress.step("Checking the plan with the policy packs", () => engine.preview(gated));
+    // A harness's stack at N2 has only outputs, so a preview could stop nothing.
+    if (plan.some(({ custom }) => custom))
+      await progress.step("Checking the plan with the policy packs", () => engine.preview(gated));
     await progress.step(`Creating ${run.id}`, (count) => {
       let done = 0;
       return engine.up({ ...gated, onResource: () => count(++done, plan.length) });

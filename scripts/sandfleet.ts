@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import "../policy-packs/lean-sdk.js";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Command, CommanderError } from "commander";

@@ -5,7 +5,7 @@ INSPECT_SITE=lib/python$INSPECT_PYTHON/site-packages
 
 install_inspect() {
   conda_packages python "python=$INSPECT_PYTHON"
-  cache_item inspect create_python_layer "$(item python)" "" inspect-ai==0.3.298 ruff==0.17.8 mypy==2.5.0 setuptools==84.2.1
+  cache_item inspect create_python_layer "$(item python)" "" inspect-ai==0.3.298 ruff==0.17.8 mypy==2.5.0
   cache_item inspect-with-flit create_python_layer "$(item python)" "$(item inspect)" flit_core==4.2.0
 }
 

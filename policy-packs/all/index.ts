@@ -1,3 +1,4 @@
+import "../lean-sdk.js";
 import { AXES } from "../../core/findings.js";
 import { servePack } from "../pack.js";
 

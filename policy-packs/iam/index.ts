@@ -1,3 +1,4 @@
+import "../lean-sdk.js";
 import { servePack } from "../pack.js";
 
 servePack("sandfleet-iam", ["iam", "secrets"]);

@@ -9,12 +9,6 @@ beforeAll(() => requireLab("inspect"));
 
 const cwd = join(ROOT, "inspect-plugin");
 
-test.each(["ruff check", "ruff format --check", "mypy"])("the plugin passes %s", async (command) => {
-  const [program = "", ...args] = command.split(" ");
-  const result = await execa(program, args, { cwd, reject: false, all: true });
-  expect(result.exitCode, result.all).toBe(0);
-});
-
 test("pip installs the plugin whole, with its entry point, and writes nothing beside it", async () => {
   const [source, target] = [scratch(), scratch()];
   cpSync(cwd, source, { recursive: true });

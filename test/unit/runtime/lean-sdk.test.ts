@@ -1,0 +1,14 @@
+import { join } from "node:path";
+import { execa } from "execa";
+import { expect, test } from "vitest";
+import { ROOT, scratch } from "../../support/cli.js";
+
+test("the Pulumi SDK loads its compiler only once a closure is serialised", async () => {
+  const script = `require("${ROOT}/dist/policy-packs/lean-sdk.js");
+    const { runtime } = require("${ROOT}/node_modules/@pulumi/pulumi");
+    const isLoaded = () => Object.keys(require.cache).some((file) => /typescript\\.js$|arborist/.test(file));
+    const before = isLoaded();
+    runtime.serializeFunction(() => 42).then(({ text }) => console.log(before, isLoaded(), text.includes("() => 42")));`;
+  const { stdout } = await execa(process.execPath, [join(scratch({ "use.cjs": script }), "use.cjs")]);
+  expect(stdout).toBe("false true true");
+});
