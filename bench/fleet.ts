@@ -1,6 +1,7 @@
 /** What sandfleet adds to Pulumi and Docker. Name the parts to run: run, compose, scale, memory. */
 import { readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { execa } from "execa";
 import {
   CLI,
   docker,
@@ -50,15 +51,18 @@ async function requireNothingLeft(): Promise<void> {
   if (left.join("") !== "") throw new Error(`left behind: ${left}`);
 }
 
-/** The seconds that `up` takes, which includes verifying, and then those of `destroy`. */
-async function upAndDestroy(count: number): Promise<[number, number]> {
-  let run = "";
-  const up = await seconds(async () => {
-    run = await sandfleet("up", environmentFile({ count, services: PAIR }));
-  });
-  const destroy = await seconds(() => sandfleet("destroy", run));
+/** In seconds. `created` is the part of `up` that comes before its verification. */
+async function upAndDestroy(count: number): Promise<{ created: number; up: number; whole: number }> {
+  const started = performance.now();
+  const elapsed = (): number => (performance.now() - started) / 1000;
+  const child = execa(process.execPath, [CLI, "up", environmentFile({ count, services: PAIR })], { stdin: "ignore" });
+  let created: number | undefined;
+  for await (const line of child.iterable({ from: "stderr" })) if (line.startsWith("Verifying")) created ??= elapsed();
+  const up = elapsed();
+  await sandfleet("destroy", (await child).stdout);
+  const whole = elapsed();
   await requireNothingLeft();
-  return [up, destroy];
+  return { created: created ?? Number.NaN, up, whole };
 }
 
 const PARTS: Record<string, () => Promise<void>> = {
@@ -78,15 +82,15 @@ const PARTS: Record<string, () => Promise<void>> = {
 
   async compose() {
     const project = folderWith({ "compose.yaml": composeOf(50, Object.keys(PAIR)) });
-    const [ours] = await upAndDestroy(50);
+    const { created, up } = await upAndDestroy(50);
     const theirs = await seconds(() => output("docker", ["compose", "up", "--detach"], project));
     await output("docker", ["compose", "down", "--timeout", "0"], project);
-    report("up of 50 two-service sandboxes / docker compose up", [ours, theirs], "s", "at most 1.5");
+    report("up of 50 two-service sandboxes / docker compose up", [up, theirs], "s", "at most 1.5");
+    report("the same, less the verification", [created, theirs], "s", "none");
   },
 
   async scale() {
-    const total = async (count: number): Promise<number> =>
-      (await upAndDestroy(count)).reduce((sum, part) => sum + part);
+    const total = async (count: number): Promise<number> => (await upAndDestroy(count)).whole;
     report(
       "up, verify and destroy of 100 two-service sandboxes / of 10",
       [await total(100), await total(10)],

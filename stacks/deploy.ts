@@ -34,9 +34,21 @@ export async function stackFor({ backend }: Environment): Promise<BackendStack |
   return backend && STACKS[backend]();
 }
 
+/** The SDK records a stack trace for each input of each resource, which takes longer than all else in a large program. */
+function withoutStackTraces<Result>(declare: () => Result): Result {
+  const limit = Error.stackTraceLimit;
+  Error.stackTraceLimit = 0;
+  try {
+    return declare();
+  } finally {
+    Error.stackTraceLimit = limit;
+  }
+}
+
 /** Declares a run's resources. H0 and T2 have none. */
 export async function deployRun(deployment: Deployment): Promise<StackOutputs> {
-  return (await stackFor(deployment.environment))?.deployRun(deployment as Deployment<never>) ?? {};
+  const stack = await stackFor(deployment.environment);
+  return withoutStackTraces(() => stack?.deployRun(deployment as Deployment<never>)) ?? {};
 }
 
 /** Declares the platform stack's resources, if the back end has any. */
