@@ -28,7 +28,7 @@ function ratio(title: string, [top, bottom]: Timing[], isMet: (times: number) =>
   if (!top || !bottom) throw new RangeError("a ratio needs two timings");
   const of = (key: keyof Timing): string =>
     `${(top[key] / bottom[key]).toFixed(1)}× ${key} (${top[key].toFixed(2)} s / ${bottom[key].toFixed(2)} s)`;
-  report(title, `${of("cpu")}, ${of("wall")}`, isMet(top.cpu / bottom.cpu));
+  report(title, `${of("wall")}, ${of("cpu")}`, isMet(top.wall / bottom.wall));
 }
 
 try {
