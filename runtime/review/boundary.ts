@@ -34,8 +34,12 @@ function tooling({ profile, tools }: Environment): string {
   return `The model may be offered only these tools, as the logs are audited for: ${tools.join(", ") || "none"}.`;
 }
 
-function reach({ profile, allow, mirrors }: Environment): Pick<Boundary, "mayReach" | "mayNot" | "leaves" | "limits"> {
-  const closed = ["The host, its metadata service and private networks", "Any other sandbox"];
+function reach(
+  { profile, allow, mirrors }: Environment,
+  doors: string[],
+): Pick<Boundary, "mayReach" | "mayNot" | "leaves" | "limits"> {
+  const metadata = doors.some((door) => door.includes("metadata service")) ? "" : ", its metadata service";
+  const closed = [`The host${metadata} and private networks`, "Any other sandbox"];
   const own = "The other services of its own sandbox";
   if (profile.network === "N0") {
     const leaves = ["Anything that the agent chooses to send to the internet."];
@@ -93,7 +97,9 @@ export function boundaryOf(environment: Environment): Boundary {
   const about = (topic: BoundaryNote["topic"]): string[] =>
     notes.filter((note) => note.topic === topic).map(({ text }) => text);
   const isBuilt = buildsSandbox(profile);
-  const { mayReach, mayNot, leaves, limits } = isBuilt ? reach(environment) : withoutSandbox(environment);
+  const { mayReach, mayNot, leaves, limits } = isBuilt
+    ? reach(environment, about("door"))
+    : withoutSandbox(environment);
   const ownIdentity = profile.tooling === "T2" ? "None." : "The user who runs the harness.";
   return {
     name,

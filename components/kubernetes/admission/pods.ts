@@ -91,9 +91,10 @@ export function podAdmission(tooling: ToolingLevel): PolicySpec {
         && s.?appArmorProfile.?type.orValue('RuntimeDefault') == 'RuntimeDefault'
         && ${each("s", "capabilities.?add", "a", `a in ${list(CAPABILITIES)}`)}
         && ${each("s", "sysctls", "y", `y.name in ${list(SYSCTLS)}`)})`,
-      "at T1 a container must run as a non-root user on a read-only root": `variables.tooling != 'T1' || ${containers(
+      "at T1 a container must run as a non-root user on a read-only root, with no way to gain privileges": `variables.tooling != 'T1' || ${containers(
         `${inherited("runAsUser", `${inherited("runAsNonRoot", "false")} ? 1 : 0`)} != 0
-          && c.?securityContext.?readOnlyRootFilesystem.orValue(false)`,
+          && c.?securityContext.?readOnlyRootFilesystem.orValue(false)
+          && !c.?securityContext.?allowPrivilegeEscalation.orValue(true)`,
       )}`,
     },
   );

@@ -229,8 +229,9 @@ export const placement: Rule = {
 export const restrictedTooling: Rule = {
   id: "kubernetes-t1-hardening",
   axis: "host",
-  requirement: "At T1 a container runs as a non-root user on a read-only root.",
-  fix: "Set `runAsUser` to a number such as 65532, and `readOnlyRootFilesystem: true`.",
+  requirement:
+    "At T1 a container runs as a non-root user on a read-only root, and a setuid program cannot make it root.",
+  fix: "Set `runAsUser` to a number such as 65532, `readOnlyRootFilesystem: true` and `allowPrivilegeEscalation: false`.",
   isLocal: true,
   appliesTo: (profile) => profile.tooling === "T1" && whenIsolated(profile),
 
@@ -247,6 +248,9 @@ export const restrictedTooling: Rule = {
           yield byDefault(graph, resource, `${path}.runAsUser`, "runs as the image's user, which may be root");
         if (read("readOnlyRootFilesystem") !== true)
           yield byDefault(graph, resource, `${path}.readOnlyRootFilesystem`, "can write to its root file system");
+        const [escalation, way] = [at(container, "securityContext.allowPrivilegeEscalation"), "can become root"];
+        if (isAbsent(escalation)) yield byDefault(graph, resource, `${path}.allowPrivilegeEscalation`, way);
+        else yield* mustBeOff(resource, `${path}.allowPrivilegeEscalation`, escalation, way);
       }
     }
   },

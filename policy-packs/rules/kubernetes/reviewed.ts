@@ -6,7 +6,7 @@ import { createHash } from "node:crypto";
 import { isRecord } from "../../values.js";
 
 export const REVIEWED = {
-  podAdmission: ["70891efce11710cdbf792f37186d9ae18854f0d1055c9f09794b2f0fb2795227"],
+  podAdmission: ["0b7efd80b79b7b91c58bc60a9765bf9bbfedda9b04d078a90e256ee0f89cc07e"],
   networkAdmission: ["6e77fd004f9d754719f2e46c257d2d53f865b9fc4d4c4292d59b491ff36ef7ac"],
   objectAdmission: ["aa5a344c6b50e8db115d783dbdd5e9d5987ee40a381cb59d66be99d66408b4a6"],
   nodeUserData: ["afece01512f39509b20f95188b8917692e8850fa8c716925dc9a51778f967d62"],

@@ -42,7 +42,12 @@ export function workload(values: Props, name: string, service: Props): Rendered 
     env: listOf(service.env).map((variable) => pick(variable, "name value")),
     resources: isUnset(service.resources) ? { limits: { cpu: "500m", memory: "2Gi" } } : service.resources,
   };
-  const hardened = { runAsUser: 65532, runAsNonRoot: true, readOnlyRootFilesystem: true };
+  const hardened = {
+    runAsUser: 65532,
+    runAsNonRoot: true,
+    readOnlyRootFilesystem: true,
+    allowPrivilegeEscalation: false,
+  };
   const resolver = {
     command: values.corednsCommand,
     resources: { limits: { cpu: "100m", memory: "128Mi" } },

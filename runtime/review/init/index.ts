@@ -99,8 +99,10 @@ function sandboxOf(
     services,
   });
   if (options.from === undefined) {
-    const service = field(field(example, "services"), "default") as Service | undefined;
-    return { ...rest(allow, { default: { ...service, image: options.image ?? service?.image } }), [backend]: settings };
+    // The example's other keys may refer to its other services.
+    const { image, command, cpus, memory } = field(field(example, "services"), "default") as Service;
+    const service = { image: options.image ?? image, command, cpus, memory };
+    return { ...rest(allow, { default: service }), [backend]: settings };
   }
 
   const draft = draftFrom(options.from, options.kind);

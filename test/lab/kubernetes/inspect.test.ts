@@ -6,7 +6,7 @@ import { sandfleet, scratch } from "../../support/cli.js";
 import { environmentFile, fromTar, requireLab, up } from "../../support/lab.js";
 import { ALLOW, POLICIES, policy, VALUES, WORKLOADS, workload } from "../../unit/kubernetes/widenings.js";
 import { harness, inspectEval, project, scores, snapshotOf } from "../inspect/evaluation.js";
-import { labExceptions, leftovers, SMALL } from "./cluster.js";
+import { kubectl, labExceptions, leftovers, SMALL } from "./cluster.js";
 
 requireLab("kubernetes", "inspect");
 
@@ -121,5 +121,21 @@ describe("with the runner's credentials", () => {
     "list secrets --namespace=kube-system",
   ])("the runner cannot %s", async (action) => {
     expect((await asRunner("kubectl", ["auth", "can-i", ...action.split(" ")])).stdout).toMatch(/^no/);
+  });
+
+  test("at T1 admission takes only a container that is not root and cannot become it", async () => {
+    const policies = await kubectl("get", "validatingadmissionpolicies", "--output=name");
+    const name = policies.split("\n").find((line) => line.includes(run) && line.endsWith("pods")) ?? "";
+    const patch = [{ op: "replace", path: "/spec/variables/0/expression", value: '"T1"' }];
+    await kubectl("patch", name, "--type=json", "--patch", JSON.stringify(patch));
+
+    const hardened = { runAsUser: 65532, readOnlyRootFilesystem: true, allowPrivilegeEscalation: false };
+    const answerTo = async (change: object) => {
+      const service = { securityContext: { ...hardened, ...change } };
+      return rehearse((await helm("template", { services: { default: service, db: service } })).stdout);
+    };
+    for (const change of [{ runAsUser: 0 }, { readOnlyRootFilesystem: false }, { allowPrivilegeEscalation: true }])
+      await expect.poll(async () => (await answerTo(change)).all, { timeout: 60_000 }).toContain("sandfleet: at T1");
+    expect(await answerTo({})).toMatchObject({ exitCode: 0 });
   });
 });

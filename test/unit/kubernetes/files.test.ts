@@ -16,9 +16,8 @@ describe("Helm values", () => {
     expect(rejecting(values({ allowDomains: [...ALLOW, "A.files.test"] }))).toEqual([]);
     expect(rejecting(values({ allowEntities: ["world"] }), "T0.H2.N0")).toEqual([]);
     expect(rejecting(values({}), "T0.H3.N2")).toEqual(["host-level"]);
-    expect(rejecting(values({ services: { default: { securityContext: { runAsUser: 0 } } } }), "T1.H2.N2")).toEqual([
-      "t1-hardening",
-    ]);
+    for (const securityContext of [{ runAsUser: 0 }, { allowPrivilegeEscalation: true }])
+      expect(rejecting(values({ services: { default: { securityContext } } }), "T1.H2.N2")).toEqual(["t1-hardening"]);
   });
 
   test.each(VALUES)("%s is rejected", (_, rule, change) => {

@@ -1,9 +1,13 @@
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { loadEnvironment } from "../../../core/environment/load.js";
+import { disk } from "../../../policy-packs/sources/disk.js";
+import { boundaryOf } from "../../../runtime/review/boundary.js";
 import { compare, type Diff, diffText } from "../../../runtime/review/diff.js";
 import { explain, explanationMarkdown, explanationText } from "../../../runtime/review/explain.js";
 import { ruleEntry, ruleText } from "../../../runtime/review/rule-reference.js";
 import { readSubject, type Subject } from "../../../runtime/review/subject.js";
-import { sandfleet, scratch } from "../../support/cli.js";
+import { ROOT, sandfleet, scratch } from "../../support/cli.js";
 import { environment, inMemory } from "./memory.js";
 
 const EXCEPTION = {
@@ -122,4 +126,11 @@ describe("diff", () => {
     ]);
     expect(runs.map(({ exitCode }) => exitCode)).toEqual([1, 0]);
   });
+});
+
+test("a metadata service that is a door is not also called closed", () => {
+  const mayNot = (backend: string) =>
+    boundaryOf(loadEnvironment(join(ROOT, `stacks/examples/${backend}-n2.yaml`), disk).environment).mayNot.join();
+  expect(mayNot("docker")).toContain("metadata");
+  expect(mayNot("ec2")).not.toContain("metadata");
 });

@@ -35,6 +35,20 @@ test("flags become an environment, in canonical form", async () => {
   expect((await written({ profile: "t2.h0.n2" })).file).toEqual({ version: 1, name: "out", profile: "T2.H0.N2" });
 });
 
+test.each(Object.entries({ docker: "H1", kubernetes: "H2", ec2: "H3", proxmox: "H3" }))(
+  "flags alone are enough for %s at every level",
+  async (backend, host) => {
+    for (const profile of [`T0.${host}.N0`, `T0.${host}.N1`, `T0.${host}.N2`, `T1.${host}.N2`]) {
+      const { file } = await written({ profile, backend });
+      expect([file.profile, Object.keys(file.services)]).toEqual([profile, ["default"]]);
+    }
+  },
+);
+
+test("with no flag at all, the environment is sealed", async () => {
+  expect((await written({})).file.profile).toBe("T0.H1.N2");
+});
+
 test("an existing file is left as it is", async () => {
   const out = join(scratch({ "env.yaml": "mine" }), "env.yaml");
   await expect(init({ out })).rejects.toThrow(/already exists/);
