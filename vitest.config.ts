@@ -10,7 +10,14 @@ const LIVE = {
 export default defineConfig({
   test: {
     projects: [
-      { test: { name: "unit", include: ["test/unit/**/*.test.ts"], testTimeout: 60_000 } },
+      {
+        test: {
+          name: "unit",
+          include: ["test/unit/**/*.test.ts"],
+          setupFiles: "policy-packs/lean-sdk.ts",
+          testTimeout: 60_000,
+        },
+      },
       { test: { name: "lab", include: ["test/lab/**/*.test.ts"], ...LIVE } },
       { test: { name: "package", include: ["test/package/*.test.ts"], ...LIVE } },
     ],
