@@ -7,9 +7,8 @@ import { loadavg, tmpdir } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { execa } from "execa";
+import { CLI, IDLE, ROOT } from "./measure.js";
 
-const ROOT = join(import.meta.dirname, "..");
-const IDLE = { image: "sandfleet-lab:debian", command: ["sleep", "infinity"] };
 const PROFILES = {
   N2: { most: 1.15, environment: { profile: "T0.H1.N2" }, plain: { network_mode: "none" } },
   // Plain Docker has no N1. What a task with a network gets there is Compose's own.
@@ -55,11 +54,7 @@ async function evaluate(level: Level, isGuarded: boolean, size: number, flags: s
 
     const timed = ["bash", "-c", 'start=$EPOCHREALTIME; "$@" && echo "$start $EPOCHREALTIME" >times', "bash"];
     const inspect = "inspect eval tasks.py -T samples=samples.json --model mockllm/model --display plain".split(" ");
-    const guard = [
-      process.execPath,
-      join(ROOT, "dist/scripts/sandfleet.js"),
-      ..."run env.yaml --harness --out out --snapshot none --".split(" "),
-    ];
+    const guard = [process.execPath, CLI, ..."run env.yaml --harness --out out --snapshot none --".split(" ")];
     const [program = "", ...args] = [...(isGuarded ? guard : []), ...timed, ...inspect, ...flags];
     const { stdout, durationMs } = await execa(program, args, { cwd, stdin: "ignore" });
     if (!/^accuracy +1\.0+\b/m.test(stdout)) throw new Error(`not every sample was correct:\n${stdout}`);

@@ -61,7 +61,8 @@ export function platformUp(loaded: LoadedEnvironment, signal: AbortSignal): Prom
 export function platformDestroy(loaded: LoadedEnvironment): Promise<string> {
   const { environment } = loaded;
   return withStack(loaded, async (name, place) => {
-    const { records } = await findRuns([environment]);
+    const { records, warnings } = await findRuns([environment]);
+    for (const warning of warnings) progress.say(`warning: some runs may not have been seen: ${warning}`);
     const live = records
       .filter((record) => record.environment.backend === environment.backend)
       .map(({ ownership }) => ownership.run);

@@ -28,6 +28,11 @@ test("every VM starts behind its firewall", async () => {
   expect(starts.map((line) => line.split(" ")[2])).toEqual(Array(7).fill("behind"));
 });
 
+test("the platform is not destroyed under live runs", async () => {
+  const { exitCode, stderr } = await cluster.run(["platform", "destroy", exampleFile("n1")]);
+  expect([exitCode, stderr]).toEqual([2, expect.stringContaining(`${runs.n2}`)]);
+});
+
 test.concurrent.each(LEVELS)("%s: the VMs talk by name, and files go in and out whole", async (level) => {
   const id = `${runs[level]}`;
   const data = randomBytes(200_000);
