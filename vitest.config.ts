@@ -1,8 +1,8 @@
 import { defineConfig } from "vitest/config";
 
 const LIVE = {
-  testTimeout: 420_000,
-  hookTimeout: 420_000,
+  testTimeout: 900_000,
+  hookTimeout: 900_000,
   maxConcurrency: 4,
   env: { AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: "true" },
 };
