@@ -73,12 +73,13 @@ class Machines:
             script = b64decode(str(instance.user_data))
             docker("exec", "--interactive", instance.id, "sh", "-c", prepare, str(instance.private_ip), stdin=script)
 
-    def follow_instances(self) -> None:
+    def follow_instances(self, moto_lock: Lock) -> None:
         """Stops and removes each container along with its instance."""
         while True:
             time.sleep(0.3)
             for key, state in list(self.started.items()):
-                instance = self.backend.get_instance_by_id(key)
+                with moto_lock:
+                    instance = self.backend.get_instance_by_id(key)
                 with self.locks[key]:
                     if instance is None or instance.state == "terminated":
                         subprocess.run(["docker", "rm", "--force", key], check=False)

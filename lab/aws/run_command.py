@@ -1,7 +1,7 @@
 """SSM Run Command, which really runs the script, with the limits and delays that a client must cope with."""
 
 import subprocess
-from threading import Thread
+from threading import Lock, Thread
 from uuid import uuid4
 
 from machines import Machines
@@ -22,8 +22,9 @@ def timeout_of(parameters: Json) -> int:
 
 
 class RunCommand:
-    def __init__(self, machines: Machines) -> None:
+    def __init__(self, machines: Machines, moto_lock: Lock) -> None:
         self.machines = machines
+        self.moto_lock = moto_lock
         self.invocations: dict[tuple[str, str], Json] = {}
         self.unlisted: set[tuple[str, str]] = set()
         self.throttled: set[str] = set()
@@ -80,9 +81,10 @@ class RunCommand:
 
         failure = f"failed to run commands: exit status {result.returncode}".encode() if result.returncode else b""
         streams = {"stdout": result.stdout, "stderr": result.stderr + failure}
-        if "OutputS3BucketName" in request and all(tag["key"] != NO_OUTPUT_TAG for tag in instance.get_tags()):
-            folder = f"{request['OutputS3KeyPrefix'].rstrip('/')}/{command}/{instance.id}"
-            self.upload(request["OutputS3BucketName"], f"{folder}/awsrunShellScript/0.awsrunShellScript", streams)
+        with self.moto_lock:
+            if "OutputS3BucketName" in request and all(tag["key"] != NO_OUTPUT_TAG for tag in instance.get_tags()):
+                folder = f"{request['OutputS3KeyPrefix'].rstrip('/')}/{command}/{instance.id}"
+                self.upload(request["OutputS3BucketName"], f"{folder}/awsrunShellScript/0.awsrunShellScript", streams)
         inline = {name: data[: INLINE_CHARACTERS[name]].decode(errors="replace") for name, data in streams.items()}
         if invocation["Status"] == "InProgress":
             invocation.update(

@@ -27,7 +27,7 @@ class Cloud:
         self.moto = DomainDispatcherApplication(create_backend_app)
         self.lock = Lock()
         self.services: dict[str, Operations] = {
-            "AmazonSSM": RunCommand(machines).operations(),
+            "AmazonSSM": RunCommand(machines, self.lock).operations(),
             "Route53Resolver": Resolver().operations(),
         }
 
@@ -60,7 +60,7 @@ def main(address: str, port: int, folder: Path) -> None:
         make_server(address, port, cloud, threaded=True),
     ):
         Thread(target=server.serve_forever).start()
-    machines.follow_instances()
+    machines.follow_instances(cloud.lock)
 
 
 if __name__ == "__main__":

@@ -107,7 +107,7 @@ ${PRINT_OUTPUT}`;
   }
 
   /** What a line of sh prints. Throws unless it succeeds, or ends with one of the statuses that `errors` explains. */
-  async capture(line: string, what: string, errors: Record<number, Error> = {}): Promise<string> {
+  async capture(line: string, what: string, errors: Record<number, Error> = {}, seconds?: number): Promise<string> {
     let room = 16 * 2 ** 20;
     const limited = (): PassThrough =>
       new PassThrough({
@@ -118,7 +118,14 @@ ${PRINT_OUTPUT}`;
       });
     const [stdout, stderr] = [limited(), limited()];
     const printed = Promise.all([text(stdout), text(stderr)]);
-    const status = await this.run(line, { stdout, stderr }).finally(() => [stdout.end(), stderr.end()]);
+    const signal = seconds === undefined ? undefined : AbortSignal.timeout(seconds * 1000);
+    const status = await this.run(line, { stdout, stderr, signal })
+      .catch((error: unknown) => {
+        if (!signal?.aborted) throw error;
+        const message = `could not ${what} on ${this.id}: there was no answer in ${seconds} s`;
+        throw new InfrastructureError({ message, fix: "Check that the guest's SSM agent runs." });
+      })
+      .finally(() => [stdout.end(), stderr.end()]);
     const [out, err] = await printed;
     if (status === 0 && room >= 0) return out;
     const message = `could not ${what} on ${this.id}: ${room < 0 ? "it printed too much" : err.trim().slice(0, 500) || `status ${status}`}`;

@@ -134,7 +134,9 @@ class Ec2Driver implements Driver {
   }
 
   runProbe(target: Target, perl: string): Promise<string> {
-    return this.guest(target).capture(`printf %s ${quote(perl)} >"$d/probe" && perl "$d/probe"`, "run the probe");
+    const line = `printf %s ${quote(perl)} >"$d/probe" && perl "$d/probe"`;
+    // A guest can stop its agent or make Perl hang, and SSM would wait for two days.
+    return this.guest(target).capture(line, "run the probe", {}, 180);
   }
 
   async gatewayLog({ gateway, services }: Sandbox): Promise<string[] | { unavailable: string }> {

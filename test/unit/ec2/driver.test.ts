@@ -3,7 +3,7 @@ import { text } from "node:stream/consumers";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
 import { AwsFailure, type Cloud } from "../../../runtime/drivers/ec2/cloud.js";
-import { commandLine } from "../../../runtime/drivers/ec2/guest.js";
+import { commandLine, Guest } from "../../../runtime/drivers/ec2/guest.js";
 import { choicesOf, type Site } from "../../../runtime/drivers/ec2/harness.js";
 import { splitOutput } from "../../../runtime/drivers/ec2/output.js";
 import { invoke } from "../../../runtime/drivers/ec2/run-command.js";
@@ -73,6 +73,17 @@ describe("a snapshot", () => {
 });
 
 describe("Run Command", () => {
+  test("gives up on a guest that never answers, if it has a limit", async () => {
+    const ssm = {
+      sendCommand: answering({ Command: { CommandId: "c" } }),
+      getCommandInvocation: answering({ Status: "InProgress" }),
+      cancelCommand: answering({}),
+    };
+    const bucket = { name: "b", newFolder: () => "f", discard: answering(undefined) };
+    const guest = new Guest(cloudOf({ ssm }), bucket as never, "i-1");
+    await expect(guest.capture("true", "run the probe", {}, 0.05)).rejects.toThrow("no answer in 0.05 s");
+  });
+
   const sent = { Command: { CommandId: "c" } };
 
   test("a failure is told without its presigned URL", async () => {
