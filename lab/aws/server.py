@@ -19,13 +19,16 @@ from protocol import AwsError, Operations
 from resolver import Resolver
 from run_command import RunCommand
 from werkzeug import Request, Response
+from werkzeug.datastructures import Headers
 from werkzeug.serving import make_server
+from werkzeug.test import run_wsgi_app
 
 
 class Cloud:
     def __init__(self, machines: Machines) -> None:
         self.moto = DomainDispatcherApplication(create_backend_app)
         self.lock = Lock()
+        self.answers: dict[str, tuple[list[bytes], str, Headers]] = {}
         self.services: dict[str, Operations] = {
             "AmazonSSM": RunCommand(machines, self.lock).operations(),
             "Route53Resolver": Resolver().operations(),
@@ -39,12 +42,26 @@ class Cloud:
         # moto's collections are not safe to change while another thread walks them.
         with self.lock:
             if operation is None:
-                return list(self.moto(environ, start_response))
+                return self.ask_moto(environ, start_response)
             try:
                 status, reply = 200, json.dumps(operation(json.loads(body)))
             except AwsError as error:
                 status, reply = 400, json.dumps({"__type": error.code, "message": str(error)})
         return Response(reply, status, content_type="application/x-amz-json-1.1")(environ, start_response)
+
+    def ask_moto(self, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
+        """An SDK repeats a call whose answer it lost, under the same id, and moto would act on it twice."""
+        call = environ.get("HTTP_AMZ_SDK_INVOCATION_ID")
+        if call is None or environ["REQUEST_METHOD"] != "POST":
+            return list(self.moto(environ, start_response))
+        if call in self.answers:
+            print(f"repeating the answer to {call}", file=sys.stderr)
+        body, status, headers = self.answers.get(call) or run_wsgi_app(self.moto, environ, buffered=True)
+        chunks = list(body)
+        if status.startswith("2"):
+            self.answers[call] = chunks, status, headers
+        start_response(status, headers.to_wsgi_list())
+        return chunks
 
 
 def main(address: str, port: int, folder: Path) -> None:
