@@ -2,7 +2,7 @@
 import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
-import { beforeAll, expect, test } from "vitest";
+import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { ROOT, sandfleet, scratch } from "../../support/cli.js";
 import {
   docker,
@@ -59,6 +59,10 @@ test("after SIGKILL at each stage, racing reaps leave nothing but the snapshots,
   const live = sandfleet(["run", environment("living"), "--", "sh", "-c", "echo begun; cat; echo finished"], {
     stdin: "pipe",
   });
+  onTestFinished(async () => {
+    live.stdin?.end();
+    await live;
+  });
   const [, , , workload, snapshot, destroy] = await Promise.all([
     whenPrinted(live, "begun"),
     killAt("in-up", "Creating", WRITE),
@@ -76,9 +80,10 @@ test("after SIGKILL at each stage, racing reaps leave nothing but the snapshots,
   );
   expect(await leftovers("in-workload-")).not.toEqual([]);
 
-  await Promise.all([reap(), reap(), sandfleet(["destroy", planned[0].run])]);
+  const plannedAt = (stage: string) => planned.find(({ run }) => run.startsWith(`in-${stage}`));
+  await Promise.all([reap(), reap(), sandfleet(["destroy", plannedAt("snapshot").run])]);
   expect(await leftovers("in-")).toEqual([expect.stringMatching(/^in-workload \w+$/)]);
-  const amnesia = planned.find(({ run }) => run.startsWith("in-amnesia")).folder;
+  const amnesia = plannedAt("amnesia").folder;
   for (const [name, folder] of Object.entries({ workload, snapshot, destroy, amnesia })) {
     expect(await noteIn(folder, `in-${name}`)).toBe("precious");
     expect((await sandfleet(["evidence", folder])).exitCode).toBe(0);
