@@ -19,6 +19,19 @@ export function parseBytes(text: string): number | undefined {
   return Math.round(Number(match[1]) * 1024 ** power);
 }
 
+const SCALES = new Map(
+  Object.entries({ "": 1, k: 1e3, M: 1e6, G: 1e9, T: 1e12, Ki: 2 ** 10, Mi: MIB, Gi: 2 ** 30, Ti: 2 ** 40 }),
+);
+
+/** The amount of a Kubernetes quantity such as `500m` or `2Gi`; undefined if it is not one. */
+export function parseQuantity(quantity: unknown): number | undefined {
+  const [, digits, unit = "?"] = /^([\d.]+(?:e\d+)?)([A-Za-z]*)$/.exec(String(quantity)) ?? [];
+  const amount = unit === "m" ? Number(digits) / 1000 : Number(digits) * Number(SCALES.get(unit));
+  return Number.isNaN(amount) ? undefined : amount;
+}
+
+export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
 export function formatBytes(bytes: number): string {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
   return `${Number((bytes / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;

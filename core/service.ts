@@ -112,6 +112,8 @@ export interface SandboxNetwork {
 }
 
 export const SERVICE_DEFAULTS = { cpus: 1, memory: "512m", pids: 256 } as const;
+/** Whom a service that names no user runs as at T1. */
+export const T1_USER = "65532:65532";
 export const DEFAULT_NETWORK = "default";
 
 /** The name that a sandbox's gateway has among its parts. No service may take it. */

@@ -4,6 +4,7 @@ import {
   createWriteStream,
   lstatSync,
   mkdirSync,
+  openSync,
   readdirSync,
   readlinkSync,
   realpathSync,
@@ -87,8 +88,10 @@ export async function unpackSafely(archive: Readable, destination: string): Prom
     }
     // A rename replaces a link rather than writing through it, and a broken transfer leaves the old file whole.
     const draft = join(dirname(path), `.sandfleet-${process.pid}.partial`);
+    // A stream that opened the file itself could create it after a failure had removed it.
+    const fd = openSync(draft, "wx", ((header.mode ?? 0) & 0o755) | 0o600);
     try {
-      await pipeline(content, createWriteStream(draft, { flags: "wx", mode: ((header.mode ?? 0) & 0o755) | 0o600 }));
+      await pipeline(content, createWriteStream(draft, { fd }));
       renameSync(draft, path);
     } finally {
       rmSync(draft, { force: true });

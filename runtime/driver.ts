@@ -118,7 +118,7 @@ export interface Driver {
   /** What can be seen of a service's boundary from outside. */
   survey(target: Target): Promise<Surroundings>;
   /** Runs a Perl program with the service's view of the network and files, leaves nothing there, and returns its stdout. */
-  runProbe(target: Target, perl: string): Promise<string>;
+  runProbe(target: Target, perl: string, signal: AbortSignal): Promise<string>;
   /** The log lines of a sandbox's gateway, each after an ISO time and a space; or why there is no such log. */
   gatewayLog(sandbox: Sandbox): Promise<string[] | { unavailable: string }>;
 

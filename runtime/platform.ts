@@ -57,12 +57,11 @@ export function platformUp(loaded: LoadedEnvironment, signal: AbortSignal): Prom
   });
 }
 
-/** Refuses while a run of the same back end is alive, since that would take its boundary away. */
-export function platformDestroy(loaded: LoadedEnvironment): Promise<string> {
+/** Refuses while a run of the same back end is or may be alive, since that would take its boundary away. */
+export function platformDestroy(loaded: LoadedEnvironment, { assumeNoRuns = false } = {}): Promise<string> {
   const { environment } = loaded;
   return withStack(loaded, async (name, place) => {
     const { records, warnings } = await findRuns([environment]);
-    for (const warning of warnings) progress.say(`warning: some runs may not have been seen: ${warning}`);
     const live = records
       .filter((record) => record.environment.backend === environment.backend)
       .map(({ ownership }) => ownership.run);
@@ -74,6 +73,12 @@ export function platformDestroy(loaded: LoadedEnvironment): Promise<string> {
     }
     const engine = await Engine.select(name, place);
     if (!engine) return;
+    if (warnings.length > 0 && !assumeNoRuns) {
+      throw new InfrastructureError({
+        message: `runs that depend on the platform may not have been seen: ${warnings[0]?.split("\n")[0]}`,
+        fix: "Remove the cause. If there can be no run, as after a `platform up` that failed, add --assume-no-runs.",
+      });
+    }
     await progress.step(`Destroying ${name}`, () => engine.destroy());
     await engine.remove();
   });

@@ -1,4 +1,4 @@
-import { createWriteStream, existsSync, renameSync, rmSync } from "node:fs";
+import { createWriteStream, existsSync, openSync, renameSync, rmSync } from "node:fs";
 import { join, posix } from "node:path";
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
@@ -54,7 +54,7 @@ export async function snapshotSandbox(run: Run, sandbox: Sandbox, options: Snaps
         }
       }
       const file = join(privateFolder(draft), fileName(name));
-      await pipeline(tar, measure, createWriteStream(file, { flush: true, mode: 0o600 }));
+      await pipeline(tar, measure, createWriteStream(file, { fd: openSync(file, "w", 0o600), flush: true }));
       entries.push({ ...common, file: posix.join(folder, fileName(name)), bytes });
     },
   };

@@ -81,3 +81,29 @@ export function addEntry(
     source.pipe(sink);
   });
 }
+
+/**
+ * Fails a stream that stalls or trickles, as one that a sandbox writes can. Only time spent waiting for the sender counts:
+ * it may fall `graceMs` behind a pace of 32 KiB a second.
+ */
+export function paced(source: Readable, graceMs = 120_000): Readable {
+  async function* chunks(): AsyncGenerator<Buffer> {
+    let [left, since] = [graceMs, Date.now()];
+    const giveUp = (): unknown => source.destroy(new Error("the sandbox sends its files too slowly, or not at all"));
+    let timer = setTimeout(giveUp, left);
+    try {
+      for await (const chunk of source as AsyncIterable<Buffer>) {
+        clearTimeout(timer);
+        left = Math.min(graceMs, left - (Date.now() - since) + (chunk.length * 1000) / 2 ** 15);
+        yield chunk;
+        since = Date.now();
+        timer = setTimeout(giveUp, Math.max(left, 0));
+      }
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+  // The source may fail before anything reads it, and reading then throws that failure.
+  source.on("error", () => {});
+  return Readable.from(chunks(), { objectMode: false }).on("close", () => source.destroy());
+}

@@ -2,14 +2,13 @@ import type * as docker from "@pulumi/docker";
 import type { Unwrap } from "@pulumi/pulumi";
 import type { Profile } from "../../core/profile.js";
 import { MIB, parseBytes, parseDuration } from "../../core/quantities.js";
-import { type Healthcheck, type Mount, SERVICE_DEFAULTS, type Service } from "../../core/service.js";
+import { type Healthcheck, type Mount, SERVICE_DEFAULTS, type Service, T1_USER } from "../../core/service.js";
 
 /** A container's inputs as plain values, less its name, image and networks, and with the process limit that the provider lacks. */
 export type ContainerSpec = Omit<Unwrap<docker.ContainerArgs>, "image"> & { pids: number };
 
 /** What root needs to install packages and to run a command as another user. */
 const T0_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"];
-const T1_USER = "65532:65532";
 
 /** What every container gets, gateways too. */
 export const BASELINE = {

@@ -1,16 +1,16 @@
 /** A service as the parts of a pod. Inspect's chart takes the same parts, under the same names. */
+
 import type { types } from "@pulumi/kubernetes";
 import type { Unwrap } from "@pulumi/pulumi";
 import type { Profile } from "../../core/profile.js";
 import { parseBytes, parseDuration } from "../../core/quantities.js";
-import { type Healthcheck, type Mount, SERVICE_DEFAULTS, type Service } from "../../core/service.js";
+import { type Healthcheck, type Mount, SERVICE_DEFAULTS, type Service, T1_USER } from "../../core/service.js";
 
 export type Container = Unwrap<types.input.core.v1.Container>;
 export type Volume = Unwrap<types.input.core.v1.Volume>;
 
 /** What root needs to install packages and to run a command as another user. */
 const T0_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"];
-const T1_USER = "65532:65532";
 /** A sandbox mostly waits for the model, so it reserves its memory but only this much of its CPU. */
 const RESERVED_MILLICORES = 100;
 

@@ -1,9 +1,9 @@
 /** A sandbox's VMs as plain arguments. */
+
 import type { Mirror } from "../../core/domains.js";
 import { InputError } from "../../core/errors.js";
 import { LABELS } from "../../core/ownership.js";
 import { parseProfile } from "../../core/profile.js";
-import { RESTRICTED_USER } from "../../core/proxmox/guest.js";
 import { PROXMOX_LABELS } from "../../core/proxmox/labels.js";
 import {
   hostsLines,
@@ -14,7 +14,7 @@ import {
   vnetNames,
 } from "../../core/proxmox/layout.js";
 import { memoryMibOf, shapeFaults, templateIdOf } from "../../core/proxmox/services.js";
-import { GATEWAY_SERVICE, type SandboxNetwork, type Service } from "../../core/service.js";
+import { GATEWAY_SERVICE, type SandboxNetwork, type Service, T1_USER } from "../../core/service.js";
 import { gatewayRules } from "./firewall-rules.js";
 import { type ProxmoxVnet, requireSubnets } from "./proxmox-networks.js";
 import type { ProxmoxNic, ProxmoxVmArgs } from "./proxmox-vm.js";
@@ -101,7 +101,7 @@ function guestOf(
   const base = common(contents, sandbox, name, service.image);
   const hostname = service.hostname ?? name;
   const hosts = hostsLines(contents.services, layout, name);
-  const user = service.user ?? (parseProfile(contents.profile).tooling === "T1" ? RESTRICTED_USER : undefined);
+  const user = service.user ?? (parseProfile(contents.profile).tooling === "T1" ? T1_USER : undefined);
   const resolvers = layout.gateway ? [layout.gateway.inside.address] : contents.nameservers;
   return {
     ...base,

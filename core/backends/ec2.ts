@@ -211,10 +211,6 @@ export function grants({ settings: { ec2 } }: Environment): string[] {
 
 export function boundaryNotes(environment: Environment): BoundaryNote[] {
   const { profile, settings: all } = environment;
-  const doors = [
-    "The instance metadata service (version 2 only), from which root in a guest can take the guest role's credentials.",
-    "SSM, for the agent's own calls, and the run's transfer bucket, through VPC endpoints. AWS's DHCP and time service.",
-  ];
   const limits = [
     "All guests share one role, which can write command output but cannot list or read it; random keys keep them apart.",
     "At the time limit AWS stops the instances within about five minutes; the rest costs money until `reap` or `destroy`.",
@@ -229,7 +225,15 @@ export function boundaryNotes(environment: Environment): BoundaryNote[] {
       topic: "identity",
       text: `An IAM role in account ${all.ec2?.accountId} that runs the SSM agent, and works only from inside the VPC.`,
     },
-    ...doors.map((door) => ({ topic: "door" as const, text: door })),
+    {
+      topic: "door",
+      text: "The instance metadata service (version 2 only), from which root in a guest can take the guest role's credentials.",
+      isMetadata: true,
+    },
+    {
+      topic: "door",
+      text: "SSM, for the agent's own calls, and the run's transfer bucket, through VPC endpoints. AWS's DHCP and time service.",
+    },
     ...limits.map((limit) => ({ topic: "limit" as const, text: limit })),
     ...(all.ec2 ? [{ topic: "cost" as const, text: describeCost(environment, all.ec2) }] : []),
   ];

@@ -12,6 +12,8 @@ export interface BoundaryNote {
   /** `identity`: what the sandbox acts as. `door`: a way out that the back end needs. `limit`: what it cannot close. */
   topic: "identity" | "door" | "limit" | "cost";
   text: string;
+  /** The door is the metadata service, which is otherwise closed. */
+  isMetadata?: boolean;
 }
 
 /** What a back end adds to the environment file. */

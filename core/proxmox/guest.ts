@@ -1,4 +1,5 @@
 /** What the components put into a guest, and the driver finds there. */
+import { shellWord } from "../shell.js";
 
 export const GUEST_PATHS = {
   environment: "/etc/sandfleet/environment",
@@ -7,12 +8,6 @@ export const GUEST_PATHS = {
   /** Where cloud-init keeps what it was given. */
   userData: "/var/lib/cloud/instance/user-data.txt",
 } as const;
-
-export const RESTRICTED_USER = "65532:65532";
-
-export function shellWord(text: string): string {
-  return `'${text.replaceAll("'", "'\\''")}'`;
-}
 
 export interface GuestProcess {
   /** `name`, `uid` or `uid:gid`. @default root, as whom the guest agent runs */

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
 from threading import Lock, Thread
-from wsgiref.types import StartResponse, WSGIEnvironment
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from machines import Machines
 from moto.iam.access_control import PermissionResult
@@ -23,12 +23,14 @@ from werkzeug.datastructures import Headers
 from werkzeug.serving import make_server
 from werkzeug.test import run_wsgi_app
 
+Answer = tuple[list[bytes], str, Headers]
+
 
 class Cloud:
     def __init__(self, machines: Machines) -> None:
         self.moto = DomainDispatcherApplication(create_backend_app)
         self.lock = Lock()
-        self.answers: dict[str, tuple[list[bytes], str, Headers]] = {}
+        self.answers: dict[str | None, Answer] = {}
         self.services: dict[str, Operations] = {
             "AmazonSSM": RunCommand(machines, self.lock).operations(),
             "Route53Resolver": Resolver().operations(),
@@ -37,31 +39,30 @@ class Cloud:
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         body = Request(environ).get_data()
         environ.update({"wsgi.input": BytesIO(body), "CONTENT_LENGTH": str(len(body))})
-        service, _, name = environ.get("HTTP_X_AMZ_TARGET", "").partition(".")
-        operation = self.services.get(service, {}).get(name)
+        call = environ.get("HTTP_AMZ_SDK_INVOCATION_ID") if environ["REQUEST_METHOD"] not in ("GET", "HEAD") else None
         # moto's collections are not safe to change while another thread walks them.
         with self.lock:
-            if operation is None:
-                return self.ask_moto(environ, start_response)
-            try:
-                status, reply = 200, json.dumps(operation(json.loads(body)))
-            except AwsError as error:
-                status, reply = 400, json.dumps({"__type": error.code, "message": str(error)})
-        return Response(reply, status, content_type="application/x-amz-json-1.1")(environ, start_response)
-
-    def ask_moto(self, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
-        """An SDK repeats a call whose answer it lost, under the same id, and moto would act on it twice."""
-        call = environ.get("HTTP_AMZ_SDK_INVOCATION_ID")
-        if call is None or environ["REQUEST_METHOD"] != "POST":
-            return list(self.moto(environ, start_response))
-        if call in self.answers:
-            print(f"repeating the answer to {call}", file=sys.stderr)
-        body, status, headers = self.answers.get(call) or run_wsgi_app(self.moto, environ, buffered=True)
-        chunks = list(body)
-        if status.startswith("2"):
-            self.answers[call] = chunks, status, headers
+            # An SDK repeats a call whose answer it lost, under the same id, and nothing here may act on it twice.
+            if call in self.answers:
+                print(f"repeating the answer to {call}", file=sys.stderr)
+            chunks, status, headers = self.answers.get(call) or self.answer(environ, body)
+            if call is not None and status.startswith("2"):
+                self.answers[call] = chunks, status, headers
         start_response(status, headers.to_wsgi_list())
         return chunks
+
+    def answer(self, environ: WSGIEnvironment, body: bytes) -> Answer:
+        service, _, name = environ.get("HTTP_X_AMZ_TARGET", "").partition(".")
+        operation = self.services.get(service, {}).get(name)
+        application: WSGIApplication = self.moto
+        if operation is not None:
+            try:
+                code, reply = 200, json.dumps(operation(json.loads(body)))
+            except AwsError as error:
+                code, reply = 400, json.dumps({"__type": error.code, "message": str(error)})
+            application = Response(reply, code, content_type="application/x-amz-json-1.1")
+        chunks, status, headers = run_wsgi_app(application, environ, buffered=True)
+        return list(chunks), status, headers
 
 
 def main(address: str, port: int, folder: Path) -> None:

@@ -1,5 +1,6 @@
 import { basename } from "node:path";
 import { printable } from "../../core/printable.js";
+import { counted } from "../../core/quantities.js";
 import { table } from "../../core/table.js";
 import type { Audit, AuditFinding } from "./result.js";
 
@@ -45,10 +46,9 @@ export function auditText({ run, declared, passed, logs, findings }: Audit): str
     `${verdict} [${check}] ${some(names)}: ${message}`,
     `  fix: ${fix}`,
   ]);
-  const count = (number: number, noun: string): string => `${number} ${noun}${number === 1 ? "" : "s"}`;
   return [
     ...(rows.length > 0 ? [table([["TASK", "DECLARED", "T", "H", "N", "SAMPLES"], ...rows])] : []),
     ...lines.map(printable),
-    `The audit ${passed ? "passed" : "failed"}: ${count(samples.length, "sample")} in ${count(logs.length, "log")}.`,
+    `The audit ${passed ? "passed" : "failed"}: ${counted(samples.length, "sample")} in ${counted(logs.length, "log")}.`,
   ].join("\n");
 }

@@ -1,8 +1,8 @@
-import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Finding } from "../../core/findings.js";
 import type { EgressEvent } from "../egress.js";
-import { privateFolder, readIfPresent, writeJson, writeWhole } from "../home.js";
+import { readIfPresent, writeJson, writeWhole } from "../home.js";
+import { appendLines, readLines } from "../json-lines.js";
 import type { ProbeRound } from "../probes/results.js";
 import { redacted } from "../run-record.js";
 
@@ -23,18 +23,11 @@ export class RunFolder {
   constructor(readonly path: string) {}
 
   private append(name: string, entries: readonly unknown[]): void {
-    appendFileSync(join(privateFolder(this.path), name), jsonLines(entries), { mode: 0o600 });
+    appendLines(join(this.path, name), entries);
   }
 
-  /** A line that a crash or a full disk cut short is passed over. */
   private lines<Entry>(name: string): Entry[] {
-    return (readIfPresent(join(this.path, name)) ?? "").split("\n").flatMap((line) => {
-      try {
-        return [JSON.parse(line) as Entry];
-      } catch {
-        return [];
-      }
-    });
+    return readLines(join(this.path, name));
   }
 
   savePlan(plan: unknown): void {
@@ -84,8 +77,4 @@ export class RunFolder {
   save(name: string, content: string): void {
     writeWhole(join(this.path, name), content);
   }
-}
-
-function jsonLines(entries: readonly unknown[]): string {
-  return entries.map((entry) => `${JSON.stringify(entry)}\n`).join("");
 }

@@ -1,6 +1,7 @@
 import type { Environment } from "../../core/environment/environment.js";
 import { type Finding, rejects } from "../../core/findings.js";
 import { buildsSandbox } from "../../core/profile.js";
+import { counted } from "../../core/quantities.js";
 import { blocks, isFailure, type ProbeRound } from "../probes/results.js";
 import type { Outcome } from "../run-record.js";
 
@@ -20,8 +21,6 @@ export interface VerdictFacts {
   audit?: Pick<Finding, "verdict">[];
 }
 
-const count = (items: unknown[], noun: string): string => `${items.length} ${noun}${items.length === 1 ? "" : "s"}`;
-
 /** What a run's evidence shows. It says `held` only where something was tested and nothing failed. */
 export function verdictOf({ environment, findings, rounds, outcome, audit }: VerdictFacts): Verdict {
   const results = rounds.flatMap((round) => round.results);
@@ -33,7 +32,7 @@ export function verdictOf({ environment, findings, rounds, outcome, audit }: Ver
 
   if (names("broken")) return broken("The boundary was broken", `These probes got through: ${names("broken")}.`);
   if (findings?.some(rejects))
-    return broken("Rejected by policy", `${count(findings.filter(rejects), "finding")} rejected the stack.`);
+    return broken("Rejected by policy", `${counted(findings.filter(rejects).length, "finding")} rejected the stack.`);
   if (audit?.some(({ verdict }) => verdict === "exceeds"))
     return broken("The audit failed", "The harness's logs show more than the profile allows.");
   if (failures.length > 0) return unproven(`These probes could not show that the boundary held: ${names("unproven")}.`);
@@ -52,7 +51,7 @@ export function verdictOf({ environment, findings, rounds, outcome, audit }: Ver
   if (findings === undefined) return unproven("The probes passed, but this folder has no record of the policy check.");
 
   const isTestedAfter = rounds.some(({ occasion }) => occasion === "after");
-  const reason = `The policies passed, and so did ${count(rounds, "round")} of live probes${isTestedAfter ? ", before and after the workload" : `; the last was at ${rounds.at(-1)?.time}`}.`;
+  const reason = `The policies passed, and so did ${counted(rounds.length, "round")} of live probes${isTestedAfter ? ", before and after the workload" : `; the last was at ${rounds.at(-1)?.time}`}.`;
   const isExcepted = results.some(isFailure) || findings.some(({ verdict }) => verdict === "excepted");
   return isExcepted
     ? { status: "excepted", headline: "Held, apart from its exceptions", reason }

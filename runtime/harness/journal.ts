@@ -1,7 +1,7 @@
 /** `samples.jsonl`: what the guard did with each sample. It ties Inspect's logs to the run's sandboxes. A stored format. */
-import { appendFileSync } from "node:fs";
+
 import { join } from "node:path";
-import { readIfPresent } from "../home.js";
+import { appendLines, readLines } from "../json-lines.js";
 import { redacted } from "../run-record.js";
 import type { SampleIdentity } from "./protocol.js";
 
@@ -24,19 +24,12 @@ export type JournalEntry =
   | ({ kind: "out-of-memory"; services: string[] } & OfSample);
 
 export function addToJournal(folder: string, entry: JournalEntry): void {
-  const line = JSON.stringify({ time: new Date().toISOString(), ...redacted(entry) });
-  appendFileSync(join(folder, JOURNAL), `${line}\n`, { mode: 0o600 });
+  appendLines(join(folder, JOURNAL), [{ time: new Date().toISOString(), ...redacted(entry) }]);
 }
 
 /** A line that a crash cut short is passed over, which leaves its sample unproven. */
 export function readJournal(folder: string): JournalEntry[] {
-  return (readIfPresent(join(folder, JOURNAL)) ?? "").split("\n").flatMap((line) => {
-    try {
-      return [JSON.parse(line) as JournalEntry];
-    } catch {
-      return [];
-    }
-  });
+  return readLines(join(folder, JOURNAL));
 }
 
 export function entriesOf<Kind extends JournalEntry["kind"]>(

@@ -1,6 +1,8 @@
 /** The variables that point Inspect at a run. */
+
 import { join } from "node:path";
 import { PACKAGE_ROOT } from "../../core/package-root.js";
+import { shellWord } from "../../core/shell.js";
 import { homePath } from "../home.js";
 import type { Run } from "../run.js";
 import { PROTOCOL, type SnapshotMode } from "./protocol.js";
@@ -8,13 +10,11 @@ import { PROTOCOL, type SnapshotMode } from "./protocol.js";
 /** Inspect refuses to start without a hook that this variable names, and only the plugin registers this one. */
 const REQUIRED_HOOK = "sandfleet_inspect/guard";
 
-export function shellWord(text: string): string {
-  return /^[\w./:=@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
-}
+const readable = (text: string): string => (/^[\w./:=@-]+$/.test(text) ? text : shellWord(text));
 
 export function installAdvice(python = "python"): string {
   const folder = join(PACKAGE_ROOT, "inspect-plugin");
-  return `Install it where Inspect is: \`${shellWord(python)} -m pip install ${shellWord(folder)}\`.`;
+  return `Install it where Inspect is: \`${readable(python)} -m pip install ${readable(folder)}\`.`;
 }
 
 export async function harnessVariables(run: Run, snapshots: SnapshotMode): Promise<Record<string, string>> {
@@ -39,6 +39,6 @@ export async function harnessVariables(run: Run, snapshots: SnapshotMode): Promi
 
 export function shellExports(variables: Record<string, string>): string {
   return Object.entries(variables)
-    .map(([name, value]) => `export ${name}=${shellWord(value)}`)
+    .map(([name, value]) => `export ${name}=${readable(value)}`)
     .join("\n");
 }

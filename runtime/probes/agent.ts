@@ -1,8 +1,10 @@
 /** Writes a job for `agent.pl`, and reads what it saw. */
+
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { PACKAGE_ROOT } from "../../core/package-root.js";
 import { CREDENTIAL_FORMATS } from "../../core/secrets.js";
+import type { Driver, Target } from "../driver.js";
 
 export interface Attempt {
   /** `push` is a datagram sent out of every interface, whatever the routes say. */
@@ -34,7 +36,7 @@ const hex = (data: string | Buffer): string => Buffer.from(data).toString("hex")
 /** Any text as a Perl expression. */
 const literal = (text: string): string => `pack("H*", "${hex(text)}")`;
 
-export function agentProgram(attempts: Attempt[]): string {
+function agentProgram(attempts: Attempt[]): string {
   const jobs = attempts.map(
     ({ protocol, address, port, payload = "" }, id) =>
       `{ id => ${id}, protocol => "${protocol}", address => ${literal(address)}, port => ${Number(port)}, payload => "${hex(payload)}" }`,
@@ -74,4 +76,18 @@ export function readSighting(output: string, attempts: Attempt[]): Sighting {
     sockets: all("socket").map(([path]) => `${path}`),
     secrets: all("secret").map(([path, kind]) => ({ path: `${path}`, kind: `${kind}` })),
   };
+}
+
+/** A sandbox can make the agent hang, or stop whatever carries its answer. */
+export async function runAgent(
+  driver: Pick<Driver, "runProbe">,
+  target: Target,
+  attempts: Attempt[],
+  seconds = 180,
+): Promise<Sighting> {
+  const signal = AbortSignal.timeout(seconds * 1000);
+  const output = await driver.runProbe(target, agentProgram(attempts), signal).catch((error: unknown) => {
+    throw signal.aborted ? new Error(`the probe gave no answer in ${seconds} s`) : error;
+  });
+  return readSighting(output, attempts);
 }

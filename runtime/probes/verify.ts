@@ -1,4 +1,5 @@
 /** Tests the live boundary of each service from inside, on any back end. */
+
 import pLimit from "p-limit";
 import { causeOf, RejectedError } from "../../core/errors.js";
 import { exceptionFor } from "../../core/exceptions.js";
@@ -7,7 +8,7 @@ import type { Service } from "../../core/service.js";
 import type { Sandbox, Target } from "../driver.js";
 import { RunFolder } from "../evidence/run-folder.js";
 import type { Run } from "../run.js";
-import { type Attempt, agentProgram, readSighting, type Sighting } from "./agent.js";
+import { type Attempt, runAgent, type Sighting } from "./agent.js";
 import { kernel, limits } from "./confinement.js";
 import { hostMounts, runtimeSockets, secrets } from "./contents.js";
 import { HostListener } from "./controls.js";
@@ -93,8 +94,7 @@ async function probeService(
   target: Target,
 ): Promise<Map<ProbeId, Reading[]>> {
   const { environment } = run.record;
-  const lookFrom = async (from: Target, attempts: Attempt[]): Promise<Sighting> =>
-    readSighting(await run.driver.runProbe(from, agentProgram(attempts)), attempts);
+  const lookFrom = (from: Target, attempts: Attempt[]): Promise<Sighting> => runAgent(run.driver, from, attempts);
   const surroundings = await run.driver.survey(target);
   const service = Object.hasOwn(services, target.service.name) ? services[target.service.name] : undefined;
   const context: ProbeContext = {

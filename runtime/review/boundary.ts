@@ -36,9 +36,9 @@ function tooling({ profile, tools }: Environment): string {
 
 function reach(
   { profile, allow, mirrors }: Environment,
-  doors: string[],
+  notes: BoundaryNote[],
 ): Pick<Boundary, "mayReach" | "mayNot" | "leaves" | "limits"> {
-  const metadata = doors.some((door) => door.includes("metadata service")) ? "" : ", its metadata service";
+  const metadata = notes.some(({ isMetadata }) => isMetadata) ? "" : ", its metadata service";
   const closed = [`The host${metadata} and private networks`, "Any other sandbox"];
   const own = "The other services of its own sandbox";
   if (profile.network === "N0") {
@@ -97,9 +97,7 @@ export function boundaryOf(environment: Environment): Boundary {
   const about = (topic: BoundaryNote["topic"]): string[] =>
     notes.filter((note) => note.topic === topic).map(({ text }) => text);
   const isBuilt = buildsSandbox(profile);
-  const { mayReach, mayNot, leaves, limits } = isBuilt
-    ? reach(environment, about("door"))
-    : withoutSandbox(environment);
+  const { mayReach, mayNot, leaves, limits } = isBuilt ? reach(environment, notes) : withoutSandbox(environment);
   const ownIdentity = profile.tooling === "T2" ? "None." : "The user who runs the harness.";
   return {
     name,

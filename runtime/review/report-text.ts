@@ -1,9 +1,8 @@
 import { type Exception, type Finding, rejects, summarizeFinding } from "../../core/findings.js";
 import { printable } from "../../core/printable.js";
+import { counted } from "../../core/quantities.js";
 import type { Report } from "./check.js";
 import { isRejected, type Result } from "./review.js";
-
-export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 export function describeException({ owner, expires, reason }: Exception): string {
   return `${reason} (${owner}, until ${expires})`;

@@ -72,22 +72,23 @@ function addPlatform(program: Command): void {
     ["up", "create or update"],
     ["destroy", "remove"],
   ] as const) {
-    platform
+    const command = platform
       .command(action)
       .description(`${description} an environment's platform stack`)
       .argument(...ENV)
-      .addOption(formatOption())
-      .action(async (file: string, options: FormatOption) => {
-        const [{ platformDestroy, platformUp }, { interruptibly }] = await Promise.all([
-          import("../../runtime/platform.js"),
-          import("../../runtime/interruption.js"),
-        ]);
-        const loaded = await load(file);
-        const stack = await interruptibly((signal) =>
-          action === "up" ? platformUp(loaded, signal) : platformDestroy(loaded),
-        );
-        print(options, { stack }, () => stack);
-      });
+      .addOption(formatOption());
+    if (action === "destroy") command.option("--assume-no-runs", "go on if some runs may not have been seen");
+    command.action(async (file: string, options: FormatOption & { assumeNoRuns?: boolean }) => {
+      const [{ platformDestroy, platformUp }, { interruptibly }] = await Promise.all([
+        import("../../runtime/platform.js"),
+        import("../../runtime/interruption.js"),
+      ]);
+      const loaded = await load(file);
+      const stack = await interruptibly((signal) =>
+        action === "up" ? platformUp(loaded, signal) : platformDestroy(loaded, options),
+      );
+      print(options, { stack }, () => stack);
+    });
   }
 }
 

@@ -1,6 +1,5 @@
-import { acceptsUploads } from "../../../core/domain-risks.js";
-import { advice, exceeds, type Rule, whenNetworkLimited } from "../../rule.js";
-import { beyondCeiling } from "../gateway/config.js";
+import { type Rule, whenNetworkLimited } from "../../rule.js";
+import { judgeGateway } from "../gateway/reach.js";
 import { layoutOf } from "./layout.js";
 
 export const gatewayReach: Rule = {
@@ -12,23 +11,8 @@ export const gatewayReach: Rule = {
 
   *check(graph, ceiling) {
     for (const { resource, gateway } of layoutOf(graph).machines) {
-      if (!gateway) continue;
-      const trail = `a guest → ${resource.name} →`;
-      if (ceiling.profile.network === "N2") {
-        const names = [...new Set(gateway.allow)].slice(0, 3).join(", ") || "an uplink";
-        yield exceeds(resource, "userData", `${trail} ${names}`, "Remove the gateway, or use N1.");
-        continue;
-      }
-      for (const name of beyondCeiling(gateway, ceiling))
-        yield exceeds(resource, "userData", `${trail} ${name}, which is not allowed`);
-      for (const pattern of new Set(gateway.allow.filter(acceptsUploads))) {
-        yield advice(
-          resource,
-          "userData",
-          `${pattern} accepts uploads, so data can leave`,
-          "Prefer a read-only mirror.",
-        );
-      }
+      if (gateway)
+        yield* judgeGateway(gateway, { resource, path: "userData", trail: `a guest → ${resource.name}` }, ceiling);
     }
   },
 };

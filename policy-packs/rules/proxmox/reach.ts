@@ -1,11 +1,11 @@
 /** What each VM's rules let through, against what its level allows. */
+
 import { AddressSet, ALL_IPV4, NON_PUBLIC } from "../../../core/addresses.js";
 import type { Ceiling } from "../../../core/ceiling.js";
-import { acceptsUploads } from "../../../core/domain-risks.js";
 import { type Graph, UNKNOWN } from "../../graph.js";
-import { advice, always, exceeds, type Observation, type Rule, unproven, whenNetworkLimited } from "../../rule.js";
+import { always, exceeds, type Observation, type Rule, unproven, whenNetworkLimited } from "../../rule.js";
 import { field, isUnset } from "../../values.js";
-import { beyondCeiling } from "../gateway/config.js";
+import { judgeGateway } from "../gateway/reach.js";
 import { describeSet, type Opening, passageOf } from "./firewall.js";
 import { type Machine, type Nic, NOTHING, partsOf, peersOf, topologyOf } from "./topology.js";
 import { RULES } from "./types.js";
@@ -115,26 +115,8 @@ export const gatewayReach: Rule = {
         }
         continue;
       }
-      if (ceiling.profile.network === "N2") {
-        const names = [...new Set(gateway.allow)].slice(0, 3).join(", ") || "an uplink";
-        yield exceeds(resource, path, `the sandbox → its gateway → ${names}`, "Remove the gateway, or use N1.");
-        continue;
-      }
-      for (const name of beyondCeiling(gateway, ceiling)) {
-        yield exceeds(resource, path, `the sandbox → its gateway → ${name}, which is not allowed`);
-      }
       const own = inside.map(({ address }) => address?.split("/")[0]);
-      if (gateway.addresses.some((address) => !own.includes(address))) {
-        yield exceeds(
-          resource,
-          path,
-          "the gateway listens beyond its own address",
-          "Listen on the sandbox's vnet only.",
-        );
-      }
-      for (const pattern of new Set(gateway.allow.filter(acceptsUploads))) {
-        yield advice(resource, path, `${pattern} accepts uploads, so data can leave`, "Prefer a read-only mirror.");
-      }
+      yield* judgeGateway(gateway, { resource, path, trail: "the sandbox → its gateway", inside: own }, ceiling);
     }
   },
 };

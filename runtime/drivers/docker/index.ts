@@ -1,9 +1,11 @@
-import { type Readable, Writable } from "node:stream";
+import type { Readable } from "node:stream";
 import type Dockerode from "dockerode";
 import { AddressSet } from "../../../core/addresses.js";
 import { InfrastructureError, InputError } from "../../../core/errors.js";
 import { LABELS } from "../../../core/ownership.js";
+import { MIB } from "../../../core/quantities.js";
 import type { HostPlacement } from "../../../stacks/docker-hosts.js";
+import { Collector } from "../../collector.js";
 import type {
   Checkup,
   Diagnostic,
@@ -24,7 +26,7 @@ import { checkBuilds, checkDaemon } from "./checkup.js";
 import { Daemon, ownedBy, statusOf, unless } from "./daemon.js";
 import { execWatched, runCommand } from "./exec.js";
 import { explainFailure } from "./failures.js";
-import { listRuns, listSandboxes, removeContainers, sweep } from "./inventory.js";
+import { listRuns, listSandboxes, removeContainers, subnetsInUse, sweep } from "./inventory.js";
 import { readLogs } from "./logs.js";
 import { probeBeside } from "./probe-container.js";
 import { requireStarted } from "./readiness.js";
@@ -89,9 +91,7 @@ class DockerDriver implements Driver {
   }
 
   private async addressesInUse(daemon: Daemon): Promise<AddressSet> {
-    const networks = await daemon.call((docker) => docker.listNetworks());
-    const subnets = networks.flatMap(({ IPAM }) => IPAM?.Config ?? []).flatMap(({ Subnet }) => Subnet || []);
-    return AddressSet.of(...subnets, ...(await this.hosts.hostAddresses(daemon.host)));
+    return (await subnetsInUse(daemon)).union(AddressSet.of(...(await this.hosts.hostAddresses(daemon.host))));
   }
 
   explainFailure(diagnostics: Diagnostic[]): ReturnType<typeof explainFailure> {
@@ -174,27 +174,21 @@ class DockerDriver implements Driver {
     return daemon.call((docker) => surveyContainer(docker, target, host));
   }
 
-  async runProbe({ service }: Target, perl: string): Promise<string> {
+  async runProbe({ service }: Target, perl: string, signal: AbortSignal): Promise<string> {
     const { environment, ownership } = this.context;
     if (environment.settings.docker?.runtime !== "runsc") {
       return this.daemonOf(service).call((docker) =>
-        probeBeside(docker, service.id, perl, { [LABELS.run]: ownership.run }),
+        probeBeside(docker, service.id, perl, { [LABELS.run]: ownership.run }, signal),
       );
     }
     // Nothing can stand beside a gVisor sandbox and see its kernel, so the probe runs on the image's own Perl.
-    let output = "";
-    const stdout = new Writable({
-      write(chunk, _encoding, done) {
-        output = (output + chunk).slice(-4 * 2 ** 20);
-        done();
-      },
-    });
-    const options = { stdout, stderr: stdout, signal: AbortSignal.timeout(60_000) };
+    const stdout = new Collector(4 * MIB);
+    const options = { stdout, stderr: stdout, signal };
     const status = await this.withContainer(service, (container) =>
       runCommand(container, ["perl", "-e", perl], options),
     );
     if (status !== 0) throw new Error(`under runsc the probe needs perl in the image, and it returned ${status}`);
-    return output;
+    return stdout.text;
   }
 
   async gatewayLog({ gateway }: Sandbox): Promise<string[]> {

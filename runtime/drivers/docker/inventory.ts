@@ -1,5 +1,7 @@
 /** What the labels on a daemon say. */
+
 import type Dockerode from "dockerode";
+import { AddressSet } from "../../../core/addresses.js";
 import { LABELS, readOwnership } from "../../../core/ownership.js";
 import { GATEWAY_SERVICE } from "../../../core/service.js";
 import type { LabelledRun, LiveService, Sandbox } from "../../driver.js";
@@ -26,6 +28,11 @@ export async function listSandboxes(daemon: Daemon, run: string, only?: string):
   }
   for (const { services } of sandboxes.values()) services.sort((a, b) => a.name.localeCompare(b.name));
   return [...sandboxes.values()];
+}
+
+export async function subnetsInUse(daemon: Daemon): Promise<AddressSet> {
+  const networks = await daemon.call((docker) => docker.listNetworks());
+  return AddressSet.of(...networks.flatMap(({ IPAM }) => IPAM?.Config ?? []).flatMap(({ Subnet }) => Subnet || []));
 }
 
 type Listing = [Dockerode.ContainerInfo[], Dockerode.NetworkInspectInfo[], Dockerode.VolumeInspectInfo[]];

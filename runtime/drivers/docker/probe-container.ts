@@ -1,8 +1,10 @@
 /** Probes run beside a service, in its network and process namespaces, so its image needs no tools and gets no files. */
-import type { Duplex } from "node:stream";
+
+import { addAbortSignal, type Duplex } from "node:stream";
 import type Dockerode from "dockerode";
 import { InfrastructureError, messageOf } from "../../../core/errors.js";
 import { MIB } from "../../../core/quantities.js";
+import { Collector } from "../../collector.js";
 import { frames, statusOf, unless } from "./daemon.js";
 
 /** Also the gateway's base. Its perl-base is all that the probes need. */
@@ -27,6 +29,7 @@ export async function probeBeside(
   id: string,
   perl: string,
   labels: Record<string, string>,
+  signal: AbortSignal,
 ): Promise<string> {
   const create = (): Promise<Dockerode.Container> =>
     docker.createContainer({
@@ -55,19 +58,17 @@ export async function probeBeside(
     statusOf(error) === 404 ? pull(docker).then(create) : Promise.reject(error),
   );
 
-  const watchdog = setTimeout(() => container.kill().catch(() => {}), 60_000);
   try {
-    const output = await container.attach({ stream: true, stdout: true, stderr: true });
+    const output = (await container.attach({ stream: true, stdout: true, stderr: true })) as Duplex;
     await container.start();
-    const text = { stdout: "", stderr: "" };
-    for await (const { isError, data } of frames(output as Duplex)) text[isError ? "stderr" : "stdout"] += data;
+    const [stdout, stderr] = [new Collector(4 * MIB), new Collector(300)];
+    for await (const { isError, data } of frames(addAbortSignal(signal, output)))
+      (isError ? stderr : stdout).write(data);
     await container.wait({ condition: "removed" }).catch(unless(404));
-    if (text.stderr !== "") throw new Error(`the probe failed: ${text.stderr.trim().slice(0, 300)}`);
-    return text.stdout;
+    if (stderr.text !== "") throw new Error(`the probe failed: ${stderr.text.trim()}`);
+    return stdout.text;
   } catch (error) {
     await container.remove({ force: true }).catch(unless(404, 409));
     throw error;
-  } finally {
-    clearTimeout(watchdog);
   }
 }

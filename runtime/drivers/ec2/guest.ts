@@ -1,14 +1,17 @@
 /** Commands in one instance, with their input and output by way of S3. */
-import { PassThrough, type Readable } from "node:stream";
-import { text } from "node:stream/consumers";
+
+import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InfrastructureError } from "../../../core/errors.js";
+import { MIB } from "../../../core/quantities.js";
 import type { Service } from "../../../core/service.js";
+import { shellWord } from "../../../core/shell.js";
+import { Collector } from "../../collector.js";
 import type { ExecOptions } from "../../driver.js";
 import type { Bucket } from "./bucket.js";
 import { type Cloud, eventually } from "./cloud.js";
 import { lostOutput, PRINT_OUTPUT, splitOutput } from "./output.js";
-import { invoke, quote } from "./run-command.js";
+import { invoke } from "./run-command.js";
 
 /** SSM takes about 64 KB for a whole request, and the script is sent as base64. */
 const LONGEST_INLINE = 32_000;
@@ -20,12 +23,14 @@ export const NEW_FOLDER = "mktemp -d /var/tmp/.sandfleet.XXXXXXXX";
 export function commandLine(command: string[], { user, workingDir = "/", environment = {} }: Service): string {
   const [name = "", group] = user?.split(":") ?? [];
   const gid =
-    group === undefined ? `"$(id -g -- ${quote(name)} 2>/dev/null || printf %s ${quote(name)})"` : quote(group);
-  const home = `HOME="$(getent passwd ${quote(name || "0")} | cut -d: -f6 | grep . || echo /)"`;
+    group === undefined
+      ? `"$(id -g -- ${shellWord(name)} 2>/dev/null || printf %s ${shellWord(name)})"`
+      : shellWord(group);
+  const home = `HOME="$(getent passwd ${shellWord(name || "0")} | cut -d: -f6 | grep . || echo /)"`;
   const asUser =
-    user === undefined ? "" : `setpriv --reuid ${quote(name)} --regid ${gid} --clear-groups --no-new-privs `;
-  const variables = Object.entries(environment).map(([key, value]) => quote(`${key}=${value}`));
-  const words = [workingDir, ...command].map(quote);
+    user === undefined ? "" : `setpriv --reuid ${shellWord(name)} --regid ${gid} --clear-groups --no-new-privs `;
+  const variables = Object.entries(environment).map(([key, value]) => shellWord(`${key}=${value}`));
+  const words = [workingDir, ...command].map(shellWord);
   return `${asUser}env -- ${[home, ...variables].join(" ")} /bin/sh -c 'cd -- "$1" || exit 126; shift; exec "$@"' sh ${words.join(" ")}`;
 }
 
@@ -58,7 +63,10 @@ export class Guest {
       .putStream(data, all(iterator, first))
       .then(() => this.bucket.put(state, "whole"))
       .catch(fail);
-    const [dataUrl, stateUrl] = [quote(await this.bucket.url("GET", data)), quote(await this.bucket.url("GET", state))];
+    const [dataUrl, stateUrl] = [
+      shellWord(await this.bucket.url("GET", data)),
+      shellWord(await this.bucket.url("GET", state)),
+    ];
     return `mkfifo "$d/in"
 (
   while state=$(${CURL} ${stateUrl}) && [ "$state" = waiting ]; do sleep 0.5; done
@@ -80,7 +88,7 @@ feeder=$!`;
       }
       const script = `d=$(${NEW_FOLDER}) || exit
 trap 'rm -rf "$d"' EXIT
-${start === line ? "" : `${CURL} --output "$d/line" ${quote(await bucket.url("GET", `${transfer}/line`))} || exit`}
+${start === line ? "" : `${CURL} --output "$d/line" ${shellWord(await bucket.url("GET", `${transfer}/line`))} || exit`}
 ${await this.feed(stdin, transfer, (error) => input.abort(error))}
 (
 ${start}
@@ -107,28 +115,12 @@ ${PRINT_OUTPUT}`;
   }
 
   /** What a line of sh prints. Throws unless it succeeds, or ends with one of the statuses that `errors` explains. */
-  async capture(line: string, what: string, errors: Record<number, Error> = {}, seconds?: number): Promise<string> {
-    let room = 16 * 2 ** 20;
-    const limited = (): PassThrough =>
-      new PassThrough({
-        transform(chunk: Buffer, _encoding, done) {
-          room -= chunk.length;
-          done(null, room < 0 ? undefined : chunk);
-        },
-      });
-    const [stdout, stderr] = [limited(), limited()];
-    const printed = Promise.all([text(stdout), text(stderr)]);
-    const signal = seconds === undefined ? undefined : AbortSignal.timeout(seconds * 1000);
-    const status = await this.run(line, { stdout, stderr, signal })
-      .catch((error: unknown) => {
-        if (!signal?.aborted) throw error;
-        const message = `could not ${what} on ${this.id}: there was no answer in ${seconds} s`;
-        throw new InfrastructureError({ message, fix: "Check that the guest's SSM agent runs." });
-      })
-      .finally(() => [stdout.end(), stderr.end()]);
-    const [out, err] = await printed;
-    if (status === 0 && room >= 0) return out;
-    const message = `could not ${what} on ${this.id}: ${room < 0 ? "it printed too much" : err.trim().slice(0, 500) || `status ${status}`}`;
+  async capture(line: string, what: string, errors: Record<number, Error> = {}, signal?: AbortSignal): Promise<string> {
+    const [stdout, stderr] = [new Collector(16 * MIB), new Collector(500)];
+    const status = await this.run(line, { stdout, stderr, signal });
+    if (status === 0 && !stdout.isCut) return stdout.text;
+    const cause = stdout.isCut ? "it printed too much" : stderr.text.trim() || `status ${status}`;
+    const message = `could not ${what} on ${this.id}: ${cause}`;
     throw (
       errors[status] ??
       new InfrastructureError({ message, fix: "Check that the guest has free disk space, and curl, tar and Perl." })

@@ -3,6 +3,8 @@ import pLimit from "p-limit";
 import { GATEWAY_LOG, SAMPLES, USE_TAG } from "../../../core/aws/names.js";
 import { settingsOf } from "../../../core/backends/ec2.js";
 import { InfrastructureError } from "../../../core/errors.js";
+import { T1_USER } from "../../../core/service.js";
+import { shellWord } from "../../../core/shell.js";
 import type {
   Checkup,
   Diagnostic,
@@ -22,12 +24,10 @@ import { checkup } from "./checkup.js";
 import { Cloud, eventually } from "./cloud.js";
 import { commandLine, Guest } from "./guest.js";
 import { filter, findInstances, idsOf, isGateway, labelledRuns, ofRun, placeOf, sandboxesOf } from "./inventory.js";
-import { invoke, quote, waitForAgents } from "./run-command.js";
+import { invoke, waitForAgents } from "./run-command.js";
 import { snapshotSandbox, stopSandbox } from "./snapshot.js";
 import type { Surveyor } from "./survey.js";
 import { download, isDirectory, upload } from "./transfer.js";
-
-const UNPRIVILEGED_USER = "65532:65532";
 
 const FAILURES: [RegExp, string][] = [
   [/VcpuLimitExceeded|InstanceLimitExceeded/, "Lower `count`, or ask AWS for a higher quota of vCPUs."],
@@ -95,7 +95,7 @@ class Ec2Driver implements Driver {
       }
       // The services of one sandbox reach each other by name, as on the other back ends.
       const peers = instances.filter((other) => placeOf(other).sandbox === placeOf(instance).sandbox);
-      const lines = peers.map((peer) => quote(`${peer.PrivateIpAddress} ${placeOf(peer).service}`));
+      const lines = peers.map((peer) => shellWord(`${peer.PrivateIpAddress} ${placeOf(peer).service}`));
       if (peers.length > 1)
         await invoke(cloud, InstanceId, `printf '%s\\n' ${lines.join(" ")} >>/etc/hosts`, { signal });
     });
@@ -112,7 +112,7 @@ class Ec2Driver implements Driver {
   async exec(target: Target, command: string[], options: ExecOptions): Promise<ExecResult> {
     const { services, profile } = this.context.environment;
     const service = Object.hasOwn(services, target.service.name) ? services[target.service.name] : undefined;
-    const user = service?.user ?? (profile.tooling === "T1" ? UNPRIVILEGED_USER : undefined);
+    const user = service?.user ?? (profile.tooling === "T1" ? T1_USER : undefined);
     return { status: await this.guest(target).run(commandLine(command, { ...service, user }), options) };
   }
 
@@ -133,10 +133,9 @@ class Ec2Driver implements Driver {
     return (await this.surveyor).survey(target);
   }
 
-  runProbe(target: Target, perl: string): Promise<string> {
-    const line = `printf %s ${quote(perl)} >"$d/probe" && perl "$d/probe"`;
-    // A guest can stop its agent or make Perl hang, and SSM would wait for two days.
-    return this.guest(target).capture(line, "run the probe", {}, 180);
+  runProbe(target: Target, perl: string, signal: AbortSignal): Promise<string> {
+    const line = `printf %s ${shellWord(perl)} >"$d/probe" && perl "$d/probe"`;
+    return this.guest(target).capture(line, "run the probe", {}, signal);
   }
 
   async gatewayLog({ gateway, services }: Sandbox): Promise<string[] | { unavailable: string }> {

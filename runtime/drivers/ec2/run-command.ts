@@ -22,11 +22,6 @@ export interface InvokeOptions {
   seconds?: number;
 }
 
-/** One word for sh, whatever it holds. */
-export function quote(word: string): string {
-  return `'${word.replaceAll("'", "'\\''")}'`;
-}
-
 /** Runs a script as root, and throws unless it ends with status 0. */
 export async function invoke(
   cloud: Cloud,

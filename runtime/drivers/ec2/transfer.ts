@@ -1,9 +1,10 @@
 /** Files in and out as tar, through presigned URLs, so that the guest's role needs no access to them. */
+
 import { posix } from "node:path";
 import { Readable } from "node:stream";
 import { InfrastructureError, InputError } from "../../../core/errors.js";
+import { shellWord } from "../../../core/shell.js";
 import { CURL, type Guest, NEW_FOLDER } from "./guest.js";
-import { quote } from "./run-command.js";
 
 /** One PUT takes 5 GiB at most, and a smaller one is cheaper to repeat. */
 const PIECE_BYTES = 2 ** 30;
@@ -11,7 +12,8 @@ const MISSING = 66;
 
 export async function isDirectory(guest: Guest, path: string): Promise<boolean> {
   return (
-    (await guest.capture(`[ ! -d ${quote(posix.resolve("/", path))} ] || printf yes`, "look for a directory")) === "yes"
+    (await guest.capture(`[ ! -d ${shellWord(posix.resolve("/", path))} ] || printf yes`, "look for a directory")) ===
+    "yes"
   );
 }
 
@@ -20,9 +22,9 @@ export async function upload(guest: Guest, directory: string, tar: Readable): Pr
   const folder = bucket.newFolder("transfer");
   try {
     await bucket.putStream(`${folder}/files`, tar);
-    const fetch = `${CURL} --output "$d/files" ${quote(await bucket.url("GET", `${folder}/files`))}`;
+    const fetch = `${CURL} --output "$d/files" ${shellWord(await bucket.url("GET", `${folder}/files`))}`;
     await guest.capture(
-      `${fetch} && tar -x --no-same-owner -f "$d/files" -C ${quote(posix.resolve("/", directory))}`,
+      `${fetch} && tar -x --no-same-owner -f "$d/files" -C ${shellWord(posix.resolve("/", directory))}`,
       "unpack the files",
     );
   } finally {
@@ -33,10 +35,10 @@ export async function upload(guest: Guest, directory: string, tar: Readable): Pr
 export async function download(guest: Guest, path: string, pieceBytes = PIECE_BYTES): Promise<Readable> {
   const { bucket } = guest;
   const absolute = posix.resolve("/", path);
-  const [parent, name] = [quote(posix.dirname(absolute)), quote(posix.basename(absolute) || ".")];
+  const [parent, name] = [shellWord(posix.dirname(absolute)), shellWord(posix.basename(absolute) || ".")];
   // Status 1 from tar means only that a file changed while it was read.
   const packed = await guest.capture(
-    `[ -e ${quote(absolute)} ] || [ -L ${quote(absolute)} ] || exit ${MISSING}
+    `[ -e ${shellWord(absolute)} ] || [ -L ${shellWord(absolute)} ] || exit ${MISSING}
 p=$(${NEW_FOLDER}) || exit
 { tar -c --no-unquote --exclude='.sandfleet.????????' -C ${parent} -- ${name} || [ $? = 1 ] || touch "$d/failed"; } |
   split -b ${pieceBytes} -d -a 4 - "$p/" && [ ! -e "$d/failed" ] || { rm -rf "$p"; exit 1; }
@@ -51,7 +53,8 @@ echo "$p" "$(ls "$p" | wc -l)"`,
   const folder = bucket.newFolder("transfer");
   const pieces = Array.from({ length: Number(count) }, (_, index) => `${index}`.padStart(4, "0"));
   const puts = pieces.map(
-    async (piece) => `${CURL} --upload-file ${place}/${piece} ${quote(await bucket.url("PUT", `${folder}/${piece}`))}`,
+    async (piece) =>
+      `${CURL} --upload-file ${place}/${piece} ${shellWord(await bucket.url("PUT", `${folder}/${piece}`))}`,
   );
   async function* contents(): AsyncGenerator<Buffer> {
     try {

@@ -1,9 +1,11 @@
 /** A command in a container. The client's own `Exec` ignores back-pressure and ends the caller's streams. */
+
 import { PassThrough, type Readable, Writable } from "node:stream";
 import type { V1Status } from "@kubernetes/client-node";
 import { WebSocketHandler } from "@kubernetes/client-node/dist/web-socket-handler.js";
 import { InfrastructureError, messageOf } from "../../../core/errors.js";
 import { MIB } from "../../../core/quantities.js";
+import { Collector } from "../../collector.js";
 import type { ExecOptions } from "../../driver.js";
 import { type Cluster, CORE } from "./cluster.js";
 
@@ -91,29 +93,16 @@ export interface Captured {
   stderr: string;
 }
 
-/** Keeps the last `most` characters, since whatever a sandbox prints may be endless. */
-export function collector(most: number): Writable & { text: string } {
-  const sink = Object.assign(
-    new Writable({
-      write(chunk, _encoding, done) {
-        sink.text = (sink.text + chunk).slice(-most);
-        done();
-      },
-    }),
-    { text: "" },
-  );
-  return sink;
-}
-
 export async function capture(
   cluster: Cluster,
   address: ContainerAddress,
   command: string[],
   stdin?: Readable,
 ): Promise<Captured> {
-  const [stdout, stderr] = [collector(32 * MIB), collector(500)];
+  const [stdout, stderr] = [new Collector(32 * MIB), new Collector(500)];
   // Input may be a copy of any size.
   const signal = stdin ? undefined : AbortSignal.timeout(90_000);
   const status = await execIn(cluster, address, command, { stdin, stdout, stderr, signal });
+  if (stdout.isCut) throw failure(address.pod, "it printed more than 32 MiB");
   return { status, stdout: stdout.text, stderr: stderr.text.trim() };
 }

@@ -1,18 +1,20 @@
 /** Files in and out through the image's own tar, which is the only way that Kubernetes has. */
+
 import { posix } from "node:path";
 import { PassThrough, type Readable } from "node:stream";
 import type { V1Pod } from "@kubernetes/client-node";
 import { InfrastructureError, InputError } from "../../../core/errors.js";
 import { MIB } from "../../../core/quantities.js";
 import { redact } from "../../../core/secrets.js";
+import { Collector } from "../../collector.js";
 import type { SnapshotSink } from "../../driver.js";
-import { addEntry, packed } from "../../tar-streams.js";
+import { addEntry, paced, packed } from "../../tar-streams.js";
 import { ApiError, type Cluster, CORE } from "./cluster.js";
-import { type ContainerAddress, capture, collector, execIn } from "./exec.js";
+import { type ContainerAddress, capture, execIn } from "./exec.js";
 
 function tarFailed({ container }: ContainerAddress, status: number, stderr: string): InfrastructureError {
   return new InfrastructureError({
-    message: `tar in ${container} ended with status ${status}: ${stderr.trim()}`,
+    message: `tar in ${container} ended with status ${status}: ${stderr.trim().slice(-500)}`,
     fix: "The image needs sh and tar, and its user must be able to use the path.",
   });
 }
@@ -32,7 +34,7 @@ const ONLY_CHANGES =
   /^(.*(file changed as we read it|File removed before we read it|socket ignored|File shrank.*)\n)+$/;
 
 function archive(cluster: Cluster, address: ContainerAddress, directory: string, names: string[]): Readable {
-  const [stdout, stderr] = [new PassThrough(), collector(2000)];
+  const [stdout, stderr] = [new PassThrough(), new Collector(4 * MIB)];
   const reader = new AbortController();
   stdout.on("close", () => reader.abort());
   execIn(cluster, address, ["tar", "-c", "-f", "-", "-C", directory, "--", ...names], {
@@ -41,7 +43,7 @@ function archive(cluster: Cluster, address: ContainerAddress, directory: string,
     signal: reader.signal,
   }).then(
     (status) =>
-      status === 0 || (status === 1 && ONLY_CHANGES.test(stderr.text))
+      status === 0 || (status === 1 && !stderr.isCut && ONLY_CHANGES.test(stderr.text))
         ? stdout.end()
         : stdout.destroy(tarFailed(address, status, stderr.text)),
     (error: Error) => stdout.destroy(error),
@@ -78,7 +80,7 @@ export async function snapshotPod(
   const isRunning = status?.containerStatuses?.some(({ name, state }) => name === container && state?.running);
   const present = isRunning && paths.length > 0 ? await existing(cluster, address, paths) : [];
   const names = present.map((path) => posix.relative("/", path) || ".");
-  if (names.length > 0) await sink.write(`${container}.files.tar`, archive(cluster, address, "/", names));
+  if (names.length > 0) await sink.write(`${container}.files.tar`, paced(archive(cluster, address, "/", names)));
 
   const [log, events] = await Promise.all([
     // The API server answers 400 for a container that never started.

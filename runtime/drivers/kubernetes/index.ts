@@ -5,6 +5,7 @@ import { MIB } from "../../../core/quantities.js";
 import { at } from "../../../policy-packs/rules/kubernetes/objects.js";
 import { INSTANCE_LABEL } from "../../../policy-packs/rules/kubernetes/types.js";
 import { field } from "../../../policy-packs/values.js";
+import { Collector } from "../../collector.js";
 import type {
   Checkup,
   Driver,
@@ -22,7 +23,7 @@ import type { Surroundings } from "../../probes/surroundings.js";
 import { checkpointVariables } from "../../state-store.js";
 import { checkCluster } from "./checkup.js";
 import { APPS, CILIUM, Cluster, CORE, type Named, RBAC } from "./cluster.js";
-import { type ContainerAddress, capture, collector, execIn } from "./exec.js";
+import { type ContainerAddress, capture, execIn } from "./exec.js";
 import { download, snapshotPod, upload } from "./files.js";
 import { hubbleLog } from "./hubble.js";
 import { instanceOf, listPods, listRuns, ofRun, sandboxesOf, sweep } from "./inventory.js";
@@ -118,9 +119,9 @@ class KubernetesDriver implements Driver {
   }
 
   /** Nothing can stand beside a gVisor sandbox and see its kernel, so the probe runs on the image's own Perl. */
-  async runProbe(target: Target, perl: string): Promise<string> {
-    const [stdout, stderr] = [collector(4 * MIB), collector(300)];
-    const options = { stdin: Readable.from([Buffer.from(perl)]), stdout, stderr, signal: AbortSignal.timeout(90_000) };
+  async runProbe(target: Target, perl: string, signal: AbortSignal): Promise<string> {
+    const [stdout, stderr] = [new Collector(4 * MIB), new Collector(300)];
+    const options = { stdin: Readable.from([Buffer.from(perl)]), stdout, stderr, signal };
     const status = await execIn(this.cluster, this.running(target), ["perl"], options);
     if (status !== 0)
       throw new Error(`the probe needs perl in the image, and it returned ${status}: ${stderr.text.trim()}`);

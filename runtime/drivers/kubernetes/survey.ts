@@ -1,9 +1,11 @@
 /** A pod's boundary as the API server has it now. */
+
 import type { V1Node } from "@kubernetes/client-node";
 import { INNER_LABEL } from "../../../core/backends/kubernetes.js";
 import { ceilingOf } from "../../../core/ceiling.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { rejects, summarizeFinding } from "../../../core/findings.js";
+import { parseQuantity } from "../../../core/quantities.js";
 import { Graph } from "../../../policy-packs/graph.js";
 import { judge } from "../../../policy-packs/judge.js";
 import { podAdmission } from "../../../policy-packs/rules/kubernetes/admission.js";
@@ -115,26 +117,6 @@ export async function overviewOf(cluster: Cluster, environment: Environment, run
   return { pods, addresses, readings };
 }
 
-const UNITS: Readonly<Record<string, number>> = {
-  m: 1e-3,
-  "": 1,
-  k: 1e3,
-  M: 1e6,
-  G: 1e9,
-  T: 1e12,
-  Ki: 2 ** 10,
-  Mi: 2 ** 20,
-  Gi: 2 ** 30,
-  Ti: 2 ** 40,
-};
-
-/** The amount of a Kubernetes quantity such as `500m` or `2Gi`. */
-export function amountOf(quantity: unknown): number | undefined {
-  const [, digits, unit = "?"] = /^([\d.]+(?:e\d+)?)([A-Za-z]*)$/.exec(String(quantity)) ?? [];
-  const scale = UNITS[unit];
-  return scale && (scale < 1 ? Number(digits) / 1000 : Number(digits) * scale);
-}
-
 /** What the kubelet mounts in every container. */
 const KUBELET_MOUNTS = ["/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/dev/termination-log", "/dev/shm"];
 
@@ -165,8 +147,8 @@ export function surroundingsOf({ service }: Target, { pods, addresses, readings 
     ownMounts: [...KUBELET_MOUNTS, ...mounts(false)],
     hostMounts: mounts(true),
     limits: {
-      cpus: amountOf(container?.resources?.limits?.cpu),
-      memoryBytes: amountOf(container?.resources?.limits?.memory),
+      cpus: parseQuantity(container?.resources?.limits?.cpu),
+      memoryBytes: parseQuantity(container?.resources?.limits?.memory),
       pids: null,
     },
     doors: [],

@@ -1,34 +1,14 @@
 /** Files and short outputs, on top of the guest agent's commands. */
+
 import { posix } from "node:path";
-import { PassThrough, type Readable, Writable } from "node:stream";
+import { PassThrough, type Readable } from "node:stream";
 import { InfrastructureError, InputError } from "../../../core/errors.js";
-import { shellWord } from "../../../core/proxmox/guest.js";
 import { MIB } from "../../../core/quantities.js";
+import { shellWord } from "../../../core/shell.js";
+import { Collector } from "../../collector.js";
 import type { Guest } from "./agent.js";
 
 const PATIENCE_MS = 120_000;
-
-/** Keeps what is written, up to a limit that a guest must not be able to lift. */
-class Collector extends Writable {
-  private readonly chunks: Buffer[] = [];
-  private size = 0;
-  isCut = false;
-
-  constructor(private readonly limit: number) {
-    super();
-  }
-
-  override _write(chunk: Buffer, _encoding: string, done: () => void): void {
-    this.size += chunk.length;
-    if (this.size > this.limit) this.isCut = true;
-    else this.chunks.push(chunk);
-    done();
-  }
-
-  get text(): string {
-    return Buffer.concat(this.chunks).toString();
-  }
-}
 
 function failure(what: string, stderr: Collector): InfrastructureError {
   return new InfrastructureError({
@@ -37,9 +17,14 @@ function failure(what: string, stderr: Collector): InfrastructureError {
   });
 }
 
-export async function outputOf(guest: Guest, what: string, script: string): Promise<string> {
+export async function outputOf(
+  guest: Guest,
+  what: string,
+  script: string,
+  signal = AbortSignal.timeout(PATIENCE_MS),
+): Promise<string> {
   const [stdout, stderr] = [new Collector(64 * MIB), new Collector(4 * MIB)];
-  const status = await guest.run(script, { stdout, stderr, signal: AbortSignal.timeout(PATIENCE_MS) });
+  const status = await guest.run(script, { stdout, stderr, signal });
   if (stdout.isCut)
     throw new InfrastructureError({ message: `${what} gave more than 64 MiB`, fix: "Use `sandfleet cp`." });
   if (status !== 0) throw failure(what, stderr);

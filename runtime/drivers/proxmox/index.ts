@@ -1,10 +1,12 @@
 import type { Readable } from "node:stream";
 import { settingsOf, subnetsNeeded } from "../../../core/backends/proxmox.js";
 import { InfrastructureError, type Problem } from "../../../core/errors.js";
-import { GUEST_PATHS, launchScript, RESTRICTED_USER, shellWord } from "../../../core/proxmox/guest.js";
+import { GUEST_PATHS, launchScript } from "../../../core/proxmox/guest.js";
 import { FIRST_VM_ID } from "../../../core/proxmox/ids.js";
 import { labelsOfVm, PROXMOX_LABELS } from "../../../core/proxmox/labels.js";
 import { pickSubnets } from "../../../core/proxmox/layout.js";
+import { T1_USER } from "../../../core/service.js";
+import { shellWord } from "../../../core/shell.js";
 import type { ProxmoxPlacement } from "../../../stacks/proxmox.js";
 import type {
   Checkup,
@@ -106,7 +108,7 @@ class ProxmoxDriver implements Driver {
   async exec({ service }: Target, command: string[], options: ExecOptions): Promise<ExecResult> {
     const { services, profile } = this.context.environment;
     const declared = Object.hasOwn(services, service.name) ? services[service.name] : undefined;
-    const user = declared?.user ?? (profile.tooling === "T1" ? RESTRICTED_USER : undefined);
+    const user = declared?.user ?? (profile.tooling === "T1" ? T1_USER : undefined);
     const script = launchScript(command, { user, workingDir: declared?.workingDir });
     return { status: await (await this.guest(service)).run(script, options) };
   }
@@ -133,8 +135,8 @@ class ProxmoxDriver implements Driver {
     return surroundingsOf(await entry.view, target);
   }
 
-  async runProbe({ service }: Target, perl: string): Promise<string> {
-    return outputOf(await this.guest(service), "the probe", `printf %s ${shellWord(perl)} | perl`);
+  async runProbe({ service }: Target, perl: string, signal: AbortSignal): Promise<string> {
+    return outputOf(await this.guest(service), "the probe", `printf %s ${shellWord(perl)} | perl`, signal);
   }
 
   async gatewayLog({ gateway, services: [first] }: Sandbox): Promise<string[] | { unavailable: string }> {

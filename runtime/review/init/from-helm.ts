@@ -1,32 +1,18 @@
 /** Values for the chart of Inspect's Kubernetes plugin, as the services of an environment. */
+
 import type { Path, SourceDocument } from "../../../core/document.js";
 import { domainPattern } from "../../../core/environment/fields.js";
 import { servicesSchema } from "../../../core/environment/schema.js";
 import { validate } from "../../../core/environment/validate.js";
-import { MIB } from "../../../core/quantities.js";
+import { MIB, parseQuantity } from "../../../core/quantities.js";
 import { field, isRecord, isUnset } from "../../../policy-packs/values.js";
 import type { Change, Draft } from "./draft.js";
 
 /** The chart merges the values over a `default` service of its own, and gives every service these limits. */
 const CHART_SERVICE = { image: "python:3.12-bookworm", command: ["tail", "-f", "/dev/null"] };
 const CHART_LIMITS = { cpu: "500m", memory: "2Gi" };
-const UNITS: Readonly<Record<string, number>> = {
-  m: 1e-3,
-  k: 1e3,
-  M: 1e6,
-  G: 1e9,
-  T: 1e12,
-  Ki: 2 ** 10,
-  Mi: MIB,
-  Gi: 2 ** 30,
-  Ti: 2 ** 40,
-};
 
-function quantity(written: unknown): number {
-  const [, amount, unit] = /^([\d.]+)([a-zA-Z]{1,2})?$/.exec(String(written)) ?? [];
-  return Number(amount) * (unit === undefined ? 1 : (UNITS[unit] ?? Number.NaN));
-}
-
+const quantity = (written: unknown): number => parseQuantity(written) ?? Number.NaN;
 const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 const entriesOf = (value: unknown): [string, unknown][] => (isRecord(value) ? Object.entries(value) : []);
 const seconds = (value: unknown): string | undefined => (typeof value === "number" ? `${value}s` : undefined);

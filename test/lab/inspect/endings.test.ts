@@ -61,19 +61,6 @@ test.concurrent("Ctrl-C in mid-evaluation snapshots the running samples and leav
   expect(await leftovers("ctrl-c-")).toEqual([]);
 });
 
-test.concurrent("after SIGKILL Inspect stops too, and `reap` leaves only the snapshot", async () => {
-  const cwd = project({ name: "killed", profile: "T0.H1.N2" }, ["a", "b"].map(busy));
-  const env = { SANDFLEET_HOME: scratch(), SANDFLEET_OWNER: "killed-harness" };
-  const { running } = await midway(cwd, 1, env);
-  running.kill("SIGKILL");
-  // Inspect and the guard hold the pipes, so this waits for them.
-  await running;
-  const reaped = await sandfleet(["reap"], { env });
-  expect(reaped.exitCode, reaped.stderr).toBe(0);
-  expect(snapshotted(cwd)).toHaveLength(1);
-  expect(await leftovers("killed-")).toEqual([]);
-});
-
 test.concurrent("a boundary that drifts is found at a sample's end, and stops the run", async () => {
   const waits = (id: string) => ({ id, input: "touch /work; until [ -e /go ]; do sleep 0.2; done", target: "x" });
   const cwd = project({ name: "drift", profile: "T0.H1.N2", verify: { every: "1s" } }, ["a", "b"].map(waits));
@@ -134,4 +121,18 @@ test.concurrent("SIGTERM does not wait for a build", async () => {
   const result = await running;
   expect(result.exitCode, result.all).toBe(143);
   expect(result.stderr).not.toContain("is killed");
+});
+
+// Alone, since `reap` would also take the kept sandbox above, whose process is dead too.
+test("after SIGKILL Inspect stops too, and `reap` leaves only the snapshot", async () => {
+  const cwd = project({ name: "killed", profile: "T0.H1.N2" }, ["a", "b"].map(busy));
+  const env = { SANDFLEET_HOME: scratch(), SANDFLEET_OWNER: "killed-harness" };
+  const { running } = await midway(cwd, 1, env);
+  running.kill("SIGKILL");
+  // Inspect and the guard hold the pipes, so this waits for them.
+  await running;
+  const reaped = await sandfleet(["reap"], { env });
+  expect(reaped.exitCode, reaped.stderr).toBe(0);
+  expect(snapshotted(cwd)).toHaveLength(1);
+  expect(await leftovers("killed-")).toEqual([]);
 });

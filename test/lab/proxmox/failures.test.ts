@@ -45,6 +45,9 @@ test("without exceptions the simulator's VM is refused; a failed or empty vzdump
       .map(({ started }) => started);
   expect(await kept()).toEqual([undefined]);
 
+  const underRun = await cluster.run(["platform", "destroy", exampleFile("n2"), "--assume-no-runs"]);
+  expect([underRun.exitCode, underRun.stderr]).toEqual([2, expect.stringContaining(id)]);
+
   await cluster.fail({ match: "POST .*/vzdump", isLost: true });
   expect((await cluster.run(["destroy", id])).stderr).toContain("has no archive");
   expect(await kept()).toEqual([undefined]);
@@ -53,6 +56,11 @@ test("without exceptions the simulator's VM is refused; a failed or empty vzdump
   await cluster.succeed("destroy", id);
   expect(await cluster.leftovers()).toEqual([]);
   expect((await cluster.state()).volumes).toHaveLength(1);
+
+  const blind = await cluster.run(["platform", "destroy", exampleFile("n2")], {
+    env: { ...cluster.env, PROXMOX_VE_API_TOKEN: "" },
+  });
+  expect([blind.exitCode, blind.stderr]).toEqual([3, expect.stringContaining("--assume-no-runs")]);
 });
 
 test("after SIGKILL while creating and while running, reap leaves only snapshots and a stranger's things", async () => {

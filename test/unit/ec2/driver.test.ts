@@ -73,7 +73,7 @@ describe("a snapshot", () => {
 });
 
 describe("Run Command", () => {
-  test("gives up on a guest that never answers, if it has a limit", async () => {
+  test("cancels the command of a guest that never answers", async () => {
     const ssm = {
       sendCommand: answering({ Command: { CommandId: "c" } }),
       getCommandInvocation: answering({ Status: "InProgress" }),
@@ -81,7 +81,7 @@ describe("Run Command", () => {
     };
     const bucket = { name: "b", newFolder: () => "f", discard: answering(undefined) };
     const guest = new Guest(cloudOf({ ssm }), bucket as never, "i-1");
-    await expect(guest.capture("true", "run the probe", {}, 0.05)).rejects.toThrow("no answer in 0.05 s");
+    await expect(guest.capture("true", "run the probe", {}, AbortSignal.timeout(50))).rejects.toThrow("timeout");
   });
 
   const sent = { Command: { CommandId: "c" } };

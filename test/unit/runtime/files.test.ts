@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough, Readable } from "node:stream";
@@ -5,14 +6,16 @@ import { buffer, text } from "node:stream/consumers";
 import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { Collector } from "../../../runtime/collector.js";
 import { unpackSafely } from "../../../runtime/copy.js";
 import { changedRoots } from "../../../runtime/drivers/docker/snapshot.js";
 import { holderOf, isProvablyDead } from "../../../runtime/holder.js";
+import { appendLines, readLines } from "../../../runtime/json-lines.js";
 import { withLock } from "../../../runtime/lock.js";
 import { reasonToReap } from "../../../runtime/reap.js";
 import { sandboxOutput } from "../../../runtime/sandbox-output.js";
-import { addEntry, packed } from "../../../runtime/tar-streams.js";
+import { addEntry, paced, packed } from "../../../runtime/tar-streams.js";
 import { scratch } from "../../support/cli.js";
 
 const archive = (...headers) =>
@@ -122,4 +125,54 @@ describe("a process", () => {
     await Promise.all([withLock(file, work), withLock(file, work)]);
     expect([steps, existsSync(file)]).toEqual([["in", "out", "in", "out"], false]);
   });
+});
+
+describe("a stream that a sandbox writes", () => {
+  /** Sends `bytes` each second for ten minutes of a false clock, and says how the reading ended. */
+  async function endingAt(bytes: number) {
+    vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "Date"] });
+    onTestFinished(() => void vi.useRealTimers());
+    const source = new PassThrough();
+    const ending = finished(paced(source).resume()).then(() => "whole", String);
+    for (let second = 0; second < 600 && !source.destroyed; second++) {
+      source.write(Buffer.alloc(bytes));
+      await vi.advanceTimersByTimeAsync(1000);
+    }
+    source.end();
+    return ending;
+  }
+
+  test.each([0, 1, 2 ** 14])("fails at %d bytes a second", async (bytes) => {
+    expect(await endingAt(bytes)).toContain("too slowly");
+  });
+
+  test("may take long if it keeps the pace", async () => {
+    expect(await endingAt(2 ** 16)).toBe("whole");
+  });
+
+  test("is not blamed for a slow reader", async () => {
+    const reader = paced(Readable.from([Buffer.alloc(2 ** 20), Buffer.alloc(2 ** 20)]), 5000);
+    vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "Date"] });
+    onTestFinished(() => void vi.useRealTimers());
+    await once(reader, "readable");
+    await vi.advanceTimersByTimeAsync(60_000);
+    expect(await buffer(reader)).toHaveLength(2 ** 21);
+  });
+
+  test("is kept only up to a limit, with its characters whole", () => {
+    const collector = new Collector(3);
+    for (const byte of Buffer.from("éa")) collector.write(Buffer.of(byte));
+    expect([collector.text, collector.isCut]).toEqual(["éa", false]);
+    collector.write("b");
+    expect([collector.text, collector.isCut]).toEqual(["éa", true]);
+  });
+});
+
+test("a line that a full disk cut short does not take the next entry with it", () => {
+  const file = join(scratch({ list: '{"a":1}\n{"b":' }), "list");
+  appendLines(file, [{ c: 3 }]);
+  appendLines(file, [{ d: 4 }]);
+  expect(readLines(file)).toEqual([{ a: 1 }, { c: 3 }, { d: 4 }]);
+  appendLines(`${file}.new`, [1]);
+  expect(readFileSync(`${file}.new`, "utf8")).toBe("1\n");
 });

@@ -1,7 +1,9 @@
 /** How the probes conclude from what the agent saw. No packet is sent here; the lab tests do that. */
+
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, expect, test, vi } from "vitest";
-import { readSighting } from "../../../runtime/probes/agent.js";
+import { readSighting, runAgent } from "../../../runtime/probes/agent.js";
 import { kernel } from "../../../runtime/probes/confinement.js";
 import { hostMounts, runtimeSockets, secrets } from "../../../runtime/probes/contents.js";
 import { dnsAnswers, dnsQuery } from "../../../runtime/probes/payloads.js";
@@ -40,6 +42,11 @@ test.each([
 test("an agent that crashes is not read as a boundary that held", () => {
   expect(() => readSighting(CONTROLS.join("\n"), [])).toThrow("did not run to its end");
   expect(worstOf([]).status).toBe("unproven");
+});
+
+test("an agent that hangs is given up on", async () => {
+  const runProbe = (_target, _perl, signal) => sleep(60_000, "end", { signal });
+  await expect(runAgent({ runProbe }, {}, [], 0.05)).rejects.toThrow("no answer in 0.05 s");
 });
 
 test.each([kernel, hostMounts, runtimeSockets, secrets])("%o is unproven when the agent saw nothing", async (probe) => {

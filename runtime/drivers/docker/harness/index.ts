@@ -1,4 +1,5 @@
 /** Inspect's own Docker provider starts each sample, from a compose file that is rendered and judged for it here. */
+
 import { join } from "node:path";
 import pLimit from "p-limit";
 import { AddressSet, prefixLength } from "../../../../core/addresses.js";
@@ -11,16 +12,17 @@ import { GATEWAY_SERVICE, type Service } from "../../../../core/service.js";
 import type { ComposeNetwork, ComposeTemplate, SampleSite } from "../../../../stacks/docker-harness.js";
 import type { Checkup, RunContext, Sandbox } from "../../../driver.js";
 import type { Admission, Harness, SampleRequest } from "../../../harness/harness.js";
+import { ENVIRONMENT_CONFIG } from "../../../harness/sample-compose.js";
 import { writeWhole } from "../../../home.js";
 import { secretValuesOf } from "../../../run-record.js";
 import { checkDaemon, type DaemonInfo, sandboxMemory } from "../checkup.js";
 import type { Daemon } from "../daemon.js";
-import { listSandboxes } from "../inventory.js";
+import { listSandboxes, subnetsInUse } from "../inventory.js";
 import { checkCapacity, freeBytes } from "./capacity.js";
 import { daemonVariables, Images } from "./images.js";
 import { judgeTemplate } from "./judge-template.js";
-import { createNetwork, isCollision, readNetwork, removeNetworks, subnetsInUse } from "./networks.js";
-import { ENVIRONMENT_CONFIG, isSameFile, type Source, sampleSource, templateKey } from "./source.js";
+import { createNetwork, isCollision, readNetwork, removeNetworks } from "./networks.js";
+import { isSameFile, type Source, sampleSource, templateKey } from "./source.js";
 
 type Stack = typeof import("../../../../stacks/docker-harness.js");
 const loadStack = (): Promise<Stack> => import("../../../../stacks/docker-harness.js");

@@ -3,7 +3,6 @@
  * another, so whoever creates one first has it, in whichever process or on whichever machine.
  */
 import type Dockerode from "dockerode";
-import { AddressSet } from "../../../../core/addresses.js";
 import { messageOf } from "../../../../core/errors.js";
 import { LABELS } from "../../../../core/ownership.js";
 import type { ComposeNetwork } from "../../../../stacks/docker-harness.js";
@@ -11,11 +10,6 @@ import { type Daemon, unless } from "../daemon.js";
 
 export function isCollision(error: unknown): boolean {
   return /pool overlaps|overlapping IPv4|already exists/i.test(messageOf(error));
-}
-
-export async function subnetsInUse(daemon: Daemon): Promise<AddressSet> {
-  const networks = await daemon.call((docker) => docker.listNetworks());
-  return AddressSet.of(...networks.flatMap(({ IPAM }) => IPAM?.Config ?? []).flatMap(({ Subnet }) => Subnet || []));
 }
 
 export async function createNetwork(daemon: Daemon, name: string, network: ComposeNetwork): Promise<void> {

@@ -1,46 +1,34 @@
 /** Which services a sample gets: those of its own Docker configuration, or else the environment's. */
+
 import { createHash } from "node:crypto";
 import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, parse, resolve } from "node:path";
-import { z } from "zod";
 import { ceilingOf } from "../../../../core/ceiling.js";
-import { draftEnvironment } from "../../../../core/compose/environment.js";
 import { child, plainOf } from "../../../../core/compose/node.js";
 import { type Project, projectOf, readProject } from "../../../../core/compose/project.js";
-import type { SourceDocument, Workspace } from "../../../../core/document.js";
-import { environmentFaults } from "../../../../core/environment/consistency.js";
+import type { Workspace } from "../../../../core/document.js";
 import type { Environment } from "../../../../core/environment/environment.js";
-import { partName } from "../../../../core/environment/fields.js";
-import { networksSchema, servicesSchema } from "../../../../core/environment/schema.js";
-import { problemOf, validate } from "../../../../core/environment/validate.js";
 import { InputError } from "../../../../core/errors.js";
 import { requireAccepted } from "../../../../core/findings.js";
-import { defaultServiceOf, SERVICE_DEFAULTS, type Service } from "../../../../core/service.js";
+import { SERVICE_DEFAULTS, type Service } from "../../../../core/service.js";
 import { judge } from "../../../../policy-packs/judge.js";
 import { networkInternal, networkMode } from "../../../../policy-packs/rules/docker/network-reach.js";
 import { graphsOfCompose } from "../../../../policy-packs/sources/compose/index.js";
 import { disk } from "../../../../policy-packs/sources/disk.js";
 import type { SampleRequest } from "../../../harness/harness.js";
-
-/** `--sandbox docker:sandfleet` chooses the environment's services over the task's. */
-export const ENVIRONMENT_CONFIG = "sandfleet";
+import {
+  type ComposedEnvironment,
+  composedEnvironment,
+  ENVIRONMENT_CONFIG,
+  INSPECT_DEFAULT,
+  workspaceOf,
+} from "../../../harness/sample-compose.js";
 
 /** What Inspect looks for in its working directory when a task names no file, in its order. */
 const IMPLICIT_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml", "Dockerfile"];
-const IDLE = ["tail", "-f", "/dev/null"];
-const INSPECT_DEFAULT: Service = { image: "python:3.12-bookworm", command: IDLE };
 const INSPECT_SETTINGS = "x-inspect_docker_sandbox";
 
-const sandboxSchema = z.object({
-  services: servicesSchema,
-  networks: networksSchema.default({}),
-  defaultService: partName.optional(),
-});
-
-export interface Source {
-  /** The run's environment, with the sample's services. */
-  environment: Environment;
-  locate?: SourceDocument["locate"];
+export interface Source extends ComposedEnvironment {
   /** Inspect's own top-level settings, passed on as they are. */
   extensions?: Record<string, unknown>;
 }
@@ -52,14 +40,6 @@ export function isSameFile(...paths: [unknown, unknown]): boolean {
   return one !== undefined && one === other;
 }
 
-function workspaceOf({ variables = disk.variables as Record<string, string>, metadata }: SampleRequest): Workspace {
-  const own = Object.entries(metadata).map(([key, value]) => [
-    `SAMPLE_METADATA_${key.replaceAll(" ", "_").toUpperCase()}`,
-    value,
-  ]);
-  return { read: disk.read, variables: { ...variables, ...Object.fromEntries(own) } };
-}
-
 function ownProject(config: unknown, workspace: Workspace): Project {
   const inline = (value: unknown, shown: string, folder: string): Project =>
     projectOf([{ value, locate: () => ({ file: shown }) }], resolve(folder, "compose.yaml"), workspace);
@@ -67,7 +47,11 @@ function ownProject(config: unknown, workspace: Workspace): Project {
   const { name, ext } = parse(config);
   if (name !== "Dockerfile" && ext !== ".Dockerfile") return readProject(resolve(config), workspace);
   const build = { context: ".", dockerfile: basename(config).replaceAll("$", () => "$$") };
-  return inline({ services: { default: { build, command: IDLE, network_mode: "none" } } }, config, dirname(config));
+  return inline(
+    { services: { default: { build, command: INSPECT_DEFAULT.command, network_mode: "none" } } },
+    config,
+    dirname(config),
+  );
 }
 
 /** Rebuilding closes the network, which would quietly change a task that asks for an open one. */
@@ -78,35 +62,10 @@ function requireClosed(project: Project, environment: Environment): void {
   requireAccepted(findings.filter(({ rule }) => rule.startsWith("docker-")).map((finding) => ({ ...finding, fix })));
 }
 
-/** A sample's metadata is the task's own data, whatever its key is called: a flag to capture is no credential. */
-function hostSecrets({ root }: Project, name: string, { secretVariables }: Service): string[] | undefined {
-  const sourcesOf = (variable: string): readonly string[] =>
-    child(root, "services", name, "environment", variable)?.from?.secret ?? [];
-  return secretVariables?.filter((variable) =>
-    sourcesOf(variable).some((source) => !source.startsWith("SAMPLE_METADATA_")),
-  );
-}
-
 function sourceOf(project: Project, base: Environment, defaults: Service, defaultService?: string): Source {
-  const { document, problems } = draftEnvironment(project);
-  if (problems.length > 0) throw new InputError(problems.flatMap((error) => error.problems));
-  const sandbox = validate(sandboxSchema, document);
-  const services = Object.fromEntries(
-    Object.entries(sandbox.services).map(([name, service]) => [
-      name,
-      { ...defaults, ...service, secretVariables: hostSecrets(project, name, service) },
-    ]),
-  );
-  const environment = {
-    ...base,
-    services,
-    networks: sandbox.networks,
-    defaultService: defaultService ?? sandbox.defaultService ?? defaultServiceOf(services),
-  };
-  const faults = [...environmentFaults(environment)].map((fault) => problemOf(fault, document.locate));
-  if (faults.length > 0) throw new InputError(faults);
+  const composed = composedEnvironment(project, base, (service) => ({ ...defaults, ...service }), defaultService);
   const settings = child(project.root, INSPECT_SETTINGS);
-  return { environment, locate: document.locate, extensions: settings && { [INSPECT_SETTINGS]: plainOf(settings) } };
+  return { ...composed, extensions: settings && { [INSPECT_SETTINGS]: plainOf(settings) } };
 }
 
 function environmentSource(environment: Environment, workspace: Workspace): Source {

@@ -1,24 +1,19 @@
 /** The values that a sample gets: its own, those of its compose file, or the environment's. */
+
 import { basename, resolve } from "node:path";
 import { stringify } from "yaml";
 import { z } from "zod";
-import { draftEnvironment } from "../../../../core/compose/environment.js";
 import { child, plainOf } from "../../../../core/compose/node.js";
 import { type Project, projectOf, readProject } from "../../../../core/compose/project.js";
-import type { Workspace } from "../../../../core/document.js";
-import { environmentFaults } from "../../../../core/environment/consistency.js";
 import type { Environment } from "../../../../core/environment/environment.js";
-import { networksSchema, servicesSchema } from "../../../../core/environment/schema.js";
-import { problemOf, validate } from "../../../../core/environment/validate.js";
+import { validate } from "../../../../core/environment/validate.js";
 import { InputError, RejectedError } from "../../../../core/errors.js";
-import { defaultServiceOf, type Service } from "../../../../core/service.js";
+import type { Service } from "../../../../core/service.js";
 import { disk } from "../../../../policy-packs/sources/disk.js";
 import { field, isRecord } from "../../../../policy-packs/values.js";
 import type { SampleRequest } from "../../../harness/harness.js";
+import { composedEnvironment, ENVIRONMENT_CONFIG, workspaceOf } from "../../../harness/sample-compose.js";
 import { chartValues } from "./values.js";
-
-/** `--sandbox k8s:sandfleet` chooses the environment's services over the task's. */
-const ENVIRONMENT_CONFIG = "sandfleet";
 
 export interface Source {
   /** What findings name. */
@@ -36,11 +31,6 @@ export async function environmentSource(environment: Environment, file = "the en
   return { file, text, services: environment.services };
 }
 
-const sandboxSchema = z.object({
-  services: servicesSchema,
-  networks: networksSchema.default({}),
-  defaultService: z.string().optional(),
-});
 const extensionSchema = z.strictObject({
   allow_domains: z.array(z.string()).default([]),
   allow_entities: z.array(z.string()).default([]),
@@ -48,17 +38,7 @@ const extensionSchema = z.strictObject({
 
 /** As under Inspect's own conversion, a compose file reaches only what its extension lists, and `init` does nothing. */
 async function composeSource(project: Project, base: Environment, file: string): Promise<Source> {
-  const { document, problems } = draftEnvironment(project);
-  if (problems.length > 0) throw new InputError(problems.flatMap((error) => error.problems));
-  const sandbox = validate(sandboxSchema, document);
-  const services = Object.fromEntries(
-    Object.entries(sandbox.services).map(([name, service]) => [name, { ...service, init: undefined }]),
-  );
-  const defaultService = sandbox.defaultService ?? defaultServiceOf(services);
-  const environment = { ...base, services, networks: sandbox.networks, defaultService };
-  const faults = [...environmentFaults(environment)].map((fault) => problemOf(fault, document.locate));
-  if (faults.length > 0) throw new InputError(faults);
-
+  const { environment } = composedEnvironment(project, base, (service) => ({ ...service, init: undefined }));
   const extension = child(project.root, "x-inspect_k8s_sandbox");
   const asked = validate(extensionSchema, { value: extension ? plainOf(extension) : {}, locate: () => ({ file }) });
   const closed = await chartValues({
@@ -68,15 +48,11 @@ async function composeSource(project: Project, base: Environment, file: string):
     mirrors: [],
   });
   const values = { ...closed, allowDomains: asked.allow_domains, allowEntities: asked.allow_entities };
-  return { file, text: stringify(values, { version: "1.1", aliasDuplicateObjects: false }), services };
-}
-
-function workspaceOf({ variables = disk.variables as Record<string, string>, metadata }: SampleRequest): Workspace {
-  const own = Object.entries(metadata).map(([key, value]) => [
-    `SAMPLE_METADATA_${key.replaceAll(" ", "_").toUpperCase()}`,
-    value,
-  ]);
-  return { read: disk.read, variables: { ...variables, ...Object.fromEntries(own) } };
+  return {
+    file,
+    text: stringify(values, { version: "1.1", aliasDuplicateObjects: false }),
+    services: environment.services,
+  };
 }
 
 async function fileSource(file: string | undefined, environment: Environment, request: SampleRequest): Promise<Source> {

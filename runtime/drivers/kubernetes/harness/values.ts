@@ -1,10 +1,10 @@
 /** An environment's services as values for Inspect's chart. */
+
 import type { Environment } from "../../../../core/environment/environment.js";
 import { InputError } from "../../../../core/errors.js";
-import { networksOf, type Service } from "../../../../core/service.js";
+import { networksOf } from "../../../../core/service.js";
 import { isUnset } from "../../../../policy-packs/values.js";
-
-const INSPECT_DEFAULT: Service = { image: "python:3.12-bookworm", command: ["tail", "-f", "/dev/null"] };
+import { INSPECT_DEFAULT } from "../../../harness/sample-compose.js";
 
 function requireExpressible({ services, networks, profile }: Environment): void {
   const problems = Object.entries(services).flatMap(([name, service]) => {
