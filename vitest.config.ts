@@ -18,7 +18,14 @@ export default defineConfig({
           testTimeout: 60_000,
         },
       },
-      { test: { name: "lab", include: ["test/lab/**/*.test.ts"], ...LIVE } },
+      {
+        test: {
+          name: "lab",
+          include: ["test/lab/**/*.test.ts"],
+          ...LIVE,
+          env: { ...LIVE.env, SANDFLEET_LAB_NO_COMPILER: "true" },
+        },
+      },
       { test: { name: "package", include: ["test/package/*.test.ts"], ...LIVE } },
     ],
   },

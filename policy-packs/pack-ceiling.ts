@@ -3,12 +3,10 @@ import { z } from "zod";
 import { backendSettings } from "../core/backends/index.js";
 import { type Ceiling, ceilingOf } from "../core/ceiling.js";
 import * as field from "../core/environment/fields.js";
-import { loadEnvironment } from "../core/environment/load.js";
 import { validate } from "../core/environment/validate.js";
 import { InputError } from "../core/errors.js";
 import { PACKAGE_ROOT } from "../core/package-root.js";
 import { formatProfile } from "../core/profile.js";
-import { disk } from "./sources/disk.js";
 
 /** The policy that a `--policy-pack-config` file configures. */
 export const POLICY_NAME = "sandfleet";
@@ -35,7 +33,11 @@ function parseList(json: string | undefined): unknown {
 }
 
 /** The reviewer's pack configuration if there is one. Otherwise what the stack's own configuration declares. */
-export function packCeiling(policyConfig: object, stackConfig: Record<string, string>, project: string): Ceiling {
+export async function packCeiling(
+  policyConfig: object,
+  stackConfig: Record<string, string>,
+  project: string,
+): Promise<Ceiling> {
   const from = (file: string, value: unknown): Ceiling =>
     ceilingOf(validate(ceilingSchema, { value, locate: () => ({ file }) }));
   if (Object.keys(policyConfig).length > 0) return from("--policy-pack-config", policyConfig);
@@ -46,8 +48,14 @@ export function packCeiling(policyConfig: object, stackConfig: Record<string, st
     return from("the stack's configuration", { profile: setting("profile"), allow, mirrors, exceptions });
   }
   const environment = project === "sandfleet" ? setting("environment") : undefined;
-  if (environment !== undefined)
+  if (environment !== undefined) {
+    // A pack starts for each preview and update, and most never need the readers of YAML and Compose.
+    const [{ loadEnvironment }, { disk }] = await Promise.all([
+      import("../core/environment/load.js"),
+      import("./sources/disk.js"),
+    ]);
     return ceilingOf(loadEnvironment(resolve(PACKAGE_ROOT, environment), disk).environment);
+  }
 
   throw new InputError({
     message: "no profile is set, so nothing can be shown to stay within it",

@@ -40,9 +40,13 @@ export function servePack(name: string, axes: readonly Axis[]): PolicyPack {
   let ceiling: Ceiling | undefined;
   let notes: Finding[] = [];
 
-  function enforce(config: object, report: ReportViolation, judgeAgainst: (limit: Ceiling) => Finding[]): Finding[] {
+  async function enforce(
+    config: object,
+    report: ReportViolation,
+    judgeAgainst: (limit: Ceiling) => Finding[],
+  ): Promise<Finding[]> {
     try {
-      ceiling ??= packCeiling(config, pulumi.runtime.allConfig(), pulumi.getProject());
+      ceiling ??= await packCeiling(config, pulumi.runtime.allConfig(), pulumi.getProject());
     } catch (error) {
       if (!(error instanceof SandfleetError)) throw error;
       report(printableLines(error.message));
@@ -53,15 +57,15 @@ export function servePack(name: string, axes: readonly Axis[]): PolicyPack {
     return findings;
   }
 
-  function validateResource(args: ResourceValidationArgs, report: ReportViolation): void {
+  async function validateResource(args: ResourceValidationArgs, report: ReportViolation): Promise<void> {
     inputs.set(args.urn, plainProps(args.props));
     // In a preview the stack policy stops everything in time. In an update it comes too late, so stop what can be seen now.
     if (pulumi.runtime.isDryRun()) return;
     const graph = graphOfStates([stateOf(args, inputs.get(args.urn))]);
-    enforce(args.getConfig(), report, (limit) => judge(graph, limit, { rules: localRules }));
+    await enforce(args.getConfig(), report, (limit) => judge(graph, limit, { rules: localRules }));
   }
 
-  function validateStack({ resources, getConfig }: StackValidationArgs, report: ReportViolation): void {
+  async function validateStack({ resources, getConfig }: StackValidationArgs, report: ReportViolation): Promise<void> {
     const urns = (list: PolicyResource[]): string[] => list.map(({ urn }) => urn);
     const states = resources.map((resource): ResourceState => {
       const outputs = plainProps(resource.props);
@@ -76,7 +80,7 @@ export function servePack(name: string, axes: readonly Axis[]): PolicyPack {
         propertyDependencies: Object.fromEntries(edges),
       };
     });
-    const findings = enforce(getConfig(), report, (limit) => judge(graphOfStates(states), limit, { rules }));
+    const findings = await enforce(getConfig(), report, (limit) => judge(graphOfStates(states), limit, { rules }));
     notes = findings.filter((finding) => !rejects(finding));
   }
 

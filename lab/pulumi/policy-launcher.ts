@@ -7,4 +7,9 @@ const runner = require.resolve("@pulumi/pulumi/cmd/run-policy-pack", { paths: [p
 
 exitWithParent();
 process.argv[1] = runner;
-require(runner);
+// The SDK's entry loads the TypeScript compiler even for a pack that is compiled, which takes half of its start-up.
+if (process.env.SANDFLEET_LAB_NO_COMPILER) {
+  const { run } = createRequire(runner)("./run.js");
+  const ignore = (): void => {};
+  run({ argv: { _: process.argv.slice(3) }, typeScript: false, programStarted: ignore, reportLoggedError: ignore });
+} else require(runner);

@@ -4,6 +4,7 @@ import { isAutoNamed, withAutoName } from "./auto-name.js";
 import { parseSettings, toPulumi, toTerraform } from "./convert.js";
 import { pack, unpack } from "./dynamic-value.js";
 import type { PackageTables } from "./package-tables.js";
+import { schemasOf } from "./schemas.js";
 import { type ObjectShape, shapeOf } from "./shape.js";
 import { TerraformClient } from "./terraform-client.js";
 import type { Block, Schemas } from "./terraform-messages.js";
@@ -21,7 +22,7 @@ export class BridgedProvider implements Provider {
 
   async configure(settings: Properties): Promise<void> {
     const client = await TerraformClient.start(this.binary);
-    const schemas = await client.call("GetProviderSchema", {});
+    const schemas = await schemasOf(client, this.binary, this.tables);
     const shape = shapeOf(schemas.provider.block, "provider", this.tables);
     const config = pack(toTerraform(shape, parseSettings(shape, settings), "provider"));
     const { preparedConfig } = await client.call("ValidateProviderConfig", { config });
