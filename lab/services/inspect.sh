@@ -21,7 +21,8 @@ create_python_layer() {
   shift 3
   "$python/bin/python" -m venv "$folder"
   [[ -z $base ]] || echo "$base/$INSPECT_SITE" >"$folder/$INSPECT_SITE/base.pth"
-  "$folder/bin/python" -m pip install --disable-pip-version-check "$@"
+  # Most of the modules are never imported, and Python compiles the others when they are.
+  "$folder/bin/python" -m pip install --disable-pip-version-check --no-compile "$@"
 }
 
 # Checkouts share the cache, so the plugin goes into an environment of this lab's own, on top of the cached ones.
