@@ -66,7 +66,10 @@ class GuardedSamples:
             visible = {service: environment for service, environment in environments.items() if service not in hidden}
             self._live[id(next(iter(visible.values())))] = (name, admitted, environments)
             return visible
-        except BaseException:
+        except BaseException as error:
+            # The guard has recorded its own errors, and a cancellation is no failure to start.
+            if isinstance(error, Exception) and not isinstance(error, SandfleetError):
+                await self._report_failure(name, error)
             await self._end(task_name, name, admitted, environments, has_failed=True)
             raise
 
@@ -114,6 +117,14 @@ class GuardedSamples:
                 await self._release(name)
                 raise
             self._set_up[_key(config)] = (name, admitted)
+
+    async def _report_failure(self, name: str, error: Exception) -> None:
+        """Inspect returns 0 even if no sandbox started, so the run has to be told."""
+        lines = [line.strip() for line in str(error).strip().splitlines()] or [type(error).__name__]
+        # A provider says what happened first, and why at the end of its tool's output.
+        message = " ".join(lines[:1] + lines[1:][-1:])
+        with anyio.CancelScope(shield=True), contextlib.suppress(SandfleetError):
+            await self._guard.ask("fail", name=name, message=message[:1000])
 
     async def _end(
         self, task_name: str, name: str, config: Config, environments: Environments, has_failed: bool

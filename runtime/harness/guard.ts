@@ -75,6 +75,8 @@ export class Guard {
         return this.admit(request);
       case "adopt":
         return this.adopt(request);
+      case "fail":
+        return this.fail(request);
       case "save":
         return this.save(request);
       case "release":
@@ -180,6 +182,12 @@ export class Guard {
       sample.isGuarded = true;
       return {};
     });
+  }
+
+  private fail({ name, message }: RequestOf<"fail">): Reply {
+    const sample = this.samples.get(name)?.identity;
+    if (sample) addToJournal(this.run.record.folder, { kind: "failed", sample, sandbox: name, message });
+    return {};
   }
 
   /** If this throws, the plugin keeps the sandbox from the provider's clean-up. */

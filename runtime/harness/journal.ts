@@ -19,7 +19,7 @@ export type JournalEntry =
   | { kind: "log"; location: string; isSet: boolean }
   /** The sample got a verified sandbox. `excepted` has the rules and probes that only an exception let pass. */
   | ({ kind: "guarded"; provider: string; template: string; excepted: string[] } & OfSample)
-  /** `refused` exceeds the profile, `failed` is sandfleet's own failure, and `drift` is a boundary that stopped holding. */
+  /** `refused` exceeds the profile, `failed` is a sandbox that could not be made, and `drift` is a boundary that stopped holding. */
   | ({ kind: "refused" | "failed" | "drift"; message: string } & OfSample)
   | ({ kind: "out-of-memory"; services: string[] } & OfSample);
 
@@ -37,4 +37,14 @@ export function entriesOf<Kind extends JournalEntry["kind"]>(
   kind: Kind,
 ): (JournalEntry & { kind: Kind })[] {
   return journal.filter((entry): entry is JournalEntry & { kind: Kind } => entry.kind === kind);
+}
+
+/** The failures that no later attempt at the same sample made good. A retry may have a new `uuid`. */
+export function lastingFailures(journal: JournalEntry[]): (JournalEntry & { kind: "failed" })[] {
+  const keyOf = ({ task, id, epoch }: SampleIdentity): string => JSON.stringify([task, id, epoch]);
+  const latest = new Map<string, JournalEntry>();
+  for (const entry of journal) {
+    if (entry.kind === "failed" || entry.kind === "guarded") latest.set(keyOf(entry.sample), entry);
+  }
+  return entriesOf([...latest.values()], "failed");
 }

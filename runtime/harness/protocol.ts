@@ -27,6 +27,8 @@ export const requestSchema = z.discriminatedUnion("kind", [
     atOnce: z.int().min(1).default(1),
   }),
   z.object({ kind: z.literal("adopt"), name, identities: texts }),
+  /** The provider could not start what was admitted. */
+  z.object({ kind: z.literal("fail"), name, message: z.string() }),
   z.object({ kind: z.literal("save"), name, hasFailed: z.boolean() }),
   z.object({ kind: z.literal("release"), name }),
 ]);

@@ -10,7 +10,7 @@ import type { Run } from "../run.js";
 import type { Outcome } from "../run-record.js";
 import { commandOutcome } from "../workload.js";
 import { requireRunnable, runCommand } from "./command.js";
-import { entriesOf, readJournal } from "./journal.js";
+import { entriesOf, lastingFailures, readJournal } from "./journal.js";
 import { driftOf, guardsOf } from "./presence.js";
 import type { SnapshotMode } from "./protocol.js";
 import { harnessVariables, installAdvice } from "./variables.js";
@@ -31,11 +31,10 @@ async function conclude(run: Run, status: number): Promise<Outcome> {
   progress.say(auditText(audit));
   const drift = driftOf(run);
   if (drift !== undefined) return ownFailure("drift", drift);
-  for (const [kind, outcome, words] of [
-    ["refused", "rejected", "refused"],
-    ["failed", "failed", "given no sandbox"],
+  for (const [entries, outcome, words] of [
+    [entriesOf(journal, "refused"), "rejected", "refused"],
+    [lastingFailures(journal), "failed", "given no sandbox"],
   ] as const) {
-    const entries = entriesOf(journal, kind);
     const count = new Set(entries.map(({ sample }) => sample.uuid)).size;
     const subject = count === 1 ? "1 sample was" : `${count} samples were`;
     if (entries[0]) return ownFailure(outcome, `${subject} ${words}: ${entries[0].message}`);

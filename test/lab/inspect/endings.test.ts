@@ -109,6 +109,25 @@ test.concurrent("attempts that are retried count as failed, and stay in the audi
   expect(new Set(audited).size).toBe(4);
 });
 
+test.concurrent("a sandbox that does not start fails the run, although Inspect returns 0", async () => {
+  const services = { default: { image: IMAGE, command: ["sh", "-c", "exit 3"] } };
+  const cwd = project({ name: "dead", profile: "T0.H1.N2", services }, [busy("a")]);
+  const result = await harness(cwd, inspectEval());
+  expect(result.exitCode, result.all).toBe(125);
+  expect(readJson(cwd, "out/manifest.json").outcome).toMatchObject({
+    kind: "failed",
+    message: expect.stringContaining("1 sample was given no sandbox: "),
+  });
+  expect(await leftovers("dead-")).toEqual([]);
+});
+
+test.concurrent("the time limit ends a harness, and is reported as that", async () => {
+  const cwd = project({ name: "late", profile: "T2.H0.N2", services: undefined, ttl: "2s" }, []);
+  const result = await harness(cwd, ["sleep", "600"]);
+  expect(result.exitCode, result.all).toBe(124);
+  expect(readJson(cwd, "out/manifest.json").outcome.kind).toBe("time-limit");
+});
+
 test.concurrent("SIGTERM does not wait for a build", async () => {
   const files = { Dockerfile: `FROM ${IMAGE}\nRUN sleep 3600\n` };
   const running = harness(project({ name: "slow", profile: "T0.H1.N2" }, [busy("a")], files), inspectEval());
