@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
 import { ROOT, sandfleet, scratch } from "../../support/cli.js";
+import { remoteComponent } from "../../support/component-package.js";
 import { docker, environmentFile, IDLE, IMAGE, leftovers, requireLab } from "../../support/lab.js";
 
 requireLab("docker");
@@ -103,6 +104,15 @@ describe.concurrent("a hand-written stack", () => {
       "77 none",
     );
     expect((await pulumi("destroy", "--yes", "--skip-preview")).exitCode).toBe(0);
+  });
+
+  test("in another language can use the component package", async () => {
+    const args = { profile: "T0.H1.N1", services: { default: { ...IDLE, pids: 78 } } };
+    const stack = await remoteComponent("DockerFleet", "hand-remote", args, "containerIds");
+    const [{ default: id }] = await stack.up();
+    expect(await docker("inspect", "--format", "{{.HostConfig.PidsLimit}}", id)).toBe("78");
+    await stack.destroy();
+    expect(await leftovers("hand-remote")).toEqual([]);
   });
 });
 

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
+import { KubernetesRun } from "../../../components/kubernetes/kubernetes-run.js";
 import { loadEnvironment } from "../../../core/environment/load.js";
 import { effectiveLevels } from "../../../policy-packs/effective.js";
 import { ruleSet } from "../../../policy-packs/rules/kubernetes/index.js";
@@ -8,6 +9,7 @@ import { graphOfStates, type ResourceState } from "../../../policy-packs/sources
 import { linesOfFlows } from "../../../runtime/drivers/kubernetes/hubble.js";
 import { explainFailure } from "../../../runtime/drivers/kubernetes/readiness.js";
 import { parseGatewayLog } from "../../../runtime/egress.js";
+import { recordProgram } from "../../../stacks/offline-engine.js";
 import { planEnvironment } from "../../../stacks/plan.js";
 import { EKS, environment, rejecting } from "./fixture.js";
 import { ALLOW, INSTANCE, POLICIES, VALUES, WORKLOADS } from "./widenings.js";
@@ -34,6 +36,15 @@ test("T1, mirrors and inner networks pass", async () => {
   const graph = graphOfStates(await planEnvironment(environment(written)));
   expect(rejecting(graph, "T1.H2.N1", { mirrors })).toEqual([]);
   expect(rejecting(graph, "T1.H2.N1")).toEqual(["egress", "dns", "default-deny", "network-admission"]);
+});
+
+test("KubernetesRun passes at its own level and no stricter", async () => {
+  const args = { profile: "T0.H2.N1", allow: ["a.test"], count: 2, services: { default: { image: "x" } } };
+  const states = await recordProgram(() => new KubernetesRun("tasks", args));
+  const pods = states.filter(({ type }) => type.endsWith(":Pod")).map(({ inputs }) => inputs?.metadata);
+  expect(pods).toMatchObject([0, 1].map((index) => ({ name: `tasks-${index}.default`, namespace: "tasks" })));
+  expect(rejecting(graphOfStates(states), "T0.H2.N1", { allow: args.allow })).toEqual([]);
+  expect(rejecting(graphOfStates(states), "T0.H2.N2")).toContain("egress");
 });
 
 /** The end of a resource's type, a part of its name, the input to change, its new value, and a rule that then rejects. */
