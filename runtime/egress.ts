@@ -5,11 +5,13 @@ import { domainsCover, parseDomainPattern } from "../core/domains.js";
 import type { Environment } from "../core/environment/environment.js";
 import { messageOf } from "../core/errors.js";
 import { printable } from "../core/printable.js";
+import { counted } from "../core/quantities.js";
 import { redact } from "../core/secrets.js";
 import { table } from "../core/table.js";
 import type { Sandbox } from "./driver.js";
 import { RunFolder } from "./evidence/run-folder.js";
 import { isProbeName, loadProbeTargets } from "./probes/targets.js";
+import { progress } from "./progress.js";
 import type { Run } from "./run.js";
 
 export interface EgressEvent {
@@ -154,4 +156,11 @@ export function denialText({ denied, allow, unavailable }: DenialSummary): strin
     ...(rows.length === 0 && unavailable.length === 0 ? ["Nothing was refused."] : []),
     ...(lines.length > 0 ? ["", "To allow them, add to the environment file:", "allow:", ...lines] : []),
   ].join("\n");
+}
+
+/** As a run ends, points to what may explain a failed download. */
+export function tellOfDenials({ id, record }: Run): void {
+  const names = new Set(summarizeDenials(new RunFolder(record.folder).egress()).denied.map(({ name }) => name));
+  if (names.size > 0)
+    progress.say(`The sandbox was refused ${counted(names.size, "name")}: see \`sandfleet denied ${id}\`.`);
 }

@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { type EngineEvent, LocalWorkspace, Stack } from "@pulumi/pulumi/automation/index.js";
 import type { Ceiling } from "../core/ceiling.js";
-import { RejectedError } from "../core/errors.js";
+import { InfrastructureError, RejectedError } from "../core/errors.js";
 import { PACKAGE_ROOT } from "../core/package-root.js";
 import { packConfig } from "../policy-packs/pack-ceiling.js";
 import type { ResourceState } from "../policy-packs/sources/pulumi.js";
@@ -75,6 +75,13 @@ export async function openWorkspace({ folder, stateUrl, driver }: StackPlace): P
   });
 }
 
+function stateFailure({ message }: EngineFailure): InfrastructureError {
+  return new InfrastructureError({
+    message: `Pulumi cannot use its state: ${message}`,
+    fix: "Check PULUMI_BACKEND_URL and the credentials for it, or else SANDFLEET_HOME, and try again.",
+  });
+}
+
 export class Engine {
   private constructor(private readonly stack: Stack) {
     // After each operation the API fetches outputs and history, with three more CLI calls. Nothing here uses them.
@@ -83,7 +90,11 @@ export class Engine {
   }
 
   static async create(name: string, place: StackPlace): Promise<Engine> {
-    return new Engine(await Stack.create(name, await openWorkspace(place)));
+    try {
+      return new Engine(await Stack.create(name, await openWorkspace(place)));
+    } catch (error) {
+      throw error instanceof EngineFailure ? stateFailure(error) : error;
+    }
   }
 
   /** Undefined if the state holds no such stack. */
@@ -91,8 +102,9 @@ export class Engine {
     try {
       return new Engine(await Stack.select(name, await openWorkspace(place)));
     } catch (error) {
-      if (error instanceof EngineFailure && /no stack named/.test(error.output)) return undefined;
-      throw error;
+      if (!(error instanceof EngineFailure)) throw error;
+      if (/no stack named/.test(error.output)) return undefined;
+      throw stateFailure(error);
     }
   }
 

@@ -6,6 +6,7 @@ import { causeOf, InputError, messageOf, RejectedError } from "../core/errors.js
 import { buildsSandbox, formatProfile } from "../core/profile.js";
 import { redact } from "../core/secrets.js";
 import { disk } from "../policy-packs/sources/disk.js";
+import type { Sandbox } from "./driver.js";
 import { finishRun } from "./finish.js";
 import { Interrupted, interruptibly } from "./interruption.js";
 import { blocks } from "./probes/results.js";
@@ -81,12 +82,24 @@ export function up(file: string, out?: string): Promise<Run> {
   });
 }
 
+function runningServices(sandboxes: Sandbox[]): string[] {
+  return sandboxes.flatMap(({ name, services }) =>
+    services.filter(({ isRunning }) => isRunning).map((service) => `${name}/${service.name}`),
+  );
+}
+
 /** Runs the workload, verifying the stack's own sandboxes in between and after. Drift aborts the workload. */
 async function watched(run: Run, workload: Workload, signal: AbortSignal): Promise<Outcome> {
-  const names = new Set((await run.sandboxes()).map(({ name }) => name));
+  const own = await run.sandboxes();
+  const names = new Set(own.map(({ name }) => name));
   if (names.size === 0) return workload(run, signal);
+  let running = runningServices(own);
   const verifyAgain = async (occasion: "during" | "after"): Promise<void> => {
     const sandboxes = (await run.sandboxes()).filter(({ name }) => names.has(name));
+    const still = new Set(runningServices(sandboxes));
+    const stopped = running.filter((service) => !still.has(service));
+    if (stopped.length > 0) progress.say(`warning: stopped during the run: ${stopped.join(", ")}`);
+    running = [...still];
     requireHeld(await verifySandboxes(run, sandboxes, { occasion, required: [...names] }));
   };
 

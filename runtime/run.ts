@@ -69,9 +69,15 @@ export class Run {
   async createEngine(stateUrl: string): Promise<Engine> {
     const { Engine } = await import("./engine.js");
     this.update({ stateUrl });
-    const engine = await Engine.create(this.id, { folder: this.workFolder, stateUrl, driver: this.backend });
-    this.stack = Promise.resolve(engine);
-    return engine;
+    try {
+      const engine = await Engine.create(this.id, { folder: this.workFolder, stateUrl, driver: this.backend });
+      this.stack = Promise.resolve(engine);
+      return engine;
+    } catch (error) {
+      // Nothing was deployed, so the run must be able to end without that state.
+      this.update({ stateUrl: undefined });
+      throw error;
+    }
   }
 
   /** Undefined if the run has no stack, or its state is lost. */
@@ -109,7 +115,7 @@ export class Run {
 
   async target({ sandbox: wanted, service }: TargetChoice = {}): Promise<Target> {
     const sandboxes = await this.driver.sandboxes();
-    const sandbox = sandboxes.find(({ name }) => wanted === undefined || name === wanted) ?? sandboxes[Number(wanted)];
+    const sandbox = sandboxes.find(({ name }, index) => wanted === undefined || [name, `${index}`].includes(wanted));
     if (sandbox) return this.targetIn(sandbox, service);
     const names = sandboxes
       .map(({ name }) => name)

@@ -49,7 +49,9 @@ export async function snapshotSandbox(run: Run, sandbox: Sandbox, options: Snaps
           bytes += chunk.length;
           total += chunk.length;
           if (total > maxBytes)
-            throw new Error(`it is over the limit of ${formatBytes(maxBytes)} (\`snapshot.maxSize\`)`);
+            throw new Error(
+              `it is over the limit of ${formatBytes(maxBytes)} (\`snapshot.maxSize\`, or \`destroy --max-size\`)`,
+            );
           yield chunk;
         }
       }

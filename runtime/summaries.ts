@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { formatProfile } from "../core/profile.js";
 import { formatDuration } from "../core/quantities.js";
 import { table } from "../core/table.js";
+import { tellOfDenials } from "./egress.js";
 import { MANIFEST_DIGEST } from "./evidence/manifest.js";
 import { isOrphaned } from "./holder.js";
 import { readIfPresent } from "./home.js";
@@ -69,8 +70,10 @@ export function runTable(records: RunRecord[]): string {
   return table([["RUN", "PROFILE", "BACKEND", "OWNER", "AGE", "EXPIRES", "STATE"], ...rows]);
 }
 
-/** The last lines of a run: how it ended, and where its evidence is. */
-export function tellEnd({ id, record }: Run, outcome?: Outcome): void {
+/** The last lines of a run: what it was refused, how it ended, and where its evidence is. */
+export function tellEnd(run: Run, outcome?: Outcome): void {
+  const { id, record } = run;
+  tellOfDenials(run);
   if (outcome) progress.say(`${id}: ${outcome.message}`);
   const digest = readIfPresent(join(record.folder, MANIFEST_DIGEST))?.split(" ")[0];
   if (digest) progress.say(`Evidence: ${record.folder} (manifest sha256 ${digest})`);

@@ -45,6 +45,16 @@ const EVERYWHERE = [
 /** A service that is kept away from the gateway has no names to try. */
 const THROUGH_THE_GATEWAY = [allowed, unlisted];
 
+/** In place of a service's name, for a sandbox that has none running. */
+const NO_SERVICE = "*";
+
+function fixFor({ status, probe, service }: ProbeResult): string {
+  if (service === NO_SERVICE) return "Keep its main process alive. Its log, in the snapshot, may say why that ended.";
+  const hasTargets = probe !== "probe-platform";
+  const settle = hasTargets ? "Give the probe a target that answers (docs/verify.md)" : "Remove the cause";
+  return `${status === "broken" ? "Close it" : settle}, or add an exception for ${probe}.`;
+}
+
 export class BoundaryBroken extends RejectedError {
   readonly isDrift: boolean;
   /** Something got through, rather than merely being unproven. */
@@ -53,10 +63,11 @@ export class BoundaryBroken extends RejectedError {
   constructor({ occasion, results }: ProbeRound) {
     const failures = results.filter(blocks);
     const isDrift = occasion === "during" || occasion === "after";
-    const problems = failures.slice(0, 12).map(({ status, probe, sandbox, service, detail }) => ({
-      message: `${isDrift ? "the boundary drifted: " : ""}${status} [${probe}] ${sandbox}/${service}: ${detail}`,
-      fix: `${status === "broken" ? "Close it" : "Give the probe a target that answers (docs/verify.md)"}, or add an exception for ${probe}.`,
-    }));
+    const problems = failures.slice(0, 12).map((failure) => {
+      const { status, probe, sandbox, service, detail } = failure;
+      const message = `${isDrift ? "the boundary drifted: " : ""}${status} [${probe}] ${sandbox}/${service}: ${detail}`;
+      return { message, fix: fixFor(failure) };
+    });
     const rest = {
       message: `and ${failures.length - problems.length} more`,
       fix: "See report.html in the run's folder.",
@@ -178,7 +189,7 @@ export async function verifySandboxes(run: Run, sandboxes: Sandbox[], options: V
       (sandbox): ProbeResult => ({
         probe: "probe-platform",
         sandbox,
-        service: "*",
+        service: NO_SERVICE,
         ...unproven("the sandbox is not running"),
       }),
     );

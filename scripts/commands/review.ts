@@ -1,6 +1,5 @@
-import { writeFileSync } from "node:fs";
 import { type Command, Option } from "commander";
-import { InputError, messageOf } from "../../core/errors.js";
+import { InputError } from "../../core/errors.js";
 import { rejects } from "../../core/findings.js";
 import { printable } from "../../core/printable.js";
 import type { InitOptions } from "../../runtime/review/init/index.js";
@@ -141,16 +140,7 @@ function addPlan(program: Command): void {
     .action(async (file: string, options: { platform?: boolean; out?: string }) => {
       const { planFile } = await import("../../runtime/review/plan.js");
       const preview = await planFile(file, options);
-      if (options.out === undefined) return print({ format: "json" }, preview, String);
-      try {
-        writeFileSync(options.out, `${JSON.stringify(preview, null, 2)}\n`);
-      } catch (error) {
-        throw new InputError({
-          file: options.out,
-          message: messageOf(error),
-          fix: "Choose a file that can be written.",
-        });
-      }
+      if (options.out === undefined) print({ format: "json" }, preview, String);
     });
 }
 

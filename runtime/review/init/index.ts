@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { Document, isScalar, visit } from "yaml";
 import type { BackendName } from "../../../core/backends/index.js";
@@ -11,6 +11,7 @@ import { buildsSandbox, formatProfile, type Profile, parseProfile } from "../../
 import type { Service } from "../../../core/service.js";
 import { disk } from "../../../policy-packs/sources/disk.js";
 import { field } from "../../../policy-packs/values.js";
+import { makeFolder } from "../../home.js";
 import { type Kind, kindOf } from "../kinds.js";
 import { parseAllow } from "../options.js";
 import { review } from "../review.js";
@@ -189,7 +190,7 @@ export async function init(options: InitOptions): Promise<Initialised> {
   }
 
   try {
-    mkdirSync(dirname(file), { recursive: true });
+    makeFolder(dirname(file));
     writeFileSync(file, text, { flag: "wx" });
   } catch (error) {
     if (existsSync(file)) throw exists();

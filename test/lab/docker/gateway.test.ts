@@ -135,7 +135,8 @@ except OSError: pass`;
   expect(copied.stderr).toContain("<img src=x");
   expect(denied.stdout + copied.stderr).not.toContain("\u001b");
 
-  expect((await sandfleet(["destroy", run])).exitCode).toBe(0);
+  const ended = await sandfleet(["destroy", run]);
+  expect(ended).toMatchObject({ exitCode: 0, stderr: expect.stringContaining(`sandfleet denied ${run}`) });
   expect(readJson(out, "manifest.json").environment.allow).toEqual([...GATEWAY_ALLOW].sort());
   expect(readFileSync(join(out, "egress.jsonl"), "utf8")).toContain('"name":"unlisted.test"');
   expect((await sandfleet(["denied", run])).stdout).toContain("unlisted.test");

@@ -4,6 +4,7 @@ import { execa } from "execa";
 import { describe, expect, test } from "vitest";
 import { sandfleet, scratch } from "../../support/cli.js";
 import {
+  docker,
   environmentFile,
   fromTar,
   IDLE,
@@ -128,6 +129,18 @@ describe.concurrent("sandfleet run", () => {
     expect(readJson(out, "manifest.json").outcome.kind).toBe("out-of-memory");
   });
 
+  test("warns of a service that stops during the workload", async () => {
+    const file = environmentFile({ name: "lost", profile: "T0.H1.N2", services: { default: IDLE, db: IDLE } });
+    const running = sandfleet(["run", file, "--", "sh", "-c", "echo working; cat"], { stdin: "pipe" });
+    await whenPrinted(running, "working");
+    const labels = ["sandbox=lost-0", "service=db"].flatMap((label) => ["--filter", `label=sandfleet.${label}`]);
+    await docker("stop", await docker("ps", "--quiet", ...labels));
+    running.stdin?.end();
+    const result = await running;
+    expect(result.stderr).toContain("warning: stopped during the run: lost-0/db\n");
+    expect(result.exitCode, result.stderr).toBe(0);
+  });
+
   test("stops at the time limit with 124", async () => {
     const out = newFolder();
     const result = await sandfleet(["run", simple("late", { ttl: "60s" }), "--out", out, "--", "sleep", "infinity"]);
@@ -188,7 +201,7 @@ describe.concurrent("sandfleet run", () => {
     ]);
 
     expect(result.exitCode).toBe(125);
-    expect(result.stderr).toMatch(/over the limit of 1 MiB.*stopped and kept/);
+    expect(result.stderr).toMatch(/over the limit of 1 MiB.*--max-size.*stopped and kept/);
     const { run, stage } = readJson(out, "manifest.json");
     expect(stage).toBe("kept");
     expect(result.stderr).toContain(`sandfleet destroy ${run} --discard`);
@@ -278,6 +291,15 @@ describe.concurrent("one clear message, and nothing left, for", () => {
       exitCode: 3,
       stdout: expect.stringContaining("Start Docker"),
     });
+  });
+
+  test("a state that cannot be reached", async () => {
+    const out = newFolder();
+    const env = { PULUMI_BACKEND_URL: `file://${scratch()}/absent` };
+    const { exitCode, stderr } = await sandfleet(["up", simple("stateless"), "--out", out], { env });
+    expect(exitCode).toBe(3);
+    expectOneMessage(stderr, /Pulumi cannot use its state/);
+    expect(readJson(out, "manifest.json").stage).toBe("ended");
   });
 
   test("a folder that is in use", async () => {

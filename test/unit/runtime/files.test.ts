@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { PassThrough, Readable } from "node:stream";
 import { buffer, text } from "node:stream/consumers";
@@ -11,6 +11,7 @@ import { Collector } from "../../../runtime/collector.js";
 import { unpackSafely } from "../../../runtime/copy.js";
 import { changedRoots } from "../../../runtime/drivers/docker/snapshot.js";
 import { holderOf, isProvablyDead } from "../../../runtime/holder.js";
+import { privateFolder } from "../../../runtime/home.js";
 import { appendLines, readLines } from "../../../runtime/json-lines.js";
 import { withLock } from "../../../runtime/lock.js";
 import { reasonToReap } from "../../../runtime/reap.js";
@@ -175,4 +176,12 @@ test("a line that a full disk cut short does not take the next entry with it", (
   expect(readLines(file)).toEqual([{ a: 1 }, { c: 3 }, { d: 4 }]);
   appendLines(`${file}.new`, [1]);
   expect(readFileSync(`${file}.new`, "utf8")).toBe("1\n");
+});
+
+test("a private folder is made with its parents, again and again, and one that cannot be made is an error", () => {
+  const parent = join(scratch({ file: "" }), "a");
+  for (const _ of [1, 2]) privateFolder(join(parent, "b"));
+  expect([parent, join(parent, "b")].map((path) => statSync(path).mode & 0o777)).toEqual([0o700, 0o700]);
+  for (const path of ["/proc/absent/a", join(parent, "../file"), join(parent, "../file/a")])
+    expect(() => privateFolder(path)).toThrow("Choose a folder that can be written.");
 });

@@ -10,6 +10,7 @@ import { dnsAnswers, dnsQuery } from "../../../runtime/probes/payloads.js";
 import { judgeReach } from "../../../runtime/probes/reach.js";
 import { worstOf } from "../../../runtime/probes/results.js";
 import { loadProbeTargets } from "../../../runtime/probes/targets.js";
+import { BoundaryBroken } from "../../../runtime/probes/verify.js";
 import { scratch } from "../../support/cli.js";
 
 const line = (kind: string, ...fields: string[]) =>
@@ -77,4 +78,14 @@ test("reads the addresses of a DNS reply, and nothing from what is not one", () 
 test("a file of targets replaces every default or is refused", () => {
   vi.stubEnv("SANDFLEET_PROBE_TARGETS", join(scratch({ "t.json": { version: 1, outside: [attempt] } }), "t.json"));
   expect(loadProbeTargets).toThrow("`metadata` is missing");
+});
+
+test.each([
+  ["probe-outside", "default", "broken", "Close it"],
+  ["probe-outside", "default", "unproven", "Give the probe a target"],
+  ["probe-platform", "default", "unproven", "Remove the cause"],
+  ["probe-platform", "*", "unproven", "Keep its main process alive"],
+] as const)("%s on %s that is %s has a fix that fits", (probe, service, status, fix) => {
+  const results = [{ probe, sandbox: "a", service, status, detail: "" }];
+  expect(new BoundaryBroken({ time: "", occasion: "after", results }).message).toContain(`fix: ${fix}`);
 });
