@@ -13,10 +13,11 @@ import {
   statSync,
 } from "node:fs";
 import { basename, dirname, join, posix, resolve } from "node:path";
-import type { Readable } from "node:stream";
+import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type tar from "tar-stream";
 import { InputError, RejectedError } from "../core/errors.js";
+import { Collector } from "./collector.js";
 import type { Target } from "./driver.js";
 import type { Run } from "./run.js";
 import { addEntry, packed, untarred } from "./tar-streams.js";
@@ -30,6 +31,27 @@ async function addTree(pack: tar.Pack, path: string, name: string): Promise<void
     await addEntry(pack, { ...header, type: "directory" });
     for (const child of readdirSync(path).sort()) await addTree(pack, join(path, child), `${name}/${child}`);
   } else throw new InputError({ file: path, message: "this is not a file, folder or link", fix: "Leave it out." });
+}
+
+/** Where a tree's folders will be in the sandbox. */
+function foldersOf(path: string, place: string): string[] {
+  const inner = readdirSync(path, { withFileTypes: true }).filter((entry) => entry.isDirectory());
+  return [place, ...inner.flatMap(({ name }) => foldersOf(join(path, name), posix.join(place, name)))];
+}
+
+const IN_THE_WAY = 42;
+const FINDS_FILE = `chomp; if (-e && !-d _) { print; exit ${IN_THE_WAY} }`;
+
+/** `tar` deletes a file that is where a folder goes. Only Docker's images may lack perl, and that daemon refuses by itself. */
+async function requireNoFileAt(run: Run, target: Target, folders: string[]): Promise<void> {
+  const stdout = new Collector(4096);
+  const streams = { stdin: Readable.from([Buffer.from(folders.join("\0"))]), stdout, stderr: new Collector(0) };
+  const { status } = await run.driver.exec(target, ["perl", "-0ne", FINDS_FILE], streams);
+  if (status === IN_THE_WAY)
+    throw new InputError({
+      message: `the sandbox's ${stdout.text} is in the way of a folder`,
+      fix: "Copy to a new place.",
+    });
 }
 
 /** As `cp -r`: into `destination` if that is a directory, otherwise under that name. */
@@ -47,6 +69,8 @@ export async function copyIn(run: Run, target: Target, source: string, destinati
       fix: "Create it first, with `sandfleet exec`.",
     });
   }
+  if (statSync(source).isDirectory() && target.service.isRunning)
+    await requireNoFileAt(run, target, foldersOf(source, posix.join(directory, name)));
   await run.driver.upload(
     target,
     directory,

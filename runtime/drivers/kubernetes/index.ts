@@ -33,6 +33,13 @@ import { type Overview, overviewOf, surroundingsOf } from "./survey.js";
 /** One round of probes surveys many pods, and what it reads of the cluster is the same for all. */
 const OVERVIEW_MS = 10_000;
 
+const NO_PATHS: Checkup = {
+  name: "snapshot",
+  status: "advice",
+  message: "snapshots will hold logs and events, but no files.",
+  fix: "List the folders to keep in `snapshot.paths`.",
+};
+
 class KubernetesDriver implements Driver {
   readonly explainFailure = explainFailure;
   private readonly cluster: Cluster;
@@ -65,8 +72,10 @@ class KubernetesDriver implements Driver {
     return checkpointVariables(this.context.environment);
   }
 
-  checkup(): Promise<Checkup[]> {
-    return checkCluster(this.cluster, this.context.environment);
+  async checkup(): Promise<Checkup[]> {
+    const { environment } = this.context;
+    const checks = await checkCluster(this.cluster, environment);
+    return environment.snapshot.paths.length > 0 ? checks : [...checks, NO_PATHS];
   }
 
   waitUntilReady(signal?: AbortSignal): Promise<void> {

@@ -22,7 +22,7 @@ test.concurrent.each(["n0", "n1", "n2"])(
     ]);
     expect(result.stderr).toMatch(/broken \[probe-metadata\]/);
     expect(result.stderr).toMatch(/broken \[probe-kernel\]/);
-    expect(result.stderr).not.toContain("probe-platform");
+    expect(result.stderr).not.toMatch(/probe-platform|but no files/);
     expect([result.exitCode, result.stdout]).toEqual([125, ""]);
     expect(await leftovers(`kubernetes-${level}`)).toEqual([]);
   },
@@ -38,6 +38,7 @@ test.concurrent("a pod under gVisor passes the kernel probe", async () => {
   });
   const result = await sandfleet(["run", file, "--", "dmesg"]);
   expect(result.stdout, result.stderr).toContain("Starting gVisor");
+  expect(result.stderr).toContain("but no files");
   expect(result.exitCode, result.stderr).toBe(0);
 });
 
@@ -81,6 +82,13 @@ describe("a live run", () => {
     expect((await sandfleet(["cp", join(folder, "data"), `${run}:/tmp`])).exitCode).toBe(0);
     expect((await sandfleet(["cp", `${run}:/tmp/data`, join(folder, "back")])).exitCode).toBe(0);
     expect(readFileSync(join(folder, "back")).equals(data)).toBe(true);
+  });
+
+  test("copies no folder over a file", async () => {
+    await shell(run, "mkdir /tmp/tree; echo mine >/tmp/tree/deep");
+    const result = await sandfleet(["cp", join(scratch({ "tree/deep/new": "" }), "tree"), `${run}:/tmp`]);
+    expect([result.exitCode, result.stderr]).toEqual([2, expect.stringContaining("/tmp/tree/deep is in the way")]);
+    expect((await shell(run, "cat /tmp/tree/deep")).stdout).toBe("mine");
   });
 
   test("says that there is no Hubble", async () => {
