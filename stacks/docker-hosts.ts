@@ -9,6 +9,7 @@ import type { Environment } from "../core/environment/environment.js";
 
 export { connect, defaultEndpoint, type Endpoint } from "../components/docker/daemon.js";
 export { hostAddresses, isLocal } from "../components/docker/host-addresses.js";
+export { imageKey } from "../components/docker/image-spec.js";
 
 export interface HostPlacement extends Endpoint {
   name: string;

@@ -1,4 +1,7 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { connect, type Endpoint } from "./daemon.js";
+
+const MOST_TRIES = 12;
 
 /** Sets a container's process limit on the daemon, unless it has that limit already. */
 export async function limitProcesses(endpoint: Endpoint, id: string, pids: number): Promise<void> {
@@ -8,11 +11,15 @@ export async function limitProcesses(endpoint: Endpoint, id: string, pids: numbe
   // runsc takes its limits only as it starts.
   const mustRestart = State.Running && HostConfig.Runtime === "runsc";
   if (mustRestart) await container.stop({ t: 0 });
-  try {
-    await container.update({ PidsLimit: pids });
-  } catch (error) {
-    // A container that ends meanwhile cannot be updated, and has no processes to limit.
-    if ((await container.inspect()).State.Running) throw error;
+  // An update fails while a container is ending. It works once that has stopped or restarted, and then lasts.
+  for (let tries = 1; ; tries++) {
+    try {
+      await container.update({ PidsLimit: pids });
+      break;
+    } catch (error) {
+      if (tries === MOST_TRIES) throw error;
+      await sleep(100 * tries);
+    }
   }
   if (mustRestart) await container.start();
 }

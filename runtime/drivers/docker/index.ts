@@ -1,5 +1,6 @@
 import type { Readable } from "node:stream";
 import type Dockerode from "dockerode";
+import pLimit from "p-limit";
 import { AddressSet } from "../../../core/addresses.js";
 import { InfrastructureError, InputError } from "../../../core/errors.js";
 import { LABELS } from "../../../core/ownership.js";
@@ -95,17 +96,17 @@ class DockerDriver implements Driver {
   }
 
   explainFailure(diagnostics: Diagnostic[]): ReturnType<typeof explainFailure> {
-    return explainFailure(diagnostics, this.context.environment);
+    return explainFailure(diagnostics, this.context.environment, this.hosts.imageKey);
   }
 
-  async waitUntilReady(): Promise<void> {
-    for (const { services, gateway } of await this.sandboxes()) {
-      for (const service of [...services, ...(gateway ? [gateway] : [])].filter(({ isRunning }) => !isRunning)) {
-        await this.withContainer(service, (container) =>
-          requireStarted(container, service.name, this.context.environment),
-        );
-      }
-    }
+  async waitUntilReady(signal?: AbortSignal): Promise<void> {
+    const { environment } = this.context;
+    const doubtful = (await this.sandboxes())
+      .flatMap(({ services, gateway }) => [...services, ...(gateway ? [gateway] : [])])
+      .filter(({ name, isRunning }) => !isRunning || environment.services[name]?.restart !== undefined);
+    await pLimit(32).map(doubtful, (service) =>
+      this.withContainer(service, (container) => requireStarted(container, service.name, environment, signal)),
+    );
   }
 
   listRuns(): Promise<LabelledRun[]> {

@@ -6,6 +6,7 @@ import type tar from "tar-stream";
 import { redact } from "../../../core/secrets.js";
 import type { SnapshotSink } from "../../driver.js";
 import { addEntry, type Header, packed, untarred } from "../../tar-streams.js";
+import { statusOf } from "./daemon.js";
 import { readLogs } from "./logs.js";
 
 interface Change {
@@ -26,6 +27,12 @@ export function changedRoots(changes: Change[]): Change[] {
   return changes.filter(({ Path, Kind }) =>
     Kind === ADDED ? !added.has(posix.dirname(Path)) : Kind === MODIFIED && !parents.has(Path),
   );
+}
+
+/** For no changes the daemon answers `null`, which the client hands over unparsed. */
+async function changesOf(container: Dockerode.Container): Promise<Change[]> {
+  const answer: Change[] | Buffer = await container.changes();
+  return Buffer.isBuffer(answer) ? (JSON.parse(answer.toString()) ?? []) : answer;
 }
 
 /** Copies the tree at `path`, under its full name. With `isShallow`, a directory's content stays out. */
@@ -67,15 +74,15 @@ export async function snapshotContainer(
   sink: SnapshotSink,
   saved: Set<string>,
 ): Promise<void> {
-  const [details, reported] = await Promise.all([container.inspect(), container.changes() as Promise<Change[] | null>]);
+  const [details, reported] = await Promise.all([container.inspect(), changesOf(container)]);
   // Docker makes a mount point for each mount, and for its init program.
   const mountPoints = new Set([
     ...details.Mounts.map(({ Destination }) => Destination),
     ...Object.keys(details.HostConfig.Tmpfs ?? {}),
   ]);
-  const isOwn = ({ Path }: Change): boolean => !mountPoints.has(Path) && !Path.endsWith("/sbin/docker-init");
-  const changes = (reported ?? []).filter(isOwn);
-  const roots = changedRoots(reported ?? []).filter(isOwn);
+  const isOwn = ({ Path }: Change): boolean => !mountPoints.has(Path) && !/^(\/usr)?\/sbin\/docker-init$/.test(Path);
+  const changes = reported.filter(isOwn);
+  const roots = changedRoots(reported).filter(isOwn);
   // An archive of a new directory would take in whatever is mounted below it, the host's files too.
   const holdsMount = ({ Path }: Change): boolean => [...mountPoints].some((point) => point.startsWith(`${Path}/`));
   const addChanges = async (pack: tar.Pack): Promise<void> => {
@@ -87,7 +94,16 @@ export async function snapshotContainer(
     ) {
       return addFromExport(pack, container, changes);
     }
-    for (const { Path, Kind } of roots) await addPath(pack, container, Path, Kind === MODIFIED);
+    const refused = new Set<string>();
+    for (const { Path, Kind } of roots) {
+      await addPath(pack, container, Path, Kind === MODIFIED).catch((error: unknown) => {
+        // The daemon resolves a link before it sends it, and so refuses one that loops. An export resolves nothing.
+        if (statusOf(error) !== 500 || changes.some((change) => change.Path.startsWith(`${Path}/`))) throw error;
+        refused.add(Path);
+      });
+    }
+    const rest = changes.filter(({ Path }) => refused.has(Path));
+    if (rest.length > 0) await addFromExport(pack, container, rest);
   };
   await sink.write(`${service}.files.tar`, packed(addChanges));
 

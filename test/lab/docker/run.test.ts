@@ -55,7 +55,8 @@ describe.concurrent("sandfleet run", () => {
       },
     );
     const script = `cat /built /data/seed; echo "$GREETING"; curl -sS web:8000/debian_version; cat; echo warning >&2
-      echo result > /root/result; echo shared > /data/note; rm /etc/issue; mkdir -p /new/deep; ln /root/result /new/deep/link; exit 7`;
+      echo result > /root/result; echo shared > /data/note; rm /etc/issue; mkdir -p /new/deep; ln /root/result /new/deep/link
+      ln -s loop /root/loop; ln -s /etc/passwd/x /root/through-a-file; mkdir /opt/sbin; echo own > /opt/sbin/docker-init; exit 7`;
     const result = await sandfleet(["run", file, "--out", out, "--", "sh", "-c", script], { input: "typed\n" });
 
     expect(result.exitCode, result.stderr).toBe(7);
@@ -66,7 +67,11 @@ describe.concurrent("sandfleet run", () => {
     const files = saved(out, "whole-0", "default.files.tar");
     expect(await fromTar(files, "root/result")).toBe("result");
     expect(await fromTar(files, "new/deep/link")).toBe("result");
-    expect((await execa("tar", ["-tf", files])).stdout).not.toMatch(/usr\/bin|built/);
+    const { stdout: listed } = await execa("tar", ["-tf", files]);
+    expect(listed).not.toMatch(/usr\/s?bin|built/);
+    expect(listed.split("\n")).toEqual(
+      expect.arrayContaining(["root/loop", "root/through-a-file", "opt/sbin/docker-init"]),
+    );
     expect(await fromTar(saved(out, "whole-0", "default.volume-1-data.tar"), "data/note")).toBe("shared");
     expect(await fromTar(saved(out, "whole-0", "web.logs.tar"), "stderr.log")).toContain("GET /debian_version");
     expect(JSON.parse(await fromTar(saved(out, "whole-0", "default.logs.tar"), "state.json")).deleted).toEqual([
@@ -129,8 +134,9 @@ describe.concurrent("sandfleet run", () => {
     expect(readJson(out, "manifest.json").outcome.kind).toBe("out-of-memory");
   });
 
-  test("warns of a service that stops during the workload", async () => {
-    const file = environmentFile({ name: "lost", profile: "T0.H1.N2", services: { default: IDLE, db: IDLE } });
+  test("warns of a service that stops during the workload, and snapshots one with no change at all", async () => {
+    const unchanging = { ...IDLE, init: false };
+    const file = environmentFile({ name: "lost", profile: "T0.H1.N2", services: { default: unchanging, db: IDLE } });
     const running = sandfleet(["run", file, "--", "sh", "-c", "echo working; cat"], { stdin: "pipe" });
     await whenPrinted(running, "working");
     const labels = ["sandbox=lost-0", "service=db"].flatMap((label) => ["--filter", `label=sandfleet.${label}`]);
@@ -278,6 +284,18 @@ describe.concurrent("one clear message, and nothing left, for", () => {
     expect(exitCode).toBe(3);
     expectOneMessage(stderr, /default ended with status 4 as it started: no such setting/);
     expect(await leftovers("brief-")).toEqual([]);
+  });
+
+  test.each([
+    ["user", { ...IDLE, user: "absent" }, /env\.yaml:\d+: default could not start: .*user absent/],
+    ["build", { build: "." }, /env\.yaml:\d+: the image of default could not be built: .*exit 7/],
+  ])("a bad %s", async (name, service, message) => {
+    const environment = { name: `bad-${name}`, profile: "T0.H1.N2", services: { default: service } };
+    const file = environmentFile(environment, { Dockerfile: `FROM ${IMAGE}\nRUN exit 7\n` });
+    const { exitCode, stderr } = await sandfleet(["up", file]);
+    expect(exitCode).toBe(3);
+    expectOneMessage(stderr, message);
+    expect(await leftovers(`bad-${name}-`)).toEqual([]);
   });
 
   test("a stopped daemon", async () => {
