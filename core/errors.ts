@@ -1,4 +1,5 @@
 import type { Finding } from "./findings.js";
+import { printableLines } from "./printable.js";
 
 /** A place in a file that a user wrote. Lines count from 1. */
 export interface Position {
@@ -27,6 +28,11 @@ export abstract class SandfleetError extends Error {
     super(all.map(describeProblem).join("\n"));
     this.name = new.target.name;
     this.problems = all;
+  }
+
+  /** Pulumi prints this when a component throws in somebody's own program. */
+  [Symbol.for("nodejs.util.inspect.custom")](): string {
+    return printableLines(this.message);
   }
 }
 

@@ -47,7 +47,8 @@ export default async function program(): Promise<StackOutputs> {
   try {
     return await deployConfigured();
   } catch (error) {
-    // Pulumi prints a RunError without a stack trace.
-    throw error instanceof SandfleetError ? new pulumi.RunError(printableLines(error.message)) : error;
+    if (!(error instanceof SandfleetError)) throw error;
+    // Pulumi prints only a RunError's message, but formats its stack too, on which Node 20 can spend 20 s.
+    throw Object.assign(new pulumi.RunError(printableLines(error.message)), { stack: "" });
   }
 }

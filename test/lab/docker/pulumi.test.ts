@@ -92,6 +92,13 @@ describe.concurrent("a hand-written stack", () => {
     await pulumi("destroy", "--yes", "--skip-preview");
   });
 
+  test("hears of a component's bad argument with no stack trace", async () => {
+    const pulumi = await handWritten("hand-bad", 'new sandfleet.DockerFleet("bad", { count: -1 })');
+    const { all } = await pulumi("preview");
+    expect(all).toContain("fix: Give a host and a whole number.");
+    expect(all).not.toMatch(/^\s+at /m);
+  });
+
   test("can use the components alone", async () => {
     const pulumi = await handWritten(
       "hand-parts",
