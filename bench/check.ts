@@ -33,7 +33,7 @@ function ratio(title: string, [top, bottom]: Timing[], isMet: (times: number) =>
 
 try {
   const start = [check(written("compose.yaml", composeFile(2))), { command: [process.execPath, "-e", "0"], status: 0 }];
-  ratio("one compose file, at most 8× `node -e 0`", sideBySide(start, 11), (times) => times <= 8);
+  ratio("one compose file, at most 8× `node -e 0`", sideBySide(start, 31), (times) => times <= 8);
 
   const inputs = [
     ["preview", "json", preview, "T0.H1.N2"],

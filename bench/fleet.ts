@@ -77,7 +77,7 @@ const PARTS: Record<string, () => Promise<void>> = {
     await pulumi("stack", "init", "bench");
     const bare = (): Promise<number> => seconds(() => pulumi("up", "--yes").then(() => pulumi("destroy", "--yes")));
     const whole = (): Promise<number> => seconds(() => sandfleet("run", environmentFile(args), "--", "true"));
-    report("a whole run of one N2 sandbox / pulumi up and destroy", await medians(3, whole, bare), "s", "at most 1.5");
+    report("a whole run of one N2 sandbox / pulumi up and destroy", await medians(7, whole, bare), "s", "at most 1.5");
   },
 
   async compose() {

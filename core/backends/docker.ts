@@ -102,3 +102,7 @@ export function boundaryNotes({ profile, settings }: Environment): BoundaryNote[
     ...limits.map((limit) => ({ topic: "limit" as const, text: limit })),
   ];
 }
+
+export function closedAddresses(environment: Environment): string[] {
+  return hostsOf(environment).flatMap(({ addresses = [] }) => addresses);
+}

@@ -26,6 +26,8 @@ export interface BackendFormat {
   boundaryNotes(environment: Environment): BoundaryNote[];
   /** Authority that the settings add beyond the profile, one line each. `explain` shows them and `diff` compares them. */
   grants?(environment: Environment): string[];
+  /** Public addresses that the settings close at N0 and N1. `diff` compares them. */
+  closedAddresses?(environment: Environment): string[];
 }
 
 export const BACKEND_NAMES = ["docker", "kubernetes", "ec2", "proxmox"] as const;

@@ -155,3 +155,7 @@ export function grants(environment: Environment): string[] {
     ...(inspect ? [`${INSPECT_USER} and sandfleet's token may clone, change and enter any VM of the cluster.`] : []),
   ];
 }
+
+export function closedAddresses(environment: Environment): string[] {
+  return settingsOf(environment).hostAddresses ?? [];
+}

@@ -18,6 +18,10 @@ export function* gains(before: Environment, after: Environment): Generator<strin
     );
     if (!isKnown) yield `may reach the mirror ${name}:${port} in ${range}`;
   }
+  if (profile.network !== "N2") {
+    const closed = closedIn(after);
+    for (const address of closedIn(before)) if (!closed.has(address)) yield `does not refuse the address ${address}`;
+  }
   if (before.profile.tooling !== "T0") {
     for (const tool of after.tools.filter((name) => !before.tools.includes(name)))
       yield `may be offered the tool ${tool}`;
@@ -50,6 +54,10 @@ export function* gains(before: Environment, after: Environment): Generator<strin
       if (limit(service) > limit(old)) yield `${name} may use ${show(limit(service))} ${what}, not ${show(limit(old))}`;
     }
   }
+}
+
+function closedIn(environment: Environment): Set<string> {
+  return new Set(environment.backend && BACKENDS[environment.backend].closedAddresses?.(environment));
 }
 
 /** Authority that comes from the back end's settings. */

@@ -80,6 +80,11 @@ describe("diff", () => {
       n1([], mirrors("10.0.0.0/16")),
       "may reach the mirror mirror.test:8080 in 10.0.0.0/16",
     ],
+    [
+      n1([], { docker: { hosts: [{ name: "a", addresses: ["203.0.113.7"] }] } }),
+      n1([]),
+      "does not refuse the address 203.0.113.7",
+    ],
     [environment("T1.H1.N2"), environment("T1.H1.N2", { tools: ["bash"] }), "may be offered the tool bash"],
     [environment("T1.H1.N2", { tools: ["read"] }), n2(), "tooling level T0, not T1"],
     [n2(), n2({ privileged: true }), "effective host level H0, not H1"],
