@@ -2,9 +2,9 @@
 export { type Ceiling, ceilingOf } from "../core/ceiling.js";
 export { type Axis, type Exception, type Finding, rejects, type Verdict } from "../core/findings.js";
 export { formatProfile, type Profile, parseProfile } from "../core/profile.js";
-export { type Effective, effectiveLevels } from "./effective.js";
 export { Graph, type Resource, UNKNOWN } from "./graph.js";
-export { type JudgeOptions, judge } from "./judge.js";
+export { effectiveLevels, type JudgeOptions, judge } from "./judge.js";
+export type { Effective } from "./levels.js";
 export { servePack } from "./pack.js";
 export type { Observation, Rule } from "./rule.js";
 export { RULES } from "./rules/index.js";

@@ -6,7 +6,7 @@ import { redact } from "../../core/secrets.js";
 import { disk, LARGEST_FILE } from "../../policy-packs/sources/disk.js";
 import { type Kind, kindByName } from "./kinds.js";
 import { isRejected, type Limits, type Result, review } from "./review.js";
-import { ForeignFileError, overridesOf, readSubject } from "./subject.js";
+import { everyRule, ForeignFileError, overridesOf, readSubject } from "./subject.js";
 import { filesBelow, isFolder, sizeOf } from "./walk.js";
 
 export interface CheckOptions extends Limits {
@@ -71,7 +71,9 @@ export async function check(paths: readonly string[], options: CheckOptions = {}
       try {
         if (text !== undefined && !kindByName(file) && !/values/i.test(file) && !OURS.test(text))
           throw new ForeignFileError([]);
-        const result = review(await readSubject(file, workspace, files ? undefined : kind), options);
+        const subject = await readSubject(file, workspace, files ? undefined : kind);
+        // An exception may name any back end's rule.
+        const result = review(options.exceptions?.length ? { ...subject, rules: await everyRule() } : subject, options);
         report.results.push(result.declared === null ? { ...result, findings: result.findings.map(asAdvice) } : result);
         seen.add(resolve(file));
       } catch (error) {

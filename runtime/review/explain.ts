@@ -3,7 +3,7 @@ import { InputError } from "../../core/errors.js";
 import { isExpired } from "../../core/exceptions.js";
 import { type Finding, rejects, summarizeFinding } from "../../core/findings.js";
 import { printable } from "../../core/printable.js";
-import type { Effective } from "../../policy-packs/effective.js";
+import type { Effective } from "../../policy-packs/levels.js";
 import { disk } from "../../policy-packs/sources/disk.js";
 import { type Boundary, boundaryOf } from "./boundary.js";
 import { plainMarkdown } from "./markdown.js";

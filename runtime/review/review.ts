@@ -4,8 +4,8 @@ import { domainsCover } from "../../core/domains.js";
 import type { LoadedEnvironment } from "../../core/environment/environment.js";
 import { type Exception, type Finding, rejects } from "../../core/findings.js";
 import { formatProfile, type Profile } from "../../core/profile.js";
-import { bestHostLevel, type Effective, effectiveLevels } from "../../policy-packs/effective.js";
-import { judge } from "../../policy-packs/judge.js";
+import { applyRules } from "../../policy-packs/apply-rules.js";
+import { bestHostLevel, type Effective, levelsBy } from "../../policy-packs/levels.js";
 import { SOMETHING_TO_JUDGE, WITHIN_CEILING } from "../../policy-packs/review-rules.js";
 import type { Kind } from "./kinds.js";
 import type { Subject } from "./subject.js";
@@ -27,6 +27,10 @@ export interface Result {
 }
 
 const AXES = ["tooling", "host", "network"] as const;
+
+function judge({ graphs, rules }: Subject, ceiling: Ceiling): Finding[] {
+  return applyRules(graphs, ceiling, { rules, catalogue: rules, now: new Date() });
+}
 
 function* beyondLimits({ environment, locate }: LoadedEnvironment, { profile, allow }: Limits): Generator<Finding> {
   const common = {
@@ -53,7 +57,7 @@ function* beyondLimits({ environment, locate }: LoadedEnvironment, { profile, al
 function environmentFindings(subject: Subject, loaded: LoadedEnvironment, limits: Limits): Finding[] {
   const { environment, locate } = loaded;
   const exceptions = [...environment.exceptions, ...(limits.exceptions ?? [])];
-  const own = judge(subject.graphs, ceilingOf({ ...environment, exceptions })).map((finding) => {
+  const own = judge(subject, ceilingOf({ ...environment, exceptions })).map((finding) => {
     const index =
       finding.exception && finding.file === undefined ? environment.exceptions.indexOf(finding.exception) : -1;
     return index < 0 ? finding : { ...finding, ...locate(["exceptions", index]) };
@@ -69,10 +73,7 @@ export function strictestCeiling({ graphs }: Subject): Ceiling {
 function findingsOf(subject: Subject, limits: Limits): Finding[] {
   if (subject.loaded) return environmentFindings(subject, subject.loaded, limits);
   const { profile, allow, exceptions } = limits;
-  const findings = judge(
-    subject.graphs,
-    profile ? ceilingOf({ profile, allow, exceptions }) : strictestCeiling(subject),
-  );
+  const findings = judge(subject, profile ? ceilingOf({ profile, allow, exceptions }) : strictestCeiling(subject));
   const isEmpty = subject.graphs.every(({ resources }) =>
     resources.every(({ isComponent, type }) => isComponent || type.startsWith("pulumi:")),
   );
@@ -84,9 +85,9 @@ function findingsOf(subject: Subject, limits: Limits): Finding[] {
   ];
 }
 
-function effectiveOf({ graphs, loaded }: Subject): Effective {
+function effectiveOf({ graphs, rules, loaded }: Subject): Effective {
   if (loaded?.environment.profile.host === "H0") return { host: "H0", network: "N0" };
-  return effectiveLevels(graphs, loaded?.environment);
+  return levelsBy(rules, graphs, loaded?.environment);
 }
 
 const SEVERITY = ["exceeds", "unproven", "excepted", "advice"];

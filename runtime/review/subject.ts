@@ -8,6 +8,7 @@ import type { Finding } from "../../core/findings.js";
 import { PACKAGE_ROOT } from "../../core/package-root.js";
 import type { Service } from "../../core/service.js";
 import type { Graph } from "../../policy-packs/graph.js";
+import type { Rule } from "../../policy-packs/rule.js";
 import { graphsOfCompose, inComposeTerms } from "../../policy-packs/sources/compose/index.js";
 import { parseJsonSource } from "../../policy-packs/sources/json.js";
 import { graphOfHelmValues, graphOfManifests } from "../../policy-packs/sources/kubernetes/index.js";
@@ -20,10 +21,14 @@ export interface Subject {
   kind: Kind;
   /** Everything that the file may stand for. All of them must pass. */
   graphs: Graph[];
+  /** Every rule that can speak of those graphs. */
+  rules: readonly Rule[];
   loaded?: LoadedEnvironment;
   /** Puts findings in the terms of the file's own format. */
   reword?(findings: Finding[]): Finding[];
 }
+
+type Content = Omit<Subject, "rules">;
 
 /** The file is of no kind that sandfleet reads. */
 export class ForeignFileError extends InputError {}
@@ -45,7 +50,7 @@ export function overridesOf(file: string): string[] {
   );
 }
 
-function composeSubject(file: string, documents: SourceDocument[], workspace: Workspace): Subject {
+function composeSubject(file: string, documents: SourceDocument[], workspace: Workspace): Content {
   const overrides = overridesOf(file).filter((other) => workspace.read(other) !== undefined);
   const stacks = [documents, ...overrides.map((other) => [...documents, ...readDocuments(other, workspace)])];
   const projects = stacks.map((stack) => projectOf(stack, file, workspace, { isReview: true }));
@@ -60,7 +65,7 @@ function withSomeContext(service: Service): Service {
   return { ...service, build: { ...build, context: join(PACKAGE_ROOT, "stacks/examples") } };
 }
 
-async function environmentSubject(file: string, workspace: Workspace): Promise<Subject> {
+async function environmentSubject(file: string, workspace: Workspace): Promise<Content> {
   const { loadEnvironment } = await import("../../core/environment/load.js");
   const loaded = loadEnvironment(file, workspace);
   const { environment } = loaded;
@@ -89,7 +94,7 @@ function strayValues(file: string, [first]: SourceDocument[], workspace: Workspa
   return isNamed && workspace.read(join(dirname(file), "Chart.yaml")) === undefined ? "helm-values" : undefined;
 }
 
-export async function readSubject(file: string, workspace: Workspace, given?: Kind): Promise<Subject> {
+async function readContent(file: string, workspace: Workspace, given?: Kind): Promise<Content> {
   const documents = readDocuments(file, workspace);
   const kind = given ?? kindOf(file, documents) ?? strayValues(file, documents, workspace);
   const [first, second] = documents;
@@ -109,4 +114,22 @@ export async function readSubject(file: string, workspace: Workspace, given?: Ki
   if (kind === "environment") return environmentSubject(file, workspace);
   const read = { preview: graphOfPreview, export: graphOfExport, "helm-values": graphOfHelmValues }[kind];
   return { file, kind, graphs: [read(first)] };
+}
+
+export async function everyRule(): Promise<readonly Rule[]> {
+  return (await import("../../policy-packs/rules/index.js")).RULES;
+}
+
+/** A compose file holds only Docker's types, and loading the other back ends' rules would take a quarter of its check. */
+async function dockerRules(): Promise<readonly Rule[]> {
+  const [{ ruleSet }, { knownResourceType }] = await Promise.all([
+    import("../../policy-packs/rules/docker/index.js"),
+    import("../../policy-packs/rules/known-resource-type.js"),
+  ]);
+  return [knownResourceType(ruleSet.types), ...ruleSet.rules];
+}
+
+export async function readSubject(file: string, workspace: Workspace, given?: Kind): Promise<Subject> {
+  const content = await readContent(file, workspace, given);
+  return { ...content, rules: await (content.kind === "compose" ? dockerRules() : everyRule()) };
 }

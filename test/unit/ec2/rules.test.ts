@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { effectiveLevels } from "../../../policy-packs/effective.js";
+import { effectiveLevels } from "../../../policy-packs/judge.js";
 import { isOnlyForEks } from "../../../policy-packs/rules/ec2/eks.js";
 import { ruleSet } from "../../../policy-packs/rules/ec2/index.js";
 import { graphOfStates } from "../../../policy-packs/sources/pulumi.js";

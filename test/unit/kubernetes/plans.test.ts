@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { KubernetesRun } from "../../../components/kubernetes/kubernetes-run.js";
 import { loadEnvironment } from "../../../core/environment/load.js";
-import { effectiveLevels } from "../../../policy-packs/effective.js";
+import { effectiveLevels } from "../../../policy-packs/judge.js";
 import { ruleSet } from "../../../policy-packs/rules/kubernetes/index.js";
 import { disk } from "../../../policy-packs/sources/disk.js";
 import { graphOfStates, type ResourceState } from "../../../policy-packs/sources/pulumi.js";

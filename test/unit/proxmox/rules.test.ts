@@ -1,8 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { ceilingOf } from "../../../core/ceiling.js";
-import { effectiveLevels } from "../../../policy-packs/effective.js";
 import { Graph } from "../../../policy-packs/graph.js";
-import { judge } from "../../../policy-packs/judge.js";
+import { effectiveLevels, judge } from "../../../policy-packs/judge.js";
 import { ruleSet } from "../../../policy-packs/rules/proxmox/index.js";
 import { graphOfStates, type ResourceState } from "../../../policy-packs/sources/pulumi.js";
 import { example, type Level, plan, rejections, UNSEEN } from "./plans.js";

@@ -1,5 +1,7 @@
+import { expect } from "vitest";
 import type { Workspace } from "../../../core/document.js";
 import { parseProfile } from "../../../core/profile.js";
+import { RULES } from "../../../policy-packs/rules/index.js";
 import { type Limits, type Result, review } from "../../../runtime/review/review.js";
 import { readSubject } from "../../../runtime/review/subject.js";
 
@@ -16,10 +18,13 @@ export function inMemory(files: Files, variables: Record<string, string> = {}): 
   };
 }
 
-/** Reviews the first of the files. */
+/** Reviews the first of the files. Where that loads only some rules, the others must have nothing to add. */
 export async function reviewOf(files: Files, profile?: string, limits: Limits = {}, variables = {}): Promise<Result> {
   const subject = await readSubject(`/project/${Object.keys(files)[0]}`, inMemory(files, variables));
-  return review(subject, { ...limits, profile: profile === undefined ? undefined : parseProfile(profile) });
+  const given = { ...limits, profile: profile === undefined ? undefined : parseProfile(profile) };
+  const result = review(subject, given);
+  if (subject.rules !== RULES) expect(review({ ...subject, rules: RULES }, given)).toEqual(result);
+  return result;
 }
 
 /** What is not advice, each as `verdict rule path`. */

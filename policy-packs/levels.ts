@@ -5,7 +5,6 @@ import { rejects } from "../core/findings.js";
 import { HOST_LEVELS, type HostLevel, NETWORK_LEVELS, type NetworkLevel } from "../core/profile.js";
 import type { Graph } from "./graph.js";
 import type { Observation, Rule } from "./rule.js";
-import { RULES } from "./rules/index.js";
 
 export interface Effective {
   host: HostLevel | "unproven";
@@ -79,8 +78,11 @@ function strictest<Level>(
   return worst === "exceeds" ? (levels[0] as Level) : "unproven";
 }
 
-/** Exceptions do not count: they permit a breach, and do not close it. */
-export function effectiveLevels(graphs: readonly Graph[], declared?: Pick<Ceiling, "mirrors" | "settings">): Effective {
+export function levelsBy(
+  rules: readonly Rule[],
+  graphs: readonly Graph[],
+  declared?: Pick<Ceiling, "mirrors" | "settings">,
+): Effective {
   const best = bestHostLevel(graphs);
   if (best === undefined) return { host: "unproven", network: "unproven" };
   const ceilingAt = (host: HostLevel, network: NetworkLevel): Ceiling =>
@@ -89,7 +91,7 @@ export function effectiveLevels(graphs: readonly Graph[], declared?: Pick<Ceilin
       settings: declared?.settings,
       ...(network === "N1" && { allow: [ANY_NAMED_LIST], mirrors: declared?.mirrors }),
     });
-  const [hostRules, networkRules] = ["host", "network"].map((axis) => RULES.filter((rule) => rule.axis === axis)) as [
+  const [hostRules, networkRules] = ["host", "network"].map((axis) => rules.filter((rule) => rule.axis === axis)) as [
     Rule[],
     Rule[],
   ];
