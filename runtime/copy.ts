@@ -16,7 +16,7 @@ import { basename, dirname, join, posix, resolve } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import type tar from "tar-stream";
-import { InputError, RejectedError } from "../core/errors.js";
+import { InfrastructureError, InputError, RejectedError } from "../core/errors.js";
 import { Collector } from "./collector.js";
 import type { Target } from "./driver.js";
 import type { Run } from "./run.js";
@@ -51,6 +51,11 @@ async function requireNoFileAt(run: Run, target: Target, folders: string[]): Pro
     throw new InputError({
       message: `the sandbox's ${stdout.text} is in the way of a folder`,
       fix: "Copy to a new place.",
+    });
+  if (status !== 0 && run.record.environment.backend !== "docker")
+    throw new InfrastructureError({
+      message: `nothing was copied: the check for files in the way returned ${status}`,
+      fix: "Make sure that the image has a working perl.",
     });
 }
 

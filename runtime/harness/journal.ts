@@ -39,12 +39,11 @@ export function entriesOf<Kind extends JournalEntry["kind"]>(
   return journal.filter((entry): entry is JournalEntry & { kind: Kind } => entry.kind === kind);
 }
 
-/** The failures that no later attempt at the same sample made good. A retry may have a new `uuid`. */
+/** The failures that no later attempt at the same sample made good. Evaluations share ids, so only `uuid` tells. */
 export function lastingFailures(journal: JournalEntry[]): (JournalEntry & { kind: "failed" })[] {
-  const keyOf = ({ task, id, epoch }: SampleIdentity): string => JSON.stringify([task, id, epoch]);
   const latest = new Map<string, JournalEntry>();
   for (const entry of journal) {
-    if (entry.kind === "failed" || entry.kind === "guarded") latest.set(keyOf(entry.sample), entry);
+    if (entry.kind === "failed" || entry.kind === "guarded") latest.set(entry.sample.uuid, entry);
   }
   return entriesOf([...latest.values()], "failed");
 }

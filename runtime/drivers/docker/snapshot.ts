@@ -56,15 +56,19 @@ function plain(header: Header): Header {
   return rest;
 }
 
-async function addFromExport(pack: tar.Pack, container: Dockerode.Container, changes: Change[]): Promise<void> {
+/** Returns the paths that the export lacked, as it does sockets. */
+async function addFromExport(pack: tar.Pack, container: Dockerode.Container, changes: Change[]): Promise<string[]> {
   const wanted = new Set(changes.filter(({ Kind }) => Kind !== DELETED).map(({ Path }) => relative(Path)));
+  const lacking = new Set(wanted);
   const linksToTheImage: string[] = [];
   for await (const { header, content } of untarred((await container.export()) as Readable)) {
     if (!wanted.has(relative(header.name))) continue;
+    lacking.delete(relative(header.name));
     if (header.type === "link" && !wanted.has(relative(header.linkname ?? ""))) linksToTheImage.push(header.name);
     else await addEntry(pack, plain(header), content);
   }
   for (const name of linksToTheImage) await addPath(pack, container, `/${relative(name)}`, true);
+  return [...lacking];
 }
 
 /** Each volume is saved once, by the first service that mounts it: `saved` carries that from one service to the next. */
@@ -92,18 +96,19 @@ export async function snapshotContainer(
       roots.length > MOST_REQUESTS ||
       roots.some((root) => root.Kind === ADDED && holdsMount(root))
     ) {
-      return addFromExport(pack, container, changes);
+      await addFromExport(pack, container, changes);
+      return;
     }
-    const refused = new Set<string>();
+    const refused: Change[] = [];
     for (const { Path, Kind } of roots) {
       await addPath(pack, container, Path, Kind === MODIFIED).catch((error: unknown) => {
         // The daemon resolves a link before it sends it, and so refuses one that loops. An export resolves nothing.
         if (statusOf(error) !== 500 || changes.some((change) => change.Path.startsWith(`${Path}/`))) throw error;
-        refused.add(Path);
+        refused.push({ Path, Kind });
       });
     }
-    const rest = changes.filter(({ Path }) => refused.has(Path));
-    if (rest.length > 0) await addFromExport(pack, container, rest);
+    const [lost] = refused.length > 0 ? await addFromExport(pack, container, refused) : [];
+    if (lost !== undefined) throw new Error(`the daemon will not send /${lost}`);
   };
   await sink.write(`${service}.files.tar`, packed(addChanges));
 

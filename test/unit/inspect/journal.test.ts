@@ -1,8 +1,13 @@
 import { expect, test } from "vitest";
 import { type JournalEntry, lastingFailures } from "../../../runtime/harness/journal.js";
 
-function entry(kind: string, id: string, epoch = 1) {
-  return { kind, sample: { task: "t", id, epoch, uuid: `${kind}-${id}` }, sandbox: id, message: "why" } as JournalEntry;
+function entry(kind: string, id: string, epoch = 1, model = "m") {
+  return {
+    kind,
+    sample: { task: "t", id, epoch, uuid: `${model}-${id}-${epoch}` },
+    sandbox: id,
+    message: "why",
+  } as JournalEntry;
 }
 
 test("only a later sandbox for the same sample and epoch makes a failure good", () => {
@@ -13,4 +18,8 @@ test("only a later sandbox for the same sample and epoch makes a failure good", 
     ...[entry("failed", "twice"), entry("failed", "twice")],
   ];
   expect(lastingFailures(journal).map(({ sandbox }) => sandbox)).toEqual(["relapsed", "epoch", "twice"]);
+});
+
+test("another evaluation's sandbox for a sample of the same id does not", () => {
+  expect(lastingFailures([entry("failed", "a"), entry("guarded", "a", 1, "other")])).toHaveLength(1);
 });

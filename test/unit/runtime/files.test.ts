@@ -8,8 +8,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { Collector } from "../../../runtime/collector.js";
-import { unpackSafely } from "../../../runtime/copy.js";
-import { changedRoots } from "../../../runtime/drivers/docker/snapshot.js";
+import { copyIn, unpackSafely } from "../../../runtime/copy.js";
+import { changedRoots, snapshotContainer } from "../../../runtime/drivers/docker/snapshot.js";
 import { holderOf, isProvablyDead } from "../../../runtime/holder.js";
 import { privateFolder } from "../../../runtime/home.js";
 import { appendLines, readLines } from "../../../runtime/json-lines.js";
@@ -184,4 +184,32 @@ test("a private folder is made with its parents, again and again, and one that c
   expect([parent, join(parent, "b")].map((path) => statSync(path).mode & 0o777)).toEqual([0o700, 0o700]);
   for (const path of ["/proc/absent/a", join(parent, "../file"), join(parent, "../file/a")])
     expect(() => privateFolder(path)).toThrow("Choose a folder that can be written.");
+});
+
+test.each([
+  ["ec2", 0, 1],
+  ["ec2", 127, 0],
+  ["kubernetes", 137, 0],
+  ["docker", 126, 1],
+])("on %s, a check for files in the way that returns %i leads to %i uploads", async (backend, status, uploads) => {
+  const driver = { isDirectory: async () => true, exec: async () => ({ status }), upload: vi.fn() };
+  const copying = copyIn(
+    { driver, record: { environment: { backend } } },
+    { service: { isRunning: true } },
+    scratch(),
+    "/",
+  );
+  await (uploads ? copying : expect(copying).rejects.toThrow("nothing was copied"));
+  expect(driver.upload).toHaveBeenCalledTimes(uploads);
+});
+
+test("a path that the daemon refuses, and that its export lacks too, fails the snapshot", async () => {
+  const container = {
+    inspect: async () => ({ Mounts: [], HostConfig: {} }),
+    changes: async () => [{ Path: "/result", Kind: 1 }],
+    getArchive: () => Promise.reject({ statusCode: 500 }),
+    export: async () => archive({ name: "other" }),
+  };
+  const sink = { write: (_name, tar) => buffer(tar) };
+  await expect(snapshotContainer(container, "default", sink, new Set())).rejects.toThrow("will not send /result");
 });
