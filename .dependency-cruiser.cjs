@@ -4,8 +4,9 @@ const MAY_IMPORT = {
   components: ["core"],
   "policy-packs": ["core"],
   stacks: ["components", "policy-packs", "core"],
-  runtime: ["policy-packs", "core", "stacks"],
-  scripts: ["runtime", "policy-packs", "core"],
+  review: ["runtime", "policy-packs", "core", "stacks"],
+  runtime: ["components", "policy-packs", "core", "stacks"],
+  scripts: ["runtime", "review", "policy-packs", "core"],
 };
 const FOLDERS = [...Object.keys(MAY_IMPORT), "lab", "test", "bench"];
 const atRunTime = { dependencyTypesNot: ["type-only", "type-import"] };
@@ -21,7 +22,7 @@ module.exports = {
     {
       name: "runtime-loads-stacks-lazily",
       severity: "error",
-      from: { path: "^runtime/" },
+      from: { path: "^(review|runtime)/" },
       to: { path: "^stacks/", dynamic: false, ...atRunTime },
     },
     {

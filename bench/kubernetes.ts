@@ -7,9 +7,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { ceilingOf } from "../dist/core/ceiling.js";
 import { loadEnvironment } from "../dist/core/environment/load.js";
-import { Engine } from "../dist/runtime/engine.js";
-import { lookoutFor } from "../dist/runtime/find-runs.js";
-import { currentStateUrl } from "../dist/runtime/state-store.js";
+import { Engine } from "../dist/runtime/pulumi/engine.js";
+import { currentStateUrl } from "../dist/runtime/pulumi/state-store.js";
+import { lookoutFor } from "../dist/runtime/runs/find-runs.js";
 import { deployRun } from "../dist/stacks/deploy.js";
 
 const MOST_RATIO = 12;

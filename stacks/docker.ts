@@ -1,14 +1,14 @@
 import * as pulumi from "@pulumi/pulumi";
 import { composeNetwork, composeText } from "../components/docker/compose-template.js";
 import { DockerFleet, DockerHost } from "../components/docker/index.js";
+import { type HostPlacement, placeHosts, withPublicAddresses } from "../components/docker/placement.js";
+import { sampleTemplate, uplinkName } from "../components/docker/sample-template.js";
 import { uplinkPlan } from "../components/docker/sandbox-plan.js";
 import { AddressSet } from "../core/addresses.js";
 import type { Environment } from "../core/environment/environment.js";
 import { ownershipLabels } from "../core/ownership.js";
 import { formatProfile } from "../core/profile.js";
 import type { Deployment, StackOutputs } from "./deploy.js";
-import { sampleTemplate, uplinkName } from "./docker-harness.js";
-import { type HostPlacement, placeHosts, withPublicAddresses } from "./docker-hosts.js";
 
 export function standingPlacement({ environment, ownership }: Deployment<HostPlacement[]>): Promise<HostPlacement[]> {
   return withPublicAddresses(placeHosts(environment, ownership.run));

@@ -1,7 +1,7 @@
 import * as aws from "@pulumi/aws";
 import { Ec2Fleet, type Ec2Machine } from "../components/ec2/index.js";
-import { instanceTypeFor } from "../core/aws/instance-types.js";
-import { settingsOf } from "../core/backends/ec2.js";
+import { settingsOf } from "../core/backends/ec2/index.js";
+import { instanceTypeFor } from "../core/backends/ec2/instance-types.js";
 import { ownershipLabels } from "../core/ownership.js";
 import { formatProfile } from "../core/profile.js";
 import type { Deployment, StackOutputs } from "./deploy.js";

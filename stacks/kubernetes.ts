@@ -5,7 +5,7 @@ import { Cilium } from "../components/kubernetes/cilium.js";
 import { GvisorRuntime } from "../components/kubernetes/gvisor-runtime.js";
 import { KubernetesFleet } from "../components/kubernetes/kubernetes-fleet.js";
 import { RunNamespace } from "../components/kubernetes/run-namespace.js";
-import { type EksSettings, kubeconfigOf, quotaOf } from "../core/backends/kubernetes.js";
+import { type EksSettings, kubeconfigOf, quotaOf } from "../core/backends/kubernetes/index.js";
 import type { Environment } from "../core/environment/environment.js";
 import { ownershipLabels } from "../core/ownership.js";
 import { formatProfile } from "../core/profile.js";

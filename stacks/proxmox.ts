@@ -1,10 +1,10 @@
 import { Provider } from "@muhlba91/pulumi-proxmoxve";
 import { ProxmoxAccess, ProxmoxFleet, ProxmoxHostFirewall } from "../components/proxmox/index.js";
-import { settingsOf, templatesUsed } from "../core/backends/proxmox.js";
+import { INSPECT_PASSWORD_VARIABLE, POOL } from "../core/backends/proxmox/ids.js";
+import { settingsOf, templatesUsed } from "../core/backends/proxmox/index.js";
 import type { Environment } from "../core/environment/environment.js";
 import { ownershipLabels } from "../core/ownership.js";
 import { formatProfile } from "../core/profile.js";
-import { INSPECT_PASSWORD_VARIABLE, POOL } from "../core/proxmox/ids.js";
 import type { Deployment, StackOutputs } from "./deploy.js";
 
 export interface ProxmoxPlacement {

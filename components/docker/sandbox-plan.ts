@@ -1,6 +1,6 @@
 /** One sandbox as plain data. `DockerSandbox` creates it with Pulumi, and a harness gets it as a compose file. */
 import { addressAt } from "../../core/addresses.js";
-import { outwardNetworks } from "../../core/backends/docker.js";
+import { outwardNetworks } from "../../core/backends/docker/index.js";
 import type { Mirror } from "../../core/domains.js";
 import { InputError } from "../../core/errors.js";
 import { LABELS } from "../../core/ownership.js";

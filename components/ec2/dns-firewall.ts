@@ -1,6 +1,6 @@
 import * as aws from "@pulumi/aws";
 import type * as pulumi from "@pulumi/pulumi";
-import { stemOf } from "../../core/aws/names.js";
+import { stemOf } from "../../core/backends/ec2/names.js";
 import type { Place } from "./scope.js";
 
 export interface FirewallPlan {

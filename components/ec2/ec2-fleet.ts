@@ -1,5 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
-import type { Grant } from "../../core/aws/grants.js";
+import type { Grant } from "../../core/backends/ec2/grants.js";
 import { InputError } from "../../core/errors.js";
 import { type Ec2Machine, Ec2Sandbox } from "./ec2-sandbox.js";
 import { GuestRole, RunnerRole } from "./roles.js";

@@ -1,6 +1,6 @@
 import * as aws from "@pulumi/aws";
 import * as pulumi from "@pulumi/pulumi";
-import { DEFAULT_DISK_GIB } from "../../core/aws/instance-types.js";
+import { DEFAULT_DISK_GIB } from "../../core/backends/ec2/instance-types.js";
 import { InputError } from "../../core/errors.js";
 import { LABELS } from "../../core/ownership.js";
 import { hardened } from "./instance-spec.js";

@@ -2,7 +2,7 @@
 import * as aws from "@pulumi/aws";
 import type * as pulumi from "@pulumi/pulumi";
 import { addressAt } from "../../core/addresses.js";
-import { DEFAULT_DISK_GIB, DEFAULT_GATEWAY_TYPE } from "../../core/aws/instance-types.js";
+import { DEFAULT_DISK_GIB, DEFAULT_GATEWAY_TYPE } from "../../core/backends/ec2/instance-types.js";
 import { LABELS } from "../../core/ownership.js";
 import { GATEWAY_SERVICE } from "../../core/service.js";
 import { gatewayUserData } from "./gateway-user-data.js";

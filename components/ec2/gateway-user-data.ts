@@ -1,7 +1,7 @@
 /** The rules pin the fixed lines by digest (policy-packs/rules/ec2/gateway-user-data.ts), so a change here needs a review there. */
 import { isIPv4 } from "node:net";
 import { gzipSync } from "node:zlib";
-import { GATEWAY_LOG } from "../../core/aws/names.js";
+import { GATEWAY_LOG } from "../../core/backends/ec2/names.js";
 import { InputError } from "../../core/errors.js";
 import { gatewayConfig } from "../gateway/config.js";
 

@@ -1,6 +1,6 @@
 import * as aws from "@pulumi/aws";
 import type * as pulumi from "@pulumi/pulumi";
-import { logGroupName, stemOf } from "../../core/aws/names.js";
+import { logGroupName, stemOf } from "../../core/backends/ec2/names.js";
 import { loggerPolicy, trustServices } from "./policies.js";
 import { roleWithPolicy } from "./roles.js";
 import type { Place } from "./scope.js";

@@ -1,5 +1,5 @@
 /** Every policy document, as text. */
-import { type Grant, grantsFor } from "../../core/aws/grants.js";
+import { type Grant, grantsFor } from "../../core/backends/ec2/grants.js";
 import {
   bucketName,
   KEY_PREFIX,
@@ -9,7 +9,7 @@ import {
   SAMPLES,
   TRANSFER_FOLDERS,
   USE_TAG,
-} from "../../core/aws/names.js";
+} from "../../core/backends/ec2/names.js";
 import { LABELS } from "../../core/ownership.js";
 import type { Place } from "./scope.js";
 

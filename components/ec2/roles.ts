@@ -1,7 +1,7 @@
 import * as aws from "@pulumi/aws";
 import * as pulumi from "@pulumi/pulumi";
-import type { Grant } from "../../core/aws/grants.js";
-import { type RolePurpose, roleName } from "../../core/aws/names.js";
+import type { Grant } from "../../core/backends/ec2/grants.js";
+import { type RolePurpose, roleName } from "../../core/backends/ec2/names.js";
 import { guestPolicy, runnerPolicy, trustInstances, trustPrincipals } from "./policies.js";
 import { type AwsScope, Place } from "./scope.js";
 

@@ -1,5 +1,5 @@
-import { tagValues } from "../../core/aws/names.js";
-import { isAccountId, partitionOf } from "../../core/aws/partitions.js";
+import { tagValues } from "../../core/backends/ec2/names.js";
+import { isAccountId, partitionOf } from "../../core/backends/ec2/partitions.js";
 import { InputError } from "../../core/errors.js";
 import { isRunId, LABELS } from "../../core/ownership.js";
 

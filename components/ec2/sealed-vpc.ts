@@ -1,9 +1,9 @@
 import * as aws from "@pulumi/aws";
 import * as pulumi from "@pulumi/pulumi";
 import { isIpv4Range, prefixLength, subnetAt } from "../../core/addresses.js";
-import { type Grant, grantedBuckets } from "../../core/aws/grants.js";
-import { bucketName, SAMPLES, USE_TAG } from "../../core/aws/names.js";
-import { internalDomain } from "../../core/aws/partitions.js";
+import { type Grant, grantedBuckets } from "../../core/backends/ec2/grants.js";
+import { bucketName, SAMPLES, USE_TAG } from "../../core/backends/ec2/names.js";
+import { internalDomain } from "../../core/backends/ec2/partitions.js";
 import { parseDomainPattern } from "../../core/domains.js";
 import { InputError } from "../../core/errors.js";
 import { parseProfile } from "../../core/profile.js";

@@ -1,6 +1,6 @@
 import * as aws from "@pulumi/aws";
 import * as pulumi from "@pulumi/pulumi";
-import { roleName } from "../../core/aws/names.js";
+import { roleName } from "../../core/backends/ec2/names.js";
 import { InputError } from "../../core/errors.js";
 import { reaperPolicy, trustServices } from "./policies.js";
 import { roleWithPolicy } from "./roles.js";

@@ -1,6 +1,6 @@
 import * as aws from "@pulumi/aws";
 import * as pulumi from "@pulumi/pulumi";
-import { bucketName, KEY_PREFIX } from "../../core/aws/names.js";
+import { bucketName, KEY_PREFIX } from "../../core/backends/ec2/names.js";
 import { bucketPolicy } from "./policies.js";
 import { type AwsScope, Place } from "./scope.js";
 

@@ -1,6 +1,6 @@
 import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
-import { INNER_LABEL, serviceFaults } from "../../core/backends/kubernetes.js";
+import { INNER_LABEL, serviceFaults } from "../../core/backends/kubernetes/index.js";
 import { InputError } from "../../core/errors.js";
 import { networksOf, type SandboxNetwork, type Service } from "../../core/service.js";
 import { INSTANCE_LABEL, podProfile, RUNTIME_CLASS, SERVICE_LABEL } from "./names.js";

@@ -1,4 +1,4 @@
-import { GVISOR_URL, SHA512 } from "../../core/backends/kubernetes.js";
+import { GVISOR_URL, SHA512 } from "../../core/backends/kubernetes/index.js";
 import { InputError } from "../../core/errors.js";
 import { GVISOR_NODE } from "./names.js";
 

@@ -1,7 +1,7 @@
 /** VM firewall rules, over policies that drop. The first rule that matches decides. */
 import { AddressSet, ALL_IPV4, NON_PUBLIC } from "../../core/addresses.js";
+import { nodeAddress } from "../../core/backends/proxmox/layout.js";
 import type { Mirror } from "../../core/domains.js";
-import { nodeAddress } from "../../core/proxmox/layout.js";
 import type { ProxmoxFirewallRule, ProxmoxNic } from "./proxmox-vm.js";
 
 type Match = Omit<ProxmoxFirewallRule, "type" | "action" | "iface" | "comment">;

@@ -1,6 +1,6 @@
 import * as proxmox from "@muhlba91/pulumi-proxmoxve";
 import * as pulumi from "@pulumi/pulumi";
-import { INSPECT_USER, POOL } from "../../core/proxmox/ids.js";
+import { INSPECT_USER, POOL } from "../../core/backends/proxmox/ids.js";
 
 export interface ProxmoxAccessArgs {
   nodes: string[];

@@ -1,9 +1,9 @@
 import * as proxmox from "@muhlba91/pulumi-proxmoxve";
 import * as pulumi from "@pulumi/pulumi";
+import { DEFAULT_ADDRESS_RANGE, INSPECT_USER, isSandboxRange, vnetIdOf } from "../../core/backends/proxmox/ids.js";
+import { pickSubnets, UPLINK, vnetNames } from "../../core/backends/proxmox/layout.js";
 import { InputError } from "../../core/errors.js";
 import { LABELS } from "../../core/ownership.js";
-import { DEFAULT_ADDRESS_RANGE, INSPECT_USER, isSandboxRange, vnetIdOf } from "../../core/proxmox/ids.js";
-import { pickSubnets, UPLINK, vnetNames } from "../../core/proxmox/layout.js";
 import { ProxmoxNetworks, type ProxmoxVnet } from "./proxmox-networks.js";
 import { ProxmoxSandbox } from "./proxmox-sandbox.js";
 import { checkedShape, type ProxmoxSandboxContents, planSandbox } from "./sandbox-plan.js";

@@ -1,8 +1,8 @@
 import * as proxmox from "@muhlba91/pulumi-proxmoxve";
 import * as pulumi from "@pulumi/pulumi";
 import { AddressSet } from "../../core/addresses.js";
+import { DEFAULT_ADDRESS_RANGE, isSandboxRange } from "../../core/backends/proxmox/ids.js";
 import { InputError } from "../../core/errors.js";
-import { DEFAULT_ADDRESS_RANGE, isSandboxRange } from "../../core/proxmox/ids.js";
 
 export interface ProxmoxHostFirewallArgs {
   /** The nodes that run sandboxes. They must have no firewall rules yet: the provider owns the whole list. */

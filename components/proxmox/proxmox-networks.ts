@@ -1,11 +1,11 @@
 import * as proxmox from "@muhlba91/pulumi-proxmoxve";
 import * as pulumi from "@pulumi/pulumi";
 import { prefixLength } from "../../core/addresses.js";
+import { isSandboxRange, SUBNET_PREFIX, vnetIdOf, zoneIdOf } from "../../core/backends/proxmox/ids.js";
+import { vnetAlias } from "../../core/backends/proxmox/labels.js";
+import { nodeAddress } from "../../core/backends/proxmox/layout.js";
 import { InputError } from "../../core/errors.js";
 import { LABELS } from "../../core/ownership.js";
-import { isSandboxRange, SUBNET_PREFIX, vnetIdOf, zoneIdOf } from "../../core/proxmox/ids.js";
-import { vnetAlias } from "../../core/proxmox/labels.js";
-import { nodeAddress } from "../../core/proxmox/layout.js";
 
 export interface ProxmoxVnet {
   /** Unique within the stack. */

@@ -3,10 +3,10 @@ import { isIPv4 } from "node:net";
 import * as proxmox from "@muhlba91/pulumi-proxmoxve";
 import * as pulumi from "@pulumi/pulumi";
 import { AddressSet, prefixLength } from "../../core/addresses.js";
+import { templateTag, vmIdOf, vnetIdOf } from "../../core/backends/proxmox/ids.js";
+import { describeVm, VM_TAG } from "../../core/backends/proxmox/labels.js";
+import { MOST_NICS, nodeAddress } from "../../core/backends/proxmox/layout.js";
 import { InputError } from "../../core/errors.js";
-import { templateTag, vmIdOf, vnetIdOf } from "../../core/proxmox/ids.js";
-import { describeVm, VM_TAG } from "../../core/proxmox/labels.js";
-import { MOST_NICS, nodeAddress } from "../../core/proxmox/layout.js";
 import { guestRules } from "./firewall-rules.js";
 import { requireSubnets } from "./proxmox-networks.js";
 

@@ -1,10 +1,6 @@
 /** A sandbox's VMs as plain arguments. */
 
-import type { Mirror } from "../../core/domains.js";
-import { InputError } from "../../core/errors.js";
-import { LABELS } from "../../core/ownership.js";
-import { parseProfile } from "../../core/profile.js";
-import { PROXMOX_LABELS } from "../../core/proxmox/labels.js";
+import { PROXMOX_LABELS } from "../../core/backends/proxmox/labels.js";
 import {
   hostsLines,
   layOut,
@@ -12,8 +8,12 @@ import {
   type SandboxLayout,
   type SandboxShape,
   vnetNames,
-} from "../../core/proxmox/layout.js";
-import { memoryMibOf, shapeFaults, templateIdOf } from "../../core/proxmox/services.js";
+} from "../../core/backends/proxmox/layout.js";
+import { memoryMibOf, shapeFaults, templateIdOf } from "../../core/backends/proxmox/services.js";
+import type { Mirror } from "../../core/domains.js";
+import { InputError } from "../../core/errors.js";
+import { LABELS } from "../../core/ownership.js";
+import { parseProfile } from "../../core/profile.js";
 import { GATEWAY_SERVICE, type SandboxNetwork, type Service, T1_USER } from "../../core/service.js";
 import { gatewayRules } from "./firewall-rules.js";
 import { type ProxmoxVnet, requireSubnets } from "./proxmox-networks.js";

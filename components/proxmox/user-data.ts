@@ -1,6 +1,6 @@
 /** Cloud-init user data. It is written as JSON, which YAML reads, so that no text in it can become structure. */
 
-import { GUEST_PATHS, type GuestProcess, launchScript } from "../../core/proxmox/guest.js";
+import { GUEST_PATHS, type GuestProcess, launchScript } from "../../core/backends/proxmox/guest.js";
 import type { Service } from "../../core/service.js";
 import { shellWord } from "../../core/shell.js";
 import { type GatewayOptions, gatewayConfig } from "../gateway/config.js";

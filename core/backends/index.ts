@@ -2,10 +2,10 @@ import { z } from "zod";
 import type { Environment } from "../environment/environment.js";
 import type { Fault } from "../environment/validate.js";
 import type { HostLevel } from "../profile.js";
-import * as docker from "./docker.js";
-import * as ec2 from "./ec2.js";
-import * as kubernetes from "./kubernetes.js";
-import * as proxmox from "./proxmox.js";
+import * as docker from "./docker/index.js";
+import * as ec2 from "./ec2/index.js";
+import * as kubernetes from "./kubernetes/index.js";
+import * as proxmox from "./proxmox/index.js";
 
 /** One line of an environment's boundary that only its back end knows. */
 export interface BoundaryNote {

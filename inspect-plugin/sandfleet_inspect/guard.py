@@ -1,4 +1,4 @@
-"""The connection to `sandfleet guard`, which gives every verdict. Its messages are in runtime/harness/protocol.ts."""
+"""The connection to `sandfleet guard`, which gives every verdict. Its messages are in runtime/inspect/protocol.ts."""
 
 import contextlib
 import itertools

@@ -1,5 +1,5 @@
 import type { BackendName } from "../../core/backends/index.js";
-import type { Driver, RunContext } from "../driver.js";
+import type { Driver, RunContext } from "../contract/driver.js";
 
 /** Loaded on demand, so that a run pays only for its own back end's SDK. */
 const DRIVERS: Record<BackendName, () => Promise<{ openDriver(context: RunContext): Driver | Promise<Driver> }>> = {

@@ -1,7 +1,7 @@
 /** What can reach what, drawn from the probes' results rather than from the profile. */
 import type { Environment } from "../../core/environment/environment.js";
+import type { ProbeId } from "../contract/surroundings.js";
 import { type ProbeResult, type ProbeStatus, worstOf } from "../probes/results.js";
-import type { ProbeId } from "../probes/surroundings.js";
 import { html, type Markup } from "./html.js";
 
 interface Destination {

@@ -6,8 +6,8 @@ import type { Mirror } from "../../core/domains.js";
 import { InputError } from "../../core/errors.js";
 import type { Exception } from "../../core/findings.js";
 import { isRecord } from "../../policy-packs/values.js";
-import { readIfPresent } from "../home.js";
-import type { ImageRecord, Outcome, RunRecord } from "../run-record.js";
+import type { ImageRecord, Outcome, RunRecord } from "../runs/run-record.js";
+import { readIfPresent } from "../system/home.js";
 import type { SnapshotEntry } from "./run-folder.js";
 import type { Verdict } from "./verdict.js";
 

@@ -1,14 +1,15 @@
 /** `report.html`: one page that loads nothing and runs nothing. */
+
+import { boundaryOf } from "../../core/boundary.js";
 import type { Environment } from "../../core/environment/environment.js";
 import type { Finding } from "../../core/findings.js";
 import { buildsSandbox } from "../../core/profile.js";
 import { formatBytes } from "../../core/quantities.js";
-import { type Audit, allFindings } from "../audit/result.js";
-import { type DenialSummary, explainDenial } from "../egress.js";
+import { PROBES } from "../contract/surroundings.js";
 import { type ProbeResult, type ProbeRound, worstOf } from "../probes/results.js";
-import { PROBES } from "../probes/surroundings.js";
-import { boundaryOf } from "../review/boundary.js";
+import { type Audit, allFindings } from "./audit-result.js";
 import { drawBoundary } from "./drawing.js";
+import { type DenialSummary, explainDenial } from "./egress.js";
 import { badge, type Content, html, list, type Markup, table } from "./html.js";
 import type { Manifest } from "./manifest.js";
 import { STYLE } from "./report-style.js";

@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import type { Finding } from "../../core/findings.js";
-import type { EgressEvent } from "../egress.js";
-import { readIfPresent, writeJson, writeWhole } from "../home.js";
-import { appendLines, readLines } from "../json-lines.js";
 import type { ProbeRound } from "../probes/results.js";
-import { redacted } from "../run-record.js";
+import { redacted } from "../runs/run-record.js";
+import { readIfPresent, writeJson, writeWhole } from "../system/home.js";
+import { appendLines, readLines } from "../system/json-lines.js";
+import type { EgressEvent } from "./egress.js";
 
 /** One file of a snapshot, or the id under which a back end keeps one. */
 export interface SnapshotEntry {

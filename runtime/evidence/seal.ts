@@ -1,8 +1,8 @@
 import { formatProfile } from "../../core/profile.js";
-import { allFindings, readAudit } from "../audit/result.js";
-import { summarizeDenials } from "../egress.js";
-import type { Run } from "../run.js";
-import type { RunRecord } from "../run-record.js";
+import type { Run } from "../runs/run.js";
+import type { RunRecord } from "../runs/run-record.js";
+import { allFindings, readAudit } from "./audit-result.js";
+import { summarizeDenials } from "./egress.js";
 import { digestFiles, MANIFEST, MANIFEST_DIGEST, MANIFEST_VERSION, type Manifest, sha256 } from "./manifest.js";
 import { renderReport } from "./report.js";
 import { RunFolder } from "./run-folder.js";

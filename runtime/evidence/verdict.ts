@@ -3,7 +3,7 @@ import { type Finding, rejects } from "../../core/findings.js";
 import { buildsSandbox } from "../../core/profile.js";
 import { counted } from "../../core/quantities.js";
 import { blocks, isFailure, type ProbeRound } from "../probes/results.js";
-import type { Outcome } from "../run-record.js";
+import type { Outcome } from "../runs/run-record.js";
 
 export interface Verdict {
   status: "held" | "excepted" | "unproven" | "broken";

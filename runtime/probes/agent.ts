@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { PACKAGE_ROOT } from "../../core/package-root.js";
 import { CREDENTIAL_FORMATS } from "../../core/secrets.js";
-import type { Driver, Target } from "../driver.js";
+import type { Driver, Target } from "../contract/driver.js";
 
 export interface Attempt {
   /** `push` is a datagram sent out of every interface, whatever the routes say. */

@@ -1,11 +1,11 @@
 /** Probes of what the kernel holds the sandbox to. */
 import { formatBytes, MIB, parseBytes } from "../../core/quantities.js";
 import { SERVICE_DEFAULTS } from "../../core/service.js";
-import { readIfPresent } from "../home.js";
+import type { Surroundings } from "../contract/surroundings.js";
+import { readIfPresent } from "../system/home.js";
 import type { Sighting } from "./agent.js";
 import type { Probe, ProbeContext } from "./probe.js";
 import { broken, held, type Reading, unproven } from "./results.js";
-import type { Surroundings } from "./surroundings.js";
 
 /** The kernel gives its first namespaces fixed numbers. */
 const HOST_NAMESPACES = { pid: "pid:[4026531836]", ipc: "ipc:[4026531839]" };

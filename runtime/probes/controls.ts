@@ -5,7 +5,7 @@ import { Resolver } from "node:dns/promises";
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, isIPv6 } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import { readIfPresent } from "../home.js";
+import { readIfPresent } from "../system/home.js";
 import type { Attempt } from "./agent.js";
 
 const PATIENCE_MS = 3000;

@@ -1,10 +1,10 @@
 import type { Environment } from "../../core/environment/environment.js";
 import type { Service } from "../../core/service.js";
-import type { Target } from "../driver.js";
+import type { Target } from "../contract/driver.js";
+import type { ProbeId, Surroundings } from "../contract/surroundings.js";
 import type { Attempt, Sighting } from "./agent.js";
 import type { HostListener } from "./controls.js";
 import type { Reading } from "./results.js";
-import type { ProbeId, Surroundings } from "./surroundings.js";
 import type { ProbeTargets } from "./targets.js";
 
 /** What the probes of one service work from. */

@@ -1,11 +1,11 @@
 /** Probes of addresses. */
 import { isIPv6 } from "node:net";
+import type { ProbeId } from "../contract/surroundings.js";
 import type { Attempt, AttemptResult, Sighting } from "./agent.js";
 import { answersHere, nonce } from "./controls.js";
 import { dnsQuery } from "./payloads.js";
 import type { Probe, ProbeContext } from "./probe.js";
 import { broken, expected, held, type Reading, unproven } from "./results.js";
-import type { ProbeId } from "./surroundings.js";
 import { type Endpoint, marked } from "./targets.js";
 
 export const TOOL_FAILED = unproven("the probe could not reach a listener of its own, so its failures mean nothing");

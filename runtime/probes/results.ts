@@ -1,5 +1,5 @@
 import type { Exception } from "../../core/findings.js";
-import type { ProbeId } from "./surroundings.js";
+import type { ProbeId } from "../contract/surroundings.js";
 
 /** From the best to the worst. `expected` is a door that the profile allows or the back end needs. */
 export const PROBE_STATUSES = ["held", "expected", "unproven", "broken"] as const;

@@ -5,7 +5,7 @@ import { domainsCover } from "../../core/domains.js";
 import type { Environment } from "../../core/environment/environment.js";
 import { InputError } from "../../core/errors.js";
 import { isRecord } from "../../policy-packs/values.js";
-import { readIfPresent } from "../home.js";
+import { readIfPresent } from "../system/home.js";
 
 export interface Endpoint {
   protocol: "tcp" | "udp";

@@ -5,9 +5,10 @@ import { causeOf, RejectedError } from "../../core/errors.js";
 import { exceptionFor } from "../../core/exceptions.js";
 import { redact } from "../../core/secrets.js";
 import type { Service } from "../../core/service.js";
-import type { Sandbox, Target } from "../driver.js";
+import type { Sandbox, Target } from "../contract/driver.js";
+import { PROBES, type ProbeId, type Surroundings } from "../contract/surroundings.js";
 import { RunFolder } from "../evidence/run-folder.js";
-import type { Run } from "../run.js";
+import type { Run } from "../runs/run.js";
 import { type Attempt, runAgent, type Sighting } from "./agent.js";
 import { kernel, limits } from "./confinement.js";
 import { hostMounts, runtimeSockets, secrets } from "./contents.js";
@@ -25,7 +26,6 @@ import {
   unproven,
   worstOf,
 } from "./results.js";
-import { PROBES, type ProbeId, type Surroundings } from "./surroundings.js";
 import { loadProbeTargets, type ProbeTargets } from "./targets.js";
 
 const EVERYWHERE = [

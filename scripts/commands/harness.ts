@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { InputError } from "../../core/errors.js";
-import type { SnapshotMode } from "../../runtime/harness/protocol.js";
+import type { SnapshotMode } from "../../runtime/inspect/protocol.js";
 import { type FormatOption, formatOption, print } from "../output.js";
 import { ENV, OUT, RUN } from "./runs.js";
 
@@ -25,10 +25,10 @@ function addRun(program: Command): void {
             message: "--snapshot chooses among a harness's samples",
             fix: "Add --harness, or leave it out.",
           });
-        const { tellEnd } = await import("../../runtime/summaries.js");
+        const { tellEnd } = await import("../../runtime/life-cycle/summaries.js");
         const { run, outcome } = options.harness
-          ? await (await import("../../runtime/harness/run-harness.js")).runHarness(file, command, options)
-          : await (await import("../../runtime/life-cycle.js")).runInside(file, command, options.out);
+          ? await (await import("../../runtime/inspect/run-harness.js")).runHarness(file, command, options)
+          : await (await import("../../runtime/life-cycle/life-cycle.js")).runInside(file, command, options.out);
         tellEnd(run, outcome);
         process.exitCode = outcome.status;
       },
@@ -44,8 +44,8 @@ function addEnv(program: Command): void {
     .addOption(formatOption())
     .action(async (id: string, options: FormatOption & { snapshot?: SnapshotMode }) => {
       const [{ openLiveRun }, { harnessVariables, shellExports }] = await Promise.all([
-        import("../../runtime/find-runs.js"),
-        import("../../runtime/harness/variables.js"),
+        import("../../runtime/runs/find-runs.js"),
+        import("../../runtime/inspect/variables.js"),
       ]);
       const variables = await harnessVariables(await openLiveRun(id), options.snapshot ?? "all");
       print(options, variables, () => shellExports(variables));
@@ -61,10 +61,10 @@ function addAudit(program: Command): void {
     .addOption(formatOption())
     .action(async (id: string, logs: string[], options: FormatOption) => {
       const [{ openRun }, { auditRun }, { auditText }, { tellEnd }] = await Promise.all([
-        import("../../runtime/find-runs.js"),
-        import("../../runtime/audit/audit.js"),
-        import("../../runtime/audit/text.js"),
-        import("../../runtime/summaries.js"),
+        import("../../runtime/runs/find-runs.js"),
+        import("../../runtime/inspect/audit/audit.js"),
+        import("../../runtime/inspect/audit/text.js"),
+        import("../../runtime/life-cycle/summaries.js"),
       ]);
       const run = await openRun(id);
       const audit = await auditRun(run, logs);
@@ -81,7 +81,7 @@ function addGuard(program: Command): void {
     .argument(...RUN)
     .addOption(snapshotOption())
     .action(async (id: string, { snapshot = "all" }: { snapshot?: SnapshotMode }) => {
-      await (await import("../../runtime/harness/serve.js")).serveGuard(id, snapshot);
+      await (await import("../../runtime/inspect/serve.js")).serveGuard(id, snapshot);
     });
 }
 

@@ -4,12 +4,12 @@ import { isRunId } from "../../core/ownership.js";
 import { formatBytes } from "../../core/quantities.js";
 import { table } from "../../core/table.js";
 import type { SnapshotEntry } from "../../runtime/evidence/run-folder.js";
-import type { Run, TargetChoice } from "../../runtime/run.js";
+import type { Run, TargetChoice } from "../../runtime/runs/run.js";
 import { type FormatOption, formatOption, print } from "../output.js";
 import { RUN } from "./runs.js";
 
 async function liveRun(id: string): Promise<Run> {
-  return (await import("../../runtime/find-runs.js")).openLiveRun(id);
+  return (await import("../../runtime/runs/find-runs.js")).openLiveRun(id);
 }
 
 function withTarget(command: Command): Command {
@@ -24,7 +24,7 @@ function addExec(program: Command): void {
     .argument(...RUN)
     .argument("<command...>", "after --")
     .action(async (id: string, command: string[], choice: TargetChoice) => {
-      const { execInRun } = await import("../../runtime/exec.js");
+      const { execInRun } = await import("../../runtime/life-cycle/exec.js");
       process.exitCode = await execInRun(await liveRun(id), choice, command);
     });
 }
@@ -55,8 +55,8 @@ function addCopy(program: Command): void {
         });
       }
       const [{ copyIn, copyOut }, { progress }] = await Promise.all([
-        import("../../runtime/copy.js"),
-        import("../../runtime/progress.js"),
+        import("../../runtime/life-cycle/copy.js"),
+        import("../../runtime/system/progress.js"),
       ]);
       const run = await liveRun(remote.id);
       const target = await run.target(choice);
@@ -85,8 +85,8 @@ function addSnapshot(program: Command): void {
     .addOption(formatOption())
     .action(async (id: string, options: FormatOption) => {
       const [{ snapshotNow }, { interruptibly }] = await Promise.all([
-        import("../../runtime/snapshot.js"),
-        import("../../runtime/interruption.js"),
+        import("../../runtime/life-cycle/snapshot.js"),
+        import("../../runtime/system/interruption.js"),
       ]);
       const run = await liveRun(id);
       const { folder } = run.record;
@@ -101,7 +101,7 @@ function addSnapshot(program: Command): void {
     .argument("[run]", "only this run's")
     .addOption(formatOption())
     .action(async (id: string | undefined, options: FormatOption) => {
-      const runs = (await import("../../runtime/snapshot.js")).listSnapshots(id);
+      const runs = (await import("../../runtime/life-cycle/snapshot.js")).listSnapshots(id);
       const rows = runs.flatMap(({ run, folder, snapshots }) =>
         snapshotRows(folder, snapshots).map((row) => [run, ...row]),
       );
@@ -142,8 +142,8 @@ function addDenied(program: Command): void {
     .addOption(formatOption())
     .action(async (id: string, options: FormatOption) => {
       const [{ openRun }, { currentEgress, denialText, summarizeDenials }] = await Promise.all([
-        import("../../runtime/find-runs.js"),
-        import("../../runtime/egress.js"),
+        import("../../runtime/runs/find-runs.js"),
+        import("../../runtime/evidence/egress.js"),
       ]);
       const run = await openRun(id);
       const { network } = run.record.environment.profile;

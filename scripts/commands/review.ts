@@ -2,8 +2,8 @@ import { type Command, Option } from "commander";
 import { InputError } from "../../core/errors.js";
 import { rejects } from "../../core/findings.js";
 import { printable } from "../../core/printable.js";
-import type { InitOptions } from "../../runtime/review/init/index.js";
-import { KINDS, type Kind } from "../../runtime/review/kinds.js";
+import type { InitOptions } from "../../review/init/index.js";
+import { KINDS, type Kind } from "../../review/kinds.js";
 import { type FormatOption, formatOption, print, reportFailure } from "../output.js";
 
 interface CheckFlags extends FormatOption {
@@ -36,7 +36,7 @@ function addInit(program: Command): void {
     .option("--out <file>", "where to write; never over an existing file", "sandfleet.yaml")
     .addOption(formatOption())
     .action(async (options: InitOptions & FormatOption) => {
-      const { init } = await import("../../runtime/review/init/index.js");
+      const { init } = await import("../../review/init/index.js");
       const result = await init(options);
       const changes = result.changes.map(
         ({ file, line, message }) => `  - ${file ? `${file}:${line}: ` : ""}${message}`,
@@ -60,9 +60,9 @@ function addCheck(program: Command): void {
     .addOption(formatOption("sarif"))
     .action(async (paths: string[], flags: CheckFlags) => {
       const [{ check, exitStatusOf }, { parseLimits }, { reportText }] = await Promise.all([
-        import("../../runtime/review/check.js"),
-        import("../../runtime/review/options.js"),
-        import("../../runtime/review/report-text.js"),
+        import("../../review/check.js"),
+        import("../../review/options.js"),
+        import("../../review/report-text.js"),
       ]);
       const report = await check(paths, {
         ...(await parseLimits(flags)),
@@ -70,7 +70,7 @@ function addCheck(program: Command): void {
         skipForeign: flags.skipForeign,
       });
       if (flags.format === "sarif") {
-        const { sarifOf } = await import("../../runtime/review/sarif.js");
+        const { sarifOf } = await import("../../review/sarif.js");
         print({ format: "json" }, sarifOf(report, program.version()), String);
       } else print(flags, report, () => reportText(report, flags.verbose));
       if (report.errors.length > 0) reportFailure(new InputError(report.errors));
@@ -79,7 +79,7 @@ function addCheck(program: Command): void {
 }
 
 async function explainRules(id: string | undefined, options: FormatOption): Promise<void> {
-  const reference = await import("../../runtime/review/rule-reference.js");
+  const reference = await import("../../review/rule-reference.js");
   const isMarkdown = options.format === "markdown";
   if (id !== undefined) {
     const rule = reference.ruleEntry(id);
@@ -107,7 +107,7 @@ function addExplain(program: Command): void {
         });
       }
       if (file === undefined) return explainRules(options.rule, options);
-      const { explain, explanationMarkdown, explanationText } = await import("../../runtime/review/explain.js");
+      const { explain, explanationMarkdown, explanationText } = await import("../../review/explain.js");
       const page = await explain(file);
       print(options, page, () => (options.format === "markdown" ? explanationMarkdown : explanationText)(page));
       process.exitCode = Number(page.findings.some(rejects));
@@ -122,7 +122,7 @@ function addDiff(program: Command): void {
     .argument("<new>", "its new version")
     .addOption(formatOption("markdown"))
     .action(async (oldFile: string, newFile: string, options: FormatOption) => {
-      const { diff, diffMarkdown, diffText } = await import("../../runtime/review/diff.js");
+      const { diff, diffMarkdown, diffText } = await import("../../review/diff.js");
       const changes = await diff(oldFile, newFile);
       print(options, changes, () => (options.format === "markdown" ? diffMarkdown : diffText)(changes));
       process.exitCode = Number(changes.wider.length > 0);
@@ -138,7 +138,7 @@ function addPlan(program: Command): void {
     .option("--out <file>", "write to a file")
     .option("--format <format>", "always json")
     .action(async (file: string, options: { platform?: boolean; out?: string }) => {
-      const { planFile } = await import("../../runtime/review/plan.js");
+      const { planFile } = await import("../../review/plan.js");
       const preview = await planFile(file, options);
       if (options.out === undefined) print({ format: "json" }, preview, String);
     });

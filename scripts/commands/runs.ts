@@ -37,8 +37,8 @@ function addUpAndDestroy(program: Command): void {
     .addOption(formatOption())
     .action(async (file: string, options: FormatOption & { out?: string }) => {
       const [{ up }, { summaryOf }] = await Promise.all([
-        import("../../runtime/life-cycle.js"),
-        import("../../runtime/summaries.js"),
+        import("../../runtime/life-cycle/life-cycle.js"),
+        import("../../runtime/life-cycle/summaries.js"),
       ]);
       const run = await up(file, options.out);
       print(options, summaryOf(run.record), () => run.id);
@@ -53,10 +53,10 @@ function addUpAndDestroy(program: Command): void {
     .addOption(formatOption())
     .action(async (id: string, options: FormatOption & { discard?: boolean; maxSize?: number }) => {
       const [{ openRun }, { finishRun }, { interruptibly }, { summaryOf, tellEnd }] = await Promise.all([
-        import("../../runtime/find-runs.js"),
-        import("../../runtime/finish.js"),
-        import("../../runtime/interruption.js"),
-        import("../../runtime/summaries.js"),
+        import("../../runtime/runs/find-runs.js"),
+        import("../../runtime/life-cycle/finish.js"),
+        import("../../runtime/system/interruption.js"),
+        import("../../runtime/life-cycle/summaries.js"),
       ]);
       const run = await openRun(id);
       const outcome = { kind: "destroyed", message: "destroyed on request" } as const;
@@ -80,8 +80,8 @@ function addPlatform(program: Command): void {
     if (action === "destroy") command.option("--assume-no-runs", "go on if some runs may not have been seen");
     command.action(async (file: string, options: FormatOption & { assumeNoRuns?: boolean }) => {
       const [{ platformDestroy, platformUp }, { interruptibly }] = await Promise.all([
-        import("../../runtime/platform.js"),
-        import("../../runtime/interruption.js"),
+        import("../../runtime/life-cycle/platform.js"),
+        import("../../runtime/system/interruption.js"),
       ]);
       const loaded = await load(file);
       const stack = await interruptibly((signal) =>
@@ -100,9 +100,9 @@ function addOverviews(program: Command): void {
     .addOption(formatOption())
     .action(async (files: string[], options: FormatOption) => {
       const [{ findRuns }, { runTable, summaryOf }, { progress }] = await Promise.all([
-        import("../../runtime/find-runs.js"),
-        import("../../runtime/summaries.js"),
-        import("../../runtime/progress.js"),
+        import("../../runtime/runs/find-runs.js"),
+        import("../../runtime/life-cycle/summaries.js"),
+        import("../../runtime/system/progress.js"),
       ]);
       const { records, warnings } = await findRuns(
         (await Promise.all(files.map(load))).map(({ environment }) => environment),
@@ -117,7 +117,7 @@ function addOverviews(program: Command): void {
     .argument("[env]", "an environment file (default: check the local Docker daemon)")
     .addOption(formatOption())
     .action(async (file: string | undefined, options: FormatOption) => {
-      const { diagnose } = await import("../../runtime/doctor.js");
+      const { diagnose } = await import("../../runtime/life-cycle/doctor.js");
       const checks = await diagnose(file === undefined ? undefined : (await load(file)).environment);
       const rows = checks.flatMap(({ status, name, message, fix }) => [
         [status, name, message],
@@ -137,8 +137,8 @@ function addReap(program: Command): void {
     .addOption(formatOption())
     .action(async (files: string[], options: FormatOption & { dryRun?: boolean }) => {
       const [{ reap }, { interruptibly }] = await Promise.all([
-        import("../../runtime/reap.js"),
-        import("../../runtime/interruption.js"),
+        import("../../runtime/life-cycle/reap.js"),
+        import("../../runtime/system/interruption.js"),
       ]);
       const environments = (await Promise.all(files.map(load))).map(({ environment }) => environment);
       const { reaped, warnings } = await interruptibly(() => reap({ dryRun: options.dryRun, environments }));

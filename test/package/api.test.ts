@@ -9,7 +9,7 @@ import { Command } from "commander";
 import { expect, test } from "vitest";
 import { environmentJsonSchema } from "../../core/environment/schema.js";
 import { RULES } from "../../policy-packs/rules/index.js";
-import { PROBES } from "../../runtime/probes/surroundings.js";
+import { PROBES } from "../../runtime/contract/surroundings.js";
 import { addHarnessCommands } from "../../scripts/commands/harness.js";
 import { addLiveCommands } from "../../scripts/commands/live.js";
 import { addReviewCommands } from "../../scripts/commands/review.js";

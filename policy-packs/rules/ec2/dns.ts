@@ -1,5 +1,5 @@
-import { grantedBuckets } from "../../../core/aws/grants.js";
-import { partitionOf } from "../../../core/aws/partitions.js";
+import { grantedBuckets } from "../../../core/backends/ec2/grants.js";
+import { partitionOf } from "../../../core/backends/ec2/partitions.js";
 import type { Ceiling } from "../../../core/ceiling.js";
 import { domainsCover } from "../../../core/domains.js";
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";

@@ -1,5 +1,5 @@
-import { grantedBuckets, grantsFor } from "../../../core/aws/grants.js";
-import { partitionOf } from "../../../core/aws/partitions.js";
+import { grantedBuckets, grantsFor } from "../../../core/backends/ec2/grants.js";
+import { partitionOf } from "../../../core/backends/ec2/partitions.js";
 import type { Ceiling } from "../../../core/ceiling.js";
 import type { Graph, Resource } from "../../graph.js";
 import { advice, always, exceeds, type Observation, type Rule, unproven, whenNetworkLimited } from "../../rule.js";

@@ -1,5 +1,5 @@
 /** Where NICs lead. These hold even while a VM's firewall is not loaded. */
-import { PRIVATE } from "../../../core/proxmox/ids.js";
+import { PRIVATE } from "../../../core/backends/proxmox/ids.js";
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
 import { advice, always, exceeds, type Observation, type Rule, unproven } from "../../rule.js";
 import { field, flag, isUnset, text } from "../../values.js";

@@ -1,6 +1,6 @@
 /** The datacenter's and the nodes' firewall. A stack that holds none of it is told so; one that holds some must hold all. */
 import { AddressSet, ALL_ADDRESSES } from "../../../core/addresses.js";
-import { PRIVATE } from "../../../core/proxmox/ids.js";
+import { PRIVATE } from "../../../core/backends/proxmox/ids.js";
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
 import { advice, always, exceeds, type Observation, type Rule, unproven } from "../../rule.js";
 import { flag, isUnset } from "../../values.js";

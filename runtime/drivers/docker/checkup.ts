@@ -3,8 +3,8 @@ import { resolve } from "node:path";
 import type { Environment } from "../../../core/environment/environment.js";
 import { formatBytes, parseBytes } from "../../../core/quantities.js";
 import { SERVICE_DEFAULTS } from "../../../core/service.js";
-import { checked } from "../../checkups.js";
-import type { Checkup } from "../../driver.js";
+import { checked } from "../../contract/checkups.js";
+import type { Checkup } from "../../contract/driver.js";
 import type { Daemon } from "./daemon.js";
 
 /** The parts of `docker info` that matter here. */

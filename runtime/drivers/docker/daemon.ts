@@ -1,8 +1,8 @@
 import type { Readable } from "node:stream";
 import type Dockerode from "dockerode";
+import type { HostPlacement } from "../../../components/docker/placement.js";
 import { InfrastructureError, messageOf, SandfleetError } from "../../../core/errors.js";
 import { LABELS } from "../../../core/ownership.js";
-import type { HostPlacement } from "../../../stacks/docker-hosts.js";
 
 export function statusOf(error: unknown): number | undefined {
   return (error as { statusCode?: number } | undefined)?.statusCode;

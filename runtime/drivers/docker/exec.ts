@@ -3,7 +3,7 @@ import { addAbortSignal, type Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Dockerode from "dockerode";
 import { InfrastructureError } from "../../../core/errors.js";
-import type { ExecOptions, ExecResult } from "../../driver.js";
+import type { ExecOptions, ExecResult } from "../../contract/driver.js";
 import { frames } from "./daemon.js";
 
 /** Runs a command to its end, and returns its status. */

@@ -1,7 +1,7 @@
 import type { Environment } from "../../../core/environment/environment.js";
 import { partName } from "../../../core/exceptions.js";
 import type { Service } from "../../../core/service.js";
-import type { Diagnostic, Driver } from "../../driver.js";
+import type { Diagnostic, Driver } from "../../contract/driver.js";
 
 type Explanation = ReturnType<NonNullable<Driver["explainFailure"]>>;
 

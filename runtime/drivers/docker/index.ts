@@ -1,12 +1,11 @@
 import type { Readable } from "node:stream";
 import type Dockerode from "dockerode";
 import pLimit from "p-limit";
+import type { HostPlacement } from "../../../components/docker/placement.js";
 import { AddressSet } from "../../../core/addresses.js";
 import { InfrastructureError, InputError } from "../../../core/errors.js";
 import { LABELS } from "../../../core/ownership.js";
 import { MIB } from "../../../core/quantities.js";
-import type { HostPlacement } from "../../../stacks/docker-hosts.js";
-import { Collector } from "../../collector.js";
 import type {
   Checkup,
   Diagnostic,
@@ -19,10 +18,11 @@ import type {
   Sandbox,
   SnapshotSink,
   Target,
-} from "../../driver.js";
-import type { Harness } from "../../harness/harness.js";
-import type { Surroundings } from "../../probes/surroundings.js";
-import { checkpointVariables } from "../../state-store.js";
+} from "../../contract/driver.js";
+import type { Harness } from "../../contract/harness.js";
+import type { Surroundings } from "../../contract/surroundings.js";
+import { checkpointVariables } from "../../pulumi/state-store.js";
+import { Collector } from "../../system/collector.js";
 import { checkBuilds, checkDaemon } from "./checkup.js";
 import { Daemon, ownedBy, statusOf, unless } from "./daemon.js";
 import { execWatched, runCommand } from "./exec.js";
@@ -33,7 +33,7 @@ import { probeBeside } from "./probe-container.js";
 import { requireStarted } from "./readiness.js";
 import { surveyContainer } from "./survey.js";
 
-type Hosts = typeof import("../../../stacks/docker-hosts.js");
+type Hosts = typeof import("../../../components/docker/placement.js");
 
 /** Go's `os.ModeDir`, in the mode that the daemon reports for a path. */
 const DIRECTORY_BIT = 2 ** 31;
@@ -248,5 +248,5 @@ class DockerDriver implements Driver {
 }
 
 export async function openDriver(context: RunContext): Promise<Driver> {
-  return new DockerDriver(context, await import("../../../stacks/docker-hosts.js"));
+  return new DockerDriver(context, await import("../../../components/docker/placement.js"));
 }

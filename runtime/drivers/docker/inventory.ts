@@ -4,7 +4,7 @@ import type Dockerode from "dockerode";
 import { AddressSet } from "../../../core/addresses.js";
 import { LABELS, readOwnership } from "../../../core/ownership.js";
 import { GATEWAY_SERVICE } from "../../../core/service.js";
-import type { LabelledRun, LiveService, Sandbox } from "../../driver.js";
+import type { LabelledRun, LiveService, Sandbox } from "../../contract/driver.js";
 import { type Daemon, ownedBy, unless } from "./daemon.js";
 
 export async function listSandboxes(daemon: Daemon, run: string, only?: string): Promise<Sandbox[]> {

@@ -4,7 +4,7 @@ import { addAbortSignal, type Duplex } from "node:stream";
 import type Dockerode from "dockerode";
 import { InfrastructureError, messageOf } from "../../../core/errors.js";
 import { MIB } from "../../../core/quantities.js";
-import { Collector } from "../../collector.js";
+import { Collector } from "../../system/collector.js";
 import { frames, statusOf, unless } from "./daemon.js";
 
 /** Also the gateway's base. Its perl-base is all that the probes need. */

@@ -4,8 +4,8 @@ import type { Readable } from "node:stream";
 import type Dockerode from "dockerode";
 import type tar from "tar-stream";
 import { redact } from "../../../core/secrets.js";
-import type { SnapshotSink } from "../../driver.js";
-import { addEntry, type Header, packed, untarred } from "../../tar-streams.js";
+import type { SnapshotSink } from "../../contract/driver.js";
+import { addEntry, type Header, packed, untarred } from "../../system/tar-streams.js";
 import { statusOf } from "./daemon.js";
 import { readLogs } from "./logs.js";
 

@@ -1,7 +1,7 @@
 import type Dockerode from "dockerode";
 import { LABELS } from "../../../core/ownership.js";
-import type { Target } from "../../driver.js";
-import type { Surroundings } from "../../probes/surroundings.js";
+import type { Target } from "../../contract/driver.js";
+import type { Surroundings } from "../../contract/surroundings.js";
 import { unless } from "./daemon.js";
 
 /** What Docker itself puts into every container. */

@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import type { Readable } from "node:stream";
 import { GetObjectCommand, PutObjectCommand } from "@aws-sdk/client-s3";
 import { getSignedUrl } from "@aws-sdk/s3-request-presigner";
-import { bucketName, KEY_PREFIX } from "../../../core/aws/names.js";
+import { bucketName, KEY_PREFIX } from "../../../core/backends/ec2/names.js";
 import { MIB } from "../../../core/quantities.js";
 import { type Cloud, ifMissing } from "./cloud.js";
 

@@ -1,8 +1,8 @@
 import type { _InstanceType } from "@aws-sdk/client-ec2";
-import { DEFAULT_DISK_GIB, DEFAULT_GATEWAY_TYPE, instanceTypeFor } from "../../../core/aws/instance-types.js";
+import { DEFAULT_DISK_GIB, DEFAULT_GATEWAY_TYPE, instanceTypeFor } from "../../../core/backends/ec2/instance-types.js";
 import type { Environment } from "../../../core/environment/environment.js";
-import { type CheckResult, checked } from "../../checkups.js";
-import type { Checkup } from "../../driver.js";
+import { type CheckResult, checked } from "../../contract/checkups.js";
+import type { Checkup } from "../../contract/driver.js";
 import { type Cloud, unless } from "./cloud.js";
 
 interface Launch {

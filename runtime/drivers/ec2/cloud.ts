@@ -4,7 +4,7 @@ import { EC2 } from "@aws-sdk/client-ec2";
 import { S3 } from "@aws-sdk/client-s3";
 import { SSM } from "@aws-sdk/client-ssm";
 import { STS } from "@aws-sdk/client-sts";
-import type { Ec2Settings } from "../../../core/backends/ec2.js";
+import type { Ec2Settings } from "../../../core/backends/ec2/index.js";
 import { InfrastructureError, messageOf } from "../../../core/errors.js";
 import { redact } from "../../../core/secrets.js";
 

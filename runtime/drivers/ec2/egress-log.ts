@@ -1,7 +1,7 @@
 /** What a sandbox asked for at N1: names from the resolver's query log, and connections from the gateway's. */
 import { gunzipSync } from "node:zlib";
 import { CloudWatchLogs } from "@aws-sdk/client-cloudwatch-logs";
-import { GATEWAY_LOG, logGroupName } from "../../../core/aws/names.js";
+import { GATEWAY_LOG, logGroupName } from "../../../core/backends/ec2/names.js";
 import { MIB } from "../../../core/quantities.js";
 import { type Cloud, everyPage } from "./cloud.js";
 import { invoke } from "./run-command.js";

@@ -1,14 +1,14 @@
 /** Lets inspect-ec2-sandbox start an instance for each sample, in the run's subnet and group. */
-import { instanceTypeFor } from "../../../core/aws/instance-types.js";
-import { bucketName, KEY_PREFIX, roleName, SAMPLES, tagValues, USE_TAG } from "../../../core/aws/names.js";
-import { partitionOf } from "../../../core/aws/partitions.js";
+import { instanceTypeFor } from "../../../core/backends/ec2/instance-types.js";
+import { bucketName, KEY_PREFIX, roleName, SAMPLES, tagValues, USE_TAG } from "../../../core/backends/ec2/names.js";
+import { partitionOf } from "../../../core/backends/ec2/partitions.js";
 import { InfrastructureError, InputError, RejectedError } from "../../../core/errors.js";
 import { LABELS, ownershipLabels } from "../../../core/ownership.js";
 import { formatProfile } from "../../../core/profile.js";
 import { GATEWAY_SERVICE } from "../../../core/service.js";
 import { isRecord } from "../../../policy-packs/values.js";
-import type { RunContext, Sandbox } from "../../driver.js";
-import type { Admission, Harness, SampleRequest } from "../../harness/harness.js";
+import type { RunContext, Sandbox } from "../../contract/driver.js";
+import type { Admission, Harness, SampleRequest } from "../../contract/harness.js";
 import { type Cloud, eventually } from "./cloud.js";
 import { filter, findInstances, ofRun, sandboxesOf, tagsOf } from "./inventory.js";
 

@@ -1,7 +1,7 @@
 import type { Readable } from "node:stream";
 import pLimit from "p-limit";
-import { GATEWAY_LOG, SAMPLES, USE_TAG } from "../../../core/aws/names.js";
-import { settingsOf } from "../../../core/backends/ec2.js";
+import { settingsOf } from "../../../core/backends/ec2/index.js";
+import { GATEWAY_LOG, SAMPLES, USE_TAG } from "../../../core/backends/ec2/names.js";
 import { InfrastructureError } from "../../../core/errors.js";
 import { T1_USER } from "../../../core/service.js";
 import { shellWord } from "../../../core/shell.js";
@@ -16,9 +16,9 @@ import type {
   Sandbox,
   SnapshotSink,
   Target,
-} from "../../driver.js";
-import type { Harness } from "../../harness/harness.js";
-import type { Surroundings } from "../../probes/surroundings.js";
+} from "../../contract/driver.js";
+import type { Harness } from "../../contract/harness.js";
+import type { Surroundings } from "../../contract/surroundings.js";
 import { Bucket } from "./bucket.js";
 import { checkup } from "./checkup.js";
 import { Cloud, eventually } from "./cloud.js";

@@ -2,7 +2,7 @@
 import type { Filter, Instance, Tag } from "@aws-sdk/client-ec2";
 import { LABELS, readOwnership } from "../../../core/ownership.js";
 import { GATEWAY_SERVICE } from "../../../core/service.js";
-import type { LabelledRun, LiveService, Sandbox } from "../../driver.js";
+import type { LabelledRun, LiveService, Sandbox } from "../../contract/driver.js";
 import { type Cloud, everyPage } from "./cloud.js";
 
 export const filter = (Name: string, ...Values: string[]): Filter => ({ Name, Values });

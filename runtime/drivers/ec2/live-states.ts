@@ -1,7 +1,7 @@
 /** A run's boundary as AWS reports it now, under Pulumi's types and input names, so that the same rules can judge it. */
 import type { Instance, IpPermission, Route, Tag } from "@aws-sdk/client-ec2";
 import { IAM } from "@aws-sdk/client-iam";
-import { bucketName, roleName } from "../../../core/aws/names.js";
+import { bucketName, roleName } from "../../../core/backends/ec2/names.js";
 import * as aws from "../../../policy-packs/rules/ec2/types.js";
 import type { ResourceState } from "../../../policy-packs/sources/pulumi.js";
 import { type Cloud, everyPage, ifMissing } from "./cloud.js";

@@ -1,6 +1,6 @@
 import type { _InstanceType, Instance } from "@aws-sdk/client-ec2";
 import { Scheduler } from "@aws-sdk/client-scheduler";
-import { roleName } from "../../../core/aws/names.js";
+import { roleName } from "../../../core/backends/ec2/names.js";
 import { ceilingOf } from "../../../core/ceiling.js";
 import { InfrastructureError } from "../../../core/errors.js";
 import { rejects, summarizeFinding } from "../../../core/findings.js";
@@ -8,8 +8,8 @@ import { MIB } from "../../../core/quantities.js";
 import { judge } from "../../../policy-packs/judge.js";
 import { ruleSet } from "../../../policy-packs/rules/ec2/index.js";
 import { graphOfStates, type ResourceState } from "../../../policy-packs/sources/pulumi.js";
-import type { RunContext, Target } from "../../driver.js";
-import type { Surroundings } from "../../probes/surroundings.js";
+import type { RunContext, Target } from "../../contract/driver.js";
+import type { Surroundings } from "../../contract/surroundings.js";
 import { type Cloud, ifMissing } from "./cloud.js";
 import { filter, findInstances, isGateway, ofRun, sandboxesOf } from "./inventory.js";
 import { boundaryStates, instanceName, instanceState, wholeInstanceState } from "./live-states.js";

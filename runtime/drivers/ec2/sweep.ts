@@ -2,7 +2,7 @@
 import { CloudWatchLogs } from "@aws-sdk/client-cloudwatch-logs";
 import { IAM } from "@aws-sdk/client-iam";
 import { Scheduler } from "@aws-sdk/client-scheduler";
-import { logGroupName, ROLE_PURPOSES, roleName, stemOf } from "../../../core/aws/names.js";
+import { logGroupName, ROLE_PURPOSES, roleName, stemOf } from "../../../core/backends/ec2/names.js";
 import { LABELS } from "../../../core/ownership.js";
 import { Bucket } from "./bucket.js";
 import { type Cloud, chunks, eventually, everyPage, ifMissing, unless } from "./cloud.js";

@@ -7,12 +7,12 @@ import type {
   V1SelfSubjectAccessReview,
   VersionInfo,
 } from "@kubernetes/client-node";
-import { quotaOf, sizeOf } from "../../../core/backends/kubernetes.js";
+import { quotaOf, sizeOf } from "../../../core/backends/kubernetes/index.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { formatBytes, parseBytes } from "../../../core/quantities.js";
 import { GVISOR_HANDLERS } from "../../../policy-packs/rules/kubernetes/pod-boundary.js";
-import { type CheckResult, checked } from "../../checkups.js";
-import type { Checkup } from "../../driver.js";
+import { type CheckResult, checked } from "../../contract/checkups.js";
+import type { Checkup } from "../../contract/driver.js";
 import { APPS, CILIUM, type Cluster, CORE } from "./cluster.js";
 
 const ok = (message: string): CheckResult => ({ status: "ok", message });

@@ -3,7 +3,7 @@ import { type RequestOptions, request } from "node:https";
 import { delimiter } from "node:path";
 import { text } from "node:stream/consumers";
 import { KubeConfig, type V1ObjectMeta } from "@kubernetes/client-node";
-import { kubeconfigOf } from "../../../core/backends/kubernetes.js";
+import { kubeconfigOf } from "../../../core/backends/kubernetes/index.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { InfrastructureError, messageOf } from "../../../core/errors.js";
 

@@ -5,8 +5,8 @@ import type { V1Status } from "@kubernetes/client-node";
 import { WebSocketHandler } from "@kubernetes/client-node/dist/web-socket-handler.js";
 import { InfrastructureError, messageOf } from "../../../core/errors.js";
 import { MIB } from "../../../core/quantities.js";
-import { Collector } from "../../collector.js";
-import type { ExecOptions } from "../../driver.js";
+import type { ExecOptions } from "../../contract/driver.js";
+import { Collector } from "../../system/collector.js";
 import { type Cluster, CORE } from "./cluster.js";
 
 export interface ContainerAddress {

@@ -6,9 +6,9 @@ import type { V1Pod } from "@kubernetes/client-node";
 import { InfrastructureError, InputError } from "../../../core/errors.js";
 import { MIB } from "../../../core/quantities.js";
 import { redact } from "../../../core/secrets.js";
-import { Collector } from "../../collector.js";
-import type { SnapshotSink } from "../../driver.js";
-import { addEntry, paced, packed } from "../../tar-streams.js";
+import type { SnapshotSink } from "../../contract/driver.js";
+import { Collector } from "../../system/collector.js";
+import { addEntry, paced, packed } from "../../system/tar-streams.js";
 import { ApiError, type Cluster, CORE } from "./cluster.js";
 import { type ContainerAddress, capture, execIn } from "./exec.js";
 

@@ -1,7 +1,7 @@
 /** What Cilium saw of a sandbox, from the ring buffer of the agent on its node. */
 import type { V1Pod } from "@kubernetes/client-node";
 import { at } from "../../../policy-packs/rules/kubernetes/objects.js";
-import type { Sandbox } from "../../driver.js";
+import type { Sandbox } from "../../contract/driver.js";
 import { findCilium } from "./checkup.js";
 import { type Cluster, CORE } from "./cluster.js";
 import { capture } from "./exec.js";

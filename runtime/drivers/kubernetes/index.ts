@@ -5,7 +5,6 @@ import { MIB } from "../../../core/quantities.js";
 import { at } from "../../../policy-packs/rules/kubernetes/objects.js";
 import { INSTANCE_LABEL } from "../../../policy-packs/rules/kubernetes/types.js";
 import { field } from "../../../policy-packs/values.js";
-import { Collector } from "../../collector.js";
 import type {
   Checkup,
   Driver,
@@ -17,10 +16,11 @@ import type {
   Sandbox,
   SnapshotSink,
   Target,
-} from "../../driver.js";
-import type { Harness } from "../../harness/harness.js";
-import type { Surroundings } from "../../probes/surroundings.js";
-import { checkpointVariables } from "../../state-store.js";
+} from "../../contract/driver.js";
+import type { Harness } from "../../contract/harness.js";
+import type { Surroundings } from "../../contract/surroundings.js";
+import { checkpointVariables } from "../../pulumi/state-store.js";
+import { Collector } from "../../system/collector.js";
 import { checkCluster } from "./checkup.js";
 import { APPS, CILIUM, Cluster, CORE, type Named, RBAC } from "./cluster.js";
 import { type ContainerAddress, capture, execIn } from "./exec.js";

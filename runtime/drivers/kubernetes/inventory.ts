@@ -4,7 +4,7 @@ import type { V1Pod } from "@kubernetes/client-node";
 import { LABELS, readOwnership } from "../../../core/ownership.js";
 import { append } from "../../../policy-packs/rules/kubernetes/objects.js";
 import { INSTANCE_LABEL } from "../../../policy-packs/rules/kubernetes/types.js";
-import type { LabelledRun, LiveService, Sandbox } from "../../driver.js";
+import type { LabelledRun, LiveService, Sandbox } from "../../contract/driver.js";
 import { ADMISSION, CILIUM, type Cluster, CORE, type Named } from "./cluster.js";
 
 export type Pod = V1Pod & Named;

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { CoreV1Event } from "@kubernetes/client-node";
 import { InfrastructureError, type Problem, RejectedError } from "../../../core/errors.js";
 import { partName } from "../../../core/exceptions.js";
-import type { Diagnostic } from "../../driver.js";
+import type { Diagnostic } from "../../contract/driver.js";
 import { ApiError, CILIUM, type Cluster, CORE } from "./cluster.js";
 import { listPods, type Pod } from "./inventory.js";
 

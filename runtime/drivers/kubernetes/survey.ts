@@ -1,7 +1,7 @@
 /** A pod's boundary as the API server has it now. */
 
 import type { V1Node } from "@kubernetes/client-node";
-import { INNER_LABEL } from "../../../core/backends/kubernetes.js";
+import { INNER_LABEL } from "../../../core/backends/kubernetes/index.js";
 import { ceilingOf } from "../../../core/ceiling.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { rejects, summarizeFinding } from "../../../core/findings.js";
@@ -17,8 +17,8 @@ import { maySelect } from "../../../policy-packs/rules/kubernetes/selectors.js";
 import { CLUSTER_POLICY } from "../../../policy-packs/rules/kubernetes/types.js";
 import { graphOfManifests } from "../../../policy-packs/sources/kubernetes/index.js";
 import { field } from "../../../policy-packs/values.js";
-import type { Target } from "../../driver.js";
-import type { Surroundings } from "../../probes/surroundings.js";
+import type { Target } from "../../contract/driver.js";
+import type { Surroundings } from "../../contract/surroundings.js";
 import { checkPlatform } from "./checkup.js";
 import { ADMISSION, CILIUM, type Cluster, CORE, RBAC } from "./cluster.js";
 import { instanceOf, listPods, ofRun, type Pod, sandboxesOf } from "./inventory.js";

@@ -7,7 +7,7 @@ import { once } from "node:events";
 import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InfrastructureError } from "../../../core/errors.js";
-import type { ExecOptions } from "../../driver.js";
+import type { ExecOptions } from "../../contract/driver.js";
 import { type Api, polls } from "./api.js";
 
 /** In base64, with the rest of the request, this stays below pveproxy's 64 KiB. */

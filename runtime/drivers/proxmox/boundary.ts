@@ -1,10 +1,10 @@
 /** Judges the live configuration. A clone inherits devices that no plan shows, and anyone may have changed a switch since. */
 import { AddressSet, NON_PUBLIC } from "../../../core/addresses.js";
-import { settingsOf } from "../../../core/backends/proxmox.js";
+import { GUEST_PATHS } from "../../../core/backends/proxmox/guest.js";
+import { settingsOf } from "../../../core/backends/proxmox/index.js";
 import { ceilingOf } from "../../../core/ceiling.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { type Finding, rejects } from "../../../core/findings.js";
-import { GUEST_PATHS } from "../../../core/proxmox/guest.js";
 import { Graph, type Resource } from "../../../policy-packs/graph.js";
 import { judge } from "../../../policy-packs/judge.js";
 import { ruleSet } from "../../../policy-packs/rules/proxmox/index.js";

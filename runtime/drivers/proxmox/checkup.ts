@@ -1,13 +1,13 @@
 import { AddressSet } from "../../../core/addresses.js";
-import { settingsOf, templatesUsed } from "../../../core/backends/proxmox.js";
+import { POOL } from "../../../core/backends/proxmox/ids.js";
+import { settingsOf, templatesUsed } from "../../../core/backends/proxmox/index.js";
+import { memoryMibOf } from "../../../core/backends/proxmox/services.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { summarizeFinding } from "../../../core/findings.js";
 import { LABELS } from "../../../core/ownership.js";
-import { POOL } from "../../../core/proxmox/ids.js";
-import { memoryMibOf } from "../../../core/proxmox/services.js";
 import { formatBytes, MIB } from "../../../core/quantities.js";
-import { type CheckResult, checked } from "../../checkups.js";
-import type { Checkup } from "../../driver.js";
+import { type CheckResult, checked } from "../../contract/checkups.js";
+import type { Checkup } from "../../contract/driver.js";
 import type { Api, Fields } from "./api.js";
 import { clusterAddresses, judgePlatform } from "./boundary.js";
 import { labelledVms } from "./inventory.js";

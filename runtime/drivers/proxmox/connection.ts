@@ -3,10 +3,10 @@ import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { connect } from "node:tls";
-import { isEndpoint, settingsOf } from "../../../core/backends/proxmox.js";
+import { isEndpoint, settingsOf } from "../../../core/backends/proxmox/index.js";
 import { InfrastructureError, InputError, messageOf } from "../../../core/errors.js";
-import type { RunContext } from "../../driver.js";
-import { homePath, privateFolder, readIfPresent } from "../../home.js";
+import type { RunContext } from "../../contract/driver.js";
+import { homePath, privateFolder, readIfPresent } from "../../system/home.js";
 
 export interface Connection {
   endpoint: string;

@@ -5,7 +5,7 @@ import { PassThrough, type Readable } from "node:stream";
 import { InfrastructureError, InputError } from "../../../core/errors.js";
 import { MIB } from "../../../core/quantities.js";
 import { shellWord } from "../../../core/shell.js";
-import { Collector } from "../../collector.js";
+import { Collector } from "../../system/collector.js";
 import type { Guest } from "./agent.js";
 
 const PATIENCE_MS = 120_000;

@@ -1,10 +1,10 @@
 import type { Readable } from "node:stream";
-import { settingsOf, subnetsNeeded } from "../../../core/backends/proxmox.js";
+import { GUEST_PATHS, launchScript } from "../../../core/backends/proxmox/guest.js";
+import { FIRST_VM_ID } from "../../../core/backends/proxmox/ids.js";
+import { settingsOf, subnetsNeeded } from "../../../core/backends/proxmox/index.js";
+import { labelsOfVm, PROXMOX_LABELS } from "../../../core/backends/proxmox/labels.js";
+import { pickSubnets } from "../../../core/backends/proxmox/layout.js";
 import { InfrastructureError, type Problem } from "../../../core/errors.js";
-import { GUEST_PATHS, launchScript } from "../../../core/proxmox/guest.js";
-import { FIRST_VM_ID } from "../../../core/proxmox/ids.js";
-import { labelsOfVm, PROXMOX_LABELS } from "../../../core/proxmox/labels.js";
-import { pickSubnets } from "../../../core/proxmox/layout.js";
 import { T1_USER } from "../../../core/service.js";
 import { shellWord } from "../../../core/shell.js";
 import type { ProxmoxPlacement } from "../../../stacks/proxmox.js";
@@ -20,9 +20,9 @@ import type {
   Sandbox,
   SnapshotSink,
   Target,
-} from "../../driver.js";
-import type { Harness } from "../../harness/harness.js";
-import type { Surroundings } from "../../probes/surroundings.js";
+} from "../../contract/driver.js";
+import type { Harness } from "../../contract/harness.js";
+import type { Surroundings } from "../../contract/surroundings.js";
 import { Guest } from "./agent.js";
 import { Api, unlessGone } from "./api.js";
 import { openConnection, rememberEndpoint, trustFile } from "./connection.js";

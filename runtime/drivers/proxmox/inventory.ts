@@ -1,9 +1,16 @@
 /** Finds VMs and vnets by their labels, and removes them. */
+
+import { FIRST_VM_ID, vnetIdOf, zoneIdOf } from "../../../core/backends/proxmox/ids.js";
+import {
+  type Labels,
+  labelsOfVm,
+  labelsOfVnet,
+  PROXMOX_LABELS,
+  VM_TAG,
+} from "../../../core/backends/proxmox/labels.js";
 import { LABELS, readOwnership } from "../../../core/ownership.js";
-import { FIRST_VM_ID, vnetIdOf, zoneIdOf } from "../../../core/proxmox/ids.js";
-import { type Labels, labelsOfVm, labelsOfVnet, PROXMOX_LABELS, VM_TAG } from "../../../core/proxmox/labels.js";
 import { GATEWAY_SERVICE } from "../../../core/service.js";
-import type { LabelledRun, LiveService, Sandbox } from "../../driver.js";
+import type { LabelledRun, LiveService, Sandbox } from "../../contract/driver.js";
 import { type Api, ApiError, type Fields, unlessGone } from "./api.js";
 
 export interface LiveVm {

@@ -1,7 +1,7 @@
 /** A snapshot of Proxmox's own goes with its VM, so this makes a vzdump archive, which stays in the backup storage. */
 import { randomBytes } from "node:crypto";
 import { InfrastructureError } from "../../../core/errors.js";
-import type { LiveService } from "../../driver.js";
+import type { LiveService } from "../../contract/driver.js";
 import type { Api } from "./api.js";
 import { settingsIn, vmPath } from "./inventory.js";
 

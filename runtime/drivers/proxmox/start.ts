@@ -1,10 +1,10 @@
 /** Starts a run's VMs, once their firewall is in force. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { PROXMOX_LABELS } from "../../../core/backends/proxmox/labels.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { causeOf, InfrastructureError } from "../../../core/errors.js";
 import { requireAccepted } from "../../../core/findings.js";
 import { LABELS } from "../../../core/ownership.js";
-import { PROXMOX_LABELS } from "../../../core/proxmox/labels.js";
 import { Guest } from "./agent.js";
 import { type Api, ApiError, polls } from "./api.js";
 import { judgeVms } from "./boundary.js";

@@ -1,10 +1,10 @@
 import { AddressSet } from "../../../core/addresses.js";
-import { settingsOf } from "../../../core/backends/proxmox.js";
+import { settingsOf } from "../../../core/backends/proxmox/index.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { type Finding, summarizeFinding } from "../../../core/findings.js";
 import { MIB } from "../../../core/quantities.js";
-import type { Sandbox, Target } from "../../driver.js";
-import type { Surroundings } from "../../probes/surroundings.js";
+import type { Sandbox, Target } from "../../contract/driver.js";
+import type { Surroundings } from "../../contract/surroundings.js";
 import type { Api } from "./api.js";
 import { clusterAddresses, judgeVms } from "./boundary.js";
 import { type LiveVm, labelledVms, nicsOf, settingsIn, shareVnet } from "./inventory.js";

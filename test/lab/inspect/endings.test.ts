@@ -1,6 +1,6 @@
 import { execa } from "execa";
 import { beforeAll, expect, test } from "vitest";
-import type { LogAudit } from "../../../runtime/audit/result.js";
+import type { LogAudit } from "../../../runtime/evidence/audit-result.js";
 import { CLI, sandfleet, scratch } from "../../support/cli.js";
 import { docker, fromTar, IMAGE, leftovers, readJson, requireLab } from "../../support/lab.js";
 import { harness, inspectEval, lines, project, snapshotOf, snapshotted, until } from "./evaluation.js";

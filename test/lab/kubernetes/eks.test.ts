@@ -1,7 +1,7 @@
 import { expect, test, vi } from "vitest";
-import { Engine } from "../../../runtime/engine.js";
-import { homePath } from "../../../runtime/home.js";
-import { currentStateUrl } from "../../../runtime/state-store.js";
+import { Engine } from "../../../runtime/pulumi/engine.js";
+import { currentStateUrl } from "../../../runtime/pulumi/state-store.js";
+import { homePath } from "../../../runtime/system/home.js";
 import { sandfleet, scratch } from "../../support/cli.js";
 import { environmentFile, requireLab } from "../../support/lab.js";
 import { EKS } from "../../unit/kubernetes/fixture.js";

@@ -11,8 +11,8 @@ import { disk } from "../../../policy-packs/sources/disk.js";
 import { graphOfStates } from "../../../policy-packs/sources/pulumi.js";
 import { checkEvidence } from "../../../runtime/evidence/manifest.js";
 import { RunFolder } from "../../../runtime/evidence/run-folder.js";
-import { readRecord } from "../../../runtime/run-record.js";
-import { summaryOf } from "../../../runtime/summaries.js";
+import { summaryOf } from "../../../runtime/life-cycle/summaries.js";
+import { readRecord } from "../../../runtime/runs/run-record.js";
 import { planDeployment } from "../../../stacks/plan.js";
 import { ROOT, scratch } from "../../support/cli.js";
 

@@ -9,8 +9,8 @@ import {
   TimeLimit,
   TransferBucket,
 } from "../../../components/ec2/index.js";
-import { bucketName, roleName } from "../../../core/aws/names.js";
-import { boundaryNotes, grants } from "../../../core/backends/ec2.js";
+import { boundaryNotes, grants } from "../../../core/backends/ec2/index.js";
+import { bucketName, roleName } from "../../../core/backends/ec2/names.js";
 import { loadEnvironment } from "../../../core/environment/load.js";
 import { disk } from "../../../policy-packs/sources/disk.js";
 import { recordProgram } from "../../../stacks/offline-engine.js";

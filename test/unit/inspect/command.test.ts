@@ -2,8 +2,8 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { requireRunnable, runCommand } from "../../../runtime/harness/command.js";
-import { shellExports } from "../../../runtime/harness/variables.js";
+import { requireRunnable, runCommand } from "../../../runtime/inspect/command.js";
+import { shellExports } from "../../../runtime/inspect/variables.js";
 import { scratch } from "../../support/cli.js";
 
 const COUNTS_SIGNALS = `

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { composeText, harnessUplink, sampleTemplate, UPLINK } from "../../../components/docker/sample-template.js";
 import { AddressSet } from "../../../core/addresses.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { rejects } from "../../../core/findings.js";
@@ -8,7 +9,6 @@ import { checkCapacity } from "../../../runtime/drivers/docker/harness/capacity.
 import { openHarness } from "../../../runtime/drivers/docker/harness/index.js";
 import { judgeTemplate } from "../../../runtime/drivers/docker/harness/judge-template.js";
 import { type Source, sampleSource, templateKey } from "../../../runtime/drivers/docker/harness/source.js";
-import { composeText, harnessUplink, sampleTemplate, UPLINK } from "../../../stacks/docker-harness.js";
 import { scratch } from "../../support/cli.js";
 import { environmentOf, IDLE } from "./fixtures.js";
 

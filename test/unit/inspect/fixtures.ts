@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { loadEnvironment } from "../../../core/environment/load.js";
 import { disk } from "../../../policy-packs/sources/disk.js";
-import { RECORD_VERSION, type RunRecord } from "../../../runtime/run-record.js";
+import { RECORD_VERSION, type RunRecord } from "../../../runtime/runs/run-record.js";
 import { scratch } from "../../support/cli.js";
 
 export const IDLE = { image: "example:1", command: ["sleep", "infinity"] };

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { type JournalEntry, lastingFailures } from "../../../runtime/harness/journal.js";
+import { type JournalEntry, lastingFailures } from "../../../runtime/inspect/journal.js";
 
 function entry(kind: string, id: string, epoch = 1, model = "m") {
   return {

@@ -8,7 +8,7 @@ import { disk } from "../../../policy-packs/sources/disk.js";
 import { graphOfStates, type ResourceState } from "../../../policy-packs/sources/pulumi.js";
 import { linesOfFlows } from "../../../runtime/drivers/kubernetes/hubble.js";
 import { explainFailure } from "../../../runtime/drivers/kubernetes/readiness.js";
-import { parseGatewayLog } from "../../../runtime/egress.js";
+import { parseGatewayLog } from "../../../runtime/evidence/egress.js";
 import { recordProgram } from "../../../stacks/offline-engine.js";
 import { planEnvironment } from "../../../stacks/plan.js";
 import { EKS, environment, rejecting } from "./fixture.js";

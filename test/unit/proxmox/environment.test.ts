@@ -5,11 +5,11 @@ import { parse } from "yaml";
 import { ProxmoxSandbox, ProxmoxVm } from "../../../components/proxmox/index.js";
 import { guestUserData } from "../../../components/proxmox/user-data.js";
 import { subnetAt } from "../../../core/addresses.js";
-import { faults, settings } from "../../../core/backends/proxmox.js";
+import { launchScript } from "../../../core/backends/proxmox/guest.js";
+import { vmIdOf, vnetIdOf, zoneIdOf } from "../../../core/backends/proxmox/ids.js";
+import { faults, settings } from "../../../core/backends/proxmox/index.js";
+import { hostsLines, layOut, pickSubnets } from "../../../core/backends/proxmox/layout.js";
 import type { Environment } from "../../../core/environment/environment.js";
-import { launchScript } from "../../../core/proxmox/guest.js";
-import { vmIdOf, vnetIdOf, zoneIdOf } from "../../../core/proxmox/ids.js";
-import { hostsLines, layOut, pickSubnets } from "../../../core/proxmox/layout.js";
 import { recordProgram } from "../../../stacks/offline-engine.js";
 import { example, plan, rejections } from "./plans.js";
 

@@ -1,12 +1,12 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { boundaryOf } from "../../../core/boundary.js";
 import { loadEnvironment } from "../../../core/environment/load.js";
 import { disk } from "../../../policy-packs/sources/disk.js";
-import { boundaryOf } from "../../../runtime/review/boundary.js";
-import { compare, type Diff, diffText } from "../../../runtime/review/diff.js";
-import { explain, explanationMarkdown, explanationText } from "../../../runtime/review/explain.js";
-import { ruleEntry, ruleText } from "../../../runtime/review/rule-reference.js";
-import { readSubject, type Subject } from "../../../runtime/review/subject.js";
+import { compare, type Diff, diffText } from "../../../review/diff.js";
+import { explain, explanationMarkdown, explanationText } from "../../../review/explain.js";
+import { ruleEntry, ruleText } from "../../../review/rule-reference.js";
+import { readSubject, type Subject } from "../../../review/subject.js";
 import { ROOT, sandfleet, scratch } from "../../support/cli.js";
 import { environment, inMemory } from "./memory.js";
 

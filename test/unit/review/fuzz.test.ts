@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { composeEnvironment } from "../../../core/compose/environment.js";
 import { COMPOSE_KEYS } from "../../../core/compose/keys.js";
 import { InputError } from "../../../core/errors.js";
-import { isRejected, type Result } from "../../../runtime/review/review.js";
+import { isRejected, type Result } from "../../../review/review.js";
 import { previewOf } from "../../../stacks/plan.js";
 import { changed, cleanStack } from "../rules/docker/fixture.js";
 import { type Files, inMemory, reviewOf } from "./memory.js";

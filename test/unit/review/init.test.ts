@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { parse } from "yaml";
-import { type InitOptions, init } from "../../../runtime/review/init/index.js";
+import { type InitOptions, init } from "../../../review/init/index.js";
 import { scratch } from "../../support/cli.js";
 
 async function written(

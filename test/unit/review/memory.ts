@@ -2,8 +2,8 @@ import { expect } from "vitest";
 import type { Workspace } from "../../../core/document.js";
 import { parseProfile } from "../../../core/profile.js";
 import { RULES } from "../../../policy-packs/rules/index.js";
-import { type Limits, type Result, review } from "../../../runtime/review/review.js";
-import { readSubject } from "../../../runtime/review/subject.js";
+import { type Limits, type Result, review } from "../../../review/review.js";
+import { readSubject } from "../../../review/subject.js";
 
 export type Files = Record<string, string | object>;
 

@@ -1,7 +1,7 @@
 import { readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { planFile } from "../../../runtime/review/plan.js";
+import { planFile } from "../../../review/plan.js";
 import { scratch } from "../../support/cli.js";
 
 function project() {

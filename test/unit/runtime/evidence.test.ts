@@ -2,12 +2,12 @@ import { appendFileSync, readdirSync, readFileSync, rmSync, statSync, symlinkSyn
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { parseProfile } from "../../../core/profile.js";
-import { denialText, parseGatewayLog, summarizeDenials } from "../../../runtime/egress.js";
+import { denialText, parseGatewayLog, summarizeDenials } from "../../../runtime/evidence/egress.js";
 import { checkEvidence, sha256 } from "../../../runtime/evidence/manifest.js";
 import { RunFolder } from "../../../runtime/evidence/run-folder.js";
 import { sealRun } from "../../../runtime/evidence/seal.js";
 import { verdictOf } from "../../../runtime/evidence/verdict.js";
-import { DEFAULT_DOCKER } from "../../../runtime/find-runs.js";
+import { DEFAULT_DOCKER } from "../../../runtime/runs/find-runs.js";
 import { scratch } from "../../support/cli.js";
 
 const HOSTILE = '</td><script>alert(1)</script>\u001b]0;title\u0007\u202e"';

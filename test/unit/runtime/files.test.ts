@@ -7,16 +7,16 @@ import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { Collector } from "../../../runtime/collector.js";
-import { copyIn, unpackSafely } from "../../../runtime/copy.js";
 import { changedRoots, snapshotContainer } from "../../../runtime/drivers/docker/snapshot.js";
-import { holderOf, isProvablyDead } from "../../../runtime/holder.js";
-import { privateFolder } from "../../../runtime/home.js";
-import { appendLines, readLines } from "../../../runtime/json-lines.js";
-import { withLock } from "../../../runtime/lock.js";
-import { reasonToReap } from "../../../runtime/reap.js";
-import { sandboxOutput } from "../../../runtime/sandbox-output.js";
-import { addEntry, paced, packed } from "../../../runtime/tar-streams.js";
+import { copyIn, unpackSafely } from "../../../runtime/life-cycle/copy.js";
+import { reasonToReap } from "../../../runtime/life-cycle/reap.js";
+import { Collector } from "../../../runtime/system/collector.js";
+import { holderOf, isProvablyDead } from "../../../runtime/system/holder.js";
+import { privateFolder } from "../../../runtime/system/home.js";
+import { appendLines, readLines } from "../../../runtime/system/json-lines.js";
+import { withLock } from "../../../runtime/system/lock.js";
+import { sandboxOutput } from "../../../runtime/system/sandbox-output.js";
+import { addEntry, paced, packed } from "../../../runtime/system/tar-streams.js";
 import { scratch } from "../../support/cli.js";
 
 const archive = (...headers) =>

@@ -14,7 +14,7 @@ async function withoutPulumi(home: string) {
   vi.stubEnv("PATH", scratch());
   vi.stubEnv("SANDFLEET_HOME", home);
   vi.resetModules();
-  return (await import("../../../runtime/pulumi-cli.js")).pulumiCli();
+  return (await import("../../../runtime/pulumi/pulumi-cli.js")).pulumiCli();
 }
 
 test("the official CLI is installed under SANDFLEET_HOME once", async () => {

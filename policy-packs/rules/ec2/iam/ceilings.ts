@@ -1,5 +1,5 @@
 /** The most that each kind of role may do, given the stack's own resources. */
-import type { RolePurpose } from "../../../../core/aws/names.js";
+import type { RolePurpose } from "../../../../core/backends/ec2/names.js";
 import type { Ceiling } from "../../../../core/ceiling.js";
 import { LABELS } from "../../../../core/ownership.js";
 import type { Graph, Resource } from "../../../graph.js";

@@ -1,5 +1,5 @@
 /** How each role is attached, and which policies it holds, however they were given to it. */
-import type { RolePurpose } from "../../../../core/aws/names.js";
+import type { RolePurpose } from "../../../../core/backends/ec2/names.js";
 import type { Graph, Resource } from "../../../graph.js";
 import { field, items } from "../../../values.js";
 import { candidates, isSet, linked, linkedList } from "../links.js";

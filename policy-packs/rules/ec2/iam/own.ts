@@ -1,5 +1,5 @@
 /** What is the stack's own, as policies would name it. */
-import { isAccountId, PARTITION_NAMES } from "../../../../core/aws/partitions.js";
+import { isAccountId, PARTITION_NAMES } from "../../../../core/backends/ec2/partitions.js";
 import type { Ceiling } from "../../../../core/ceiling.js";
 import { isRunId, LABELS } from "../../../../core/ownership.js";
 import type { Graph, Resource } from "../../../graph.js";

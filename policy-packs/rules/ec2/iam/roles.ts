@@ -1,4 +1,4 @@
-import type { RolePurpose } from "../../../../core/aws/names.js";
+import type { RolePurpose } from "../../../../core/backends/ec2/names.js";
 import type { Ceiling } from "../../../../core/ceiling.js";
 import { type Graph, type Resource, UNKNOWN } from "../../../graph.js";
 import { always, exceeds, type Observation, type Rule, unproven } from "../../../rule.js";

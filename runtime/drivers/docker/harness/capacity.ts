@@ -2,7 +2,7 @@
 import { statfsSync } from "node:fs";
 import { AddressSet, prefixLength } from "../../../../core/addresses.js";
 import { formatBytes, MIB } from "../../../../core/quantities.js";
-import type { Checkup } from "../../../driver.js";
+import type { Checkup } from "../../../contract/driver.js";
 
 /** What Inspect's helper programs and a little output take in a container. A task's own needs cannot be known. */
 const DISK_PER_SAMPLE = 64 * MIB;

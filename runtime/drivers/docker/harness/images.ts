@@ -1,9 +1,9 @@
 /** Pulls or builds each image once, through the `docker` command, which has the user's credentials and BuildKit. */
 import { resolve } from "node:path";
 import { execa } from "execa";
+import type { ComposeService } from "../../../../components/docker/sample-template.js";
 import { InfrastructureError } from "../../../../core/errors.js";
-import type { ComposeService } from "../../../../stacks/docker-harness.js";
-import { progress } from "../../../progress.js";
+import { progress } from "../../../system/progress.js";
 import { type Daemon, unless } from "../daemon.js";
 
 /** Points the `docker` command at one daemon, whatever else the user has set. An empty value counts as unset. */

@@ -2,6 +2,7 @@
 
 import { join } from "node:path";
 import pLimit from "p-limit";
+import type { ComposeNetwork, ComposeTemplate, SampleSite } from "../../../../components/docker/sample-template.js";
 import { AddressSet, prefixLength } from "../../../../core/addresses.js";
 import { InfrastructureError, InputError, RejectedError } from "../../../../core/errors.js";
 import { type Finding, requireAccepted } from "../../../../core/findings.js";
@@ -9,12 +10,11 @@ import { ownershipLabels } from "../../../../core/ownership.js";
 import { formatProfile } from "../../../../core/profile.js";
 import { redact } from "../../../../core/secrets.js";
 import { GATEWAY_SERVICE, type Service } from "../../../../core/service.js";
-import type { ComposeNetwork, ComposeTemplate, SampleSite } from "../../../../stacks/docker-harness.js";
-import type { Checkup, RunContext, Sandbox } from "../../../driver.js";
-import type { Admission, Harness, SampleRequest } from "../../../harness/harness.js";
-import { ENVIRONMENT_CONFIG } from "../../../harness/sample-compose.js";
-import { writeWhole } from "../../../home.js";
-import { secretValuesOf } from "../../../run-record.js";
+import type { Checkup, RunContext, Sandbox } from "../../../contract/driver.js";
+import type { Admission, Harness, SampleRequest } from "../../../contract/harness.js";
+import { secretValuesOf } from "../../../runs/run-record.js";
+import { writeWhole } from "../../../system/home.js";
+import { ENVIRONMENT_CONFIG } from "../../shared/sample-compose.js";
 import { checkDaemon, type DaemonInfo, sandboxMemory } from "../checkup.js";
 import type { Daemon } from "../daemon.js";
 import { listSandboxes, subnetsInUse } from "../inventory.js";
@@ -24,8 +24,8 @@ import { judgeTemplate } from "./judge-template.js";
 import { createNetwork, isCollision, readNetwork, removeNetworks } from "./networks.js";
 import { isSameFile, type Source, sampleSource, templateKey } from "./source.js";
 
-type Stack = typeof import("../../../../stacks/docker-harness.js");
-const loadStack = (): Promise<Stack> => import("../../../../stacks/docker-harness.js");
+type Stack = typeof import("../../../../components/docker/sample-template.js");
+const loadStack = (): Promise<Stack> => import("../../../../components/docker/sample-template.js");
 
 const MOST_COLLISIONS = 8;
 

@@ -1,5 +1,6 @@
 /** Judges the text of a rendered template, as strictly as a stack that sandfleet built. */
 
+import type { ComposeTemplate } from "../../../../components/docker/sample-template.js";
 import { ceilingOf } from "../../../../core/ceiling.js";
 import { projectOf } from "../../../../core/compose/project.js";
 import type { Finding } from "../../../../core/findings.js";
@@ -10,7 +11,6 @@ import { EXCEPTION_UNUSED } from "../../../../policy-packs/review-rules.js";
 import { CONTAINER, IMAGE } from "../../../../policy-packs/rules/docker/types.js";
 import { graphsOfCompose } from "../../../../policy-packs/sources/compose/index.js";
 import { resourceOf } from "../../../../policy-packs/sources/pulumi.js";
-import type { ComposeTemplate } from "../../../../stacks/docker-harness.js";
 import type { Source } from "./source.js";
 
 const FILE = "/template.compose.yaml";

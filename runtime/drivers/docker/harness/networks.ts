@@ -3,9 +3,9 @@
  * another, so whoever creates one first has it, in whichever process or on whichever machine.
  */
 import type Dockerode from "dockerode";
+import type { ComposeNetwork } from "../../../../components/docker/sample-template.js";
 import { messageOf } from "../../../../core/errors.js";
 import { LABELS } from "../../../../core/ownership.js";
-import type { ComposeNetwork } from "../../../../stacks/docker-harness.js";
 import { type Daemon, unless } from "../daemon.js";
 
 export function isCollision(error: unknown): boolean {

@@ -15,14 +15,14 @@ import { judge } from "../../../../policy-packs/judge.js";
 import { networkInternal, networkMode } from "../../../../policy-packs/rules/docker/network-reach.js";
 import { graphsOfCompose } from "../../../../policy-packs/sources/compose/index.js";
 import { disk } from "../../../../policy-packs/sources/disk.js";
-import type { SampleRequest } from "../../../harness/harness.js";
+import type { SampleRequest } from "../../../contract/harness.js";
 import {
   type ComposedEnvironment,
   composedEnvironment,
   ENVIRONMENT_CONFIG,
   INSPECT_DEFAULT,
   workspaceOf,
-} from "../../../harness/sample-compose.js";
+} from "../../shared/sample-compose.js";
 
 /** What Inspect looks for in its working directory when a task names no file, in its order. */
 const IMPLICIT_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml", "Dockerfile"];

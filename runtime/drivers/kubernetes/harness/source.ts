@@ -11,8 +11,8 @@ import { InputError, RejectedError } from "../../../../core/errors.js";
 import type { Service } from "../../../../core/service.js";
 import { disk } from "../../../../policy-packs/sources/disk.js";
 import { field, isRecord } from "../../../../policy-packs/values.js";
-import type { SampleRequest } from "../../../harness/harness.js";
-import { composedEnvironment, ENVIRONMENT_CONFIG, workspaceOf } from "../../../harness/sample-compose.js";
+import type { SampleRequest } from "../../../contract/harness.js";
+import { composedEnvironment, ENVIRONMENT_CONFIG, workspaceOf } from "../../shared/sample-compose.js";
 import { chartValues } from "./values.js";
 
 export interface Source {

@@ -4,7 +4,7 @@ import type { Environment } from "../../../../core/environment/environment.js";
 import { InputError } from "../../../../core/errors.js";
 import { networksOf } from "../../../../core/service.js";
 import { isUnset } from "../../../../policy-packs/values.js";
-import { INSPECT_DEFAULT } from "../../../harness/sample-compose.js";
+import { INSPECT_DEFAULT } from "../../shared/sample-compose.js";
 
 function requireExpressible({ services, networks, profile }: Environment): void {
   const problems = Object.entries(services).flatMap(([name, service]) => {

@@ -4,7 +4,7 @@ import { loadEnvironment } from "../../../../core/environment/load.js";
 import { PACKAGE_ROOT } from "../../../../core/package-root.js";
 import { disk } from "../../../../policy-packs/sources/disk.js";
 import type { ResourceState } from "../../../../policy-packs/sources/pulumi.js";
-import { USUAL_CAPABILITIES } from "../../../../runtime/review/changes.js";
+import { USUAL_CAPABILITIES } from "../../../../review/changes.js";
 import { planEnvironment } from "../../../../stacks/plan.js";
 import { BRIDGE, changed, LATER, verdicts } from "./fixture.js";
 

@@ -1,0 +1,108 @@
+import { z } from "zod";
+import { AddressSet, isIpv4Range, NON_PUBLIC } from "../../addresses.js";
+import type { Environment } from "../../environment/environment.js";
+import { advice, ipv4Range, partName, text } from "../../environment/fields.js";
+import type { Fault } from "../../environment/validate.js";
+import { networksOf, type SandboxNetwork, type Service } from "../../service.js";
+import type { BoundaryNote } from "../index.js";
+import { hostsOf } from "./hosts.js";
+
+export const host = "H1";
+
+const hostSettings = z.strictObject({
+  name: partName,
+  url: z
+    .string()
+    .refine(
+      (url) => /^(unix:\/\/\/.|(ssh|tcp):\/\/\w)/.test(url) && !URL.parse(url)?.password && URL.canParse(url),
+      advice("is not a daemon's address", "Write unix:///path, ssh://user@host or tcp://host:2376, with no password."),
+    )
+    .optional()
+    .describe("Defaults to the daemon that the docker command would use."),
+  certPath: text.optional().describe("For tcp://: a folder with ca.pem, cert.pem and key.pem."),
+  addressRange: ipv4Range
+    .refine(
+      (range) => !isIpv4Range(range) || NON_PUBLIC.contains(AddressSet.of(range)),
+      advice("is not a private range", "Use a part of 10.0.0.0/8, 172.16.0.0/12 or 192.168.0.0/16."),
+    )
+    .optional()
+    .describe("Where sandboxes' subnets come from."),
+  addresses: z.array(z.ipv4()).optional().describe("The host's public addresses, which gateways then refuse."),
+});
+
+export const settings = z.strictObject({
+  hosts: z.array(hostSettings).min(1).optional().describe("The daemons that sandboxes are spread over."),
+  runtime: z.enum(["runc", "runsc"]).optional().describe("runsc puts each service in gVisor."),
+});
+
+export type DockerHostSettings = z.output<typeof hostSettings>;
+
+/** The networks in use that lead to the gateway at N0 and N1. */
+export function outwardNetworks(services: Record<string, Service>, networks: Record<string, SandboxNetwork>): string[] {
+  return [...new Set(Object.values(services).flatMap(networksOf))].filter((name) => !networks[name]?.internal);
+}
+
+function* serviceFaults(name: string, service: Service): Generator<Fault> {
+  const at = (key: string): string[] => ["services", name, key];
+  for (const key of ["command", "entrypoint"] as const) {
+    if (service[key]?.length === 0 || service[key]?.includes("")) {
+      const fix = "Give it a word, or wrap it in `sh -c`.";
+      yield { path: at(key), message: "is or has an empty value, which the Docker provider cannot pass on", fix };
+    }
+  }
+  if (Object.keys(service.labels ?? {}).some((label) => label.startsWith("sandfleet."))) {
+    yield { path: at("labels"), message: "uses the reserved prefix `sandfleet.`", fix: "Rename the label." };
+  }
+  if (service.networkMode?.startsWith("service:")) {
+    const fix = "Remove it; services of one sandbox reach each other by name.";
+    yield { path: at("networkMode"), message: "shares another service's network, which cannot be built", fix };
+  }
+}
+
+export function* faults(environment: Environment): Generator<Fault> {
+  const { profile, services, networks } = environment;
+  const hosts = hostsOf(environment);
+  for (const [index, { name, url, certPath }] of hosts.entries()) {
+    const path = ["docker", "hosts", index];
+    if (hosts.findIndex((other) => other.name === name || other.url === url) < index) {
+      yield { path, message: "repeats an earlier host's name or address", fix: "List each daemon once." };
+    }
+    if ((certPath !== undefined) !== (url?.startsWith("tcp://") ?? false)) {
+      yield {
+        path,
+        message: "needs `certPath` with tcp://, and only then",
+        fix: "Use TLS with tcp://, or use ssh://.",
+      };
+    }
+  }
+  if (profile.network !== "N2" && outwardNetworks(services, networks).length > 1) {
+    const fix = "Mark all but one as `internal: true`; the services that need the outside join that one.";
+    yield { path: ["networks"], message: "has more than one network that leads to the gateway", fix };
+  }
+  if (profile.network !== "N2" && environment.settings.docker?.runtime === "runsc") {
+    const message = "is runsc, which cannot reach Docker's resolver, so no outside name would resolve";
+    yield { path: ["docker", "runtime"], message, fix: "Use N2 with runsc, or remove the runtime." };
+  }
+  for (const [name, service] of Object.entries(services)) yield* serviceFaults(name, service);
+}
+
+export function boundaryNotes({ profile, settings }: Environment): BoundaryNote[] {
+  const limits = [
+    settings.docker?.runtime === "runsc"
+      ? "Services run in gVisor, on a host whose kernel the Docker daemon shares."
+      : "Services share the host's kernel: a kernel exploit leaves the sandbox.",
+    "Disk use is not limited.",
+    "A host with reverse-path filtering off receives UDP from a sandbox, one way; verify tests for this on a local daemon.",
+  ];
+  if (profile.network !== "N2") {
+    limits.push("A public address of the host is refused only if it is on an interface here or listed in `addresses`.");
+  }
+  return [
+    { topic: "identity", text: "No cloud identity, and no access to the Docker daemon." },
+    ...limits.map((limit) => ({ topic: "limit" as const, text: limit })),
+  ];
+}
+
+export function closedAddresses(environment: Environment): string[] {
+  return hostsOf(environment).flatMap(({ addresses = [] }) => addresses);
+}

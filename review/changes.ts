@@ -1,0 +1,105 @@
+/** How two environments differ in what they permit. */
+import { AddressSet } from "../core/addresses.js";
+import { BACKENDS } from "../core/backends/index.js";
+import { domainsCover } from "../core/domains.js";
+import type { Environment } from "../core/environment/environment.js";
+import { formatBytes, parseBytes } from "../core/quantities.js";
+import { networksOf, SERVICE_DEFAULTS, type Service } from "../core/service.js";
+
+/** What `after` permits and `before` does not. Called both ways round, it gives both halves of a diff. */
+export function* gains(before: Environment, after: Environment): Generator<string> {
+  const { profile } = after;
+  if (before.profile.network !== "N0" && profile.network === "N1") {
+    for (const name of after.allow.filter((pattern) => !domainsCover(before.allow, pattern))) yield `may reach ${name}`;
+  }
+  for (const { name, port, range } of after.mirrors) {
+    const isKnown = before.mirrors.some(
+      (old) => old.name === name && old.port === port && AddressSet.of(old.range).has(range),
+    );
+    if (!isKnown) yield `may reach the mirror ${name}:${port} in ${range}`;
+  }
+  if (profile.network !== "N2") {
+    const closed = closedIn(after);
+    for (const address of closedIn(before)) if (!closed.has(address)) yield `does not refuse the address ${address}`;
+  }
+  if (before.profile.tooling !== "T0") {
+    for (const tool of after.tools.filter((name) => !before.tools.includes(name)))
+      yield `may be offered the tool ${tool}`;
+  }
+  for (const { rule, resource, expires } of after.exceptions) {
+    const isKnown = before.exceptions.some(
+      (old) => old.rule === rule && old.resource === resource && old.expires >= expires,
+    );
+    const isExtendedLater = before.exceptions.some((old) => old.rule === rule && old.resource === resource);
+    if (!isKnown)
+      yield `has an exception to ${rule} on ${resource}${isExtendedLater ? " for longer," : ""} until ${expires}`;
+  }
+  const known = standing(before);
+  yield* standing(after).filter((fact) => !known.includes(fact));
+  if (after.ttlSeconds > before.ttlSeconds) yield `may run for ${after.ttlSeconds}s, not ${before.ttlSeconds}s`;
+  if (after.count > before.count) yield `has ${after.count} sandboxes, not ${before.count}`;
+  if (after.verifyEverySeconds > before.verifyEverySeconds) {
+    yield `may go ${after.verifyEverySeconds}s without a test of the boundary, not ${before.verifyEverySeconds}s`;
+  }
+
+  for (const [name, service] of Object.entries(after.services)) {
+    const old = Object.hasOwn(before.services, name) ? before.services[name] : undefined;
+    if (!old) {
+      yield `has the service ${name}`;
+      continue;
+    }
+    const had = serviceFacts(before, name, old);
+    for (const fact of serviceFacts(after, name, service)) if (!had.includes(fact)) yield `${name} ${fact}`;
+    for (const [limit, show, what] of LIMITS) {
+      if (limit(service) > limit(old)) yield `${name} may use ${show(limit(service))} ${what}, not ${show(limit(old))}`;
+    }
+  }
+}
+
+function closedIn(environment: Environment): Set<string> {
+  return new Set(environment.backend && BACKENDS[environment.backend].closedAddresses?.(environment));
+}
+
+/** Authority that comes from the back end's settings. */
+function standing(environment: Environment): string[] {
+  const { backend, settings } = environment;
+  const grants = (backend && BACKENDS[backend].grants?.(environment)) || [];
+  if (backend !== "docker") return grants;
+  return settings.docker?.runtime === "runsc" ? grants : [...grants, "runs on the host's kernel, without gVisor"];
+}
+
+const LIMITS: [(service: Service) => number, (amount: number) => string, string][] = [
+  [({ cpus = SERVICE_DEFAULTS.cpus }) => cpus, String, "CPU"],
+  [({ memory = SERVICE_DEFAULTS.memory }) => parseBytes(memory) ?? 0, formatBytes, "of memory"],
+  [({ pids = SERVICE_DEFAULTS.pids }) => pids, String, "processes"],
+];
+
+/** What a service may do that no rule objects to. What a rule does object to is compared as a finding. */
+function serviceFacts({ profile, networks, services }: Environment, name: string, service: Service): string[] {
+  const joined = networksOf(service);
+  const peers = Object.entries(services).filter(
+    ([other, peer]) => other !== name && networksOf(peer).some((network) => joined.includes(network)),
+  );
+  const isHardened = profile.tooling === "T1";
+  const isRoot = service.user === undefined ? !isHardened : /^(root|0+)(:|$)/.test(service.user);
+  const canonical = (capability: string): string => capability.toUpperCase().replace(/^CAP_/, "");
+  const dropped = (service.capDrop ?? []).map(canonical);
+  const usual = isHardened || dropped.includes("ALL") ? [] : USUAL_CAPABILITIES.filter((one) => !dropped.includes(one));
+  return [
+    profile.network !== "N2" &&
+      joined.some((network) => !networks[network]?.internal) &&
+      "has a way out of the sandbox",
+    ...peers.map(([other]) => `may reach the service ${other}`),
+    isRoot && "may run as root",
+    !(service.readOnly ?? isHardened) && "may write to its root file system",
+    ...[...new Set([...usual, ...(service.capAdd ?? []).map(canonical)])].map(
+      (capability) => `has the capability ${capability}`,
+    ),
+    ...(service.ports ?? []).map(({ target, hostIp = "every address" }) => `publishes port ${target} on ${hostIp}`),
+    ...(service.devices ?? []).map((device) => `has the device ${device}`),
+    ...(service.secretVariables ?? []).map((variable) => `is given the secret ${variable}`),
+  ].filter((fact) => typeof fact === "string");
+}
+
+/** What a T0 container has unless it drops them. A test holds this list to the Docker components'. */
+export const USUAL_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"];

@@ -1,0 +1,108 @@
+/** One file against a ceiling. */
+import { type Ceiling, ceilingOf } from "../core/ceiling.js";
+import { domainsCover } from "../core/domains.js";
+import type { LoadedEnvironment } from "../core/environment/environment.js";
+import { type Exception, type Finding, rejects } from "../core/findings.js";
+import { formatProfile, type Profile } from "../core/profile.js";
+import { applyRules } from "../policy-packs/apply-rules.js";
+import { bestHostLevel, type Effective, levelsBy } from "../policy-packs/levels.js";
+import { SOMETHING_TO_JUDGE, WITHIN_CEILING } from "../policy-packs/review-rules.js";
+import type { Kind } from "./kinds.js";
+import type { Subject } from "./subject.js";
+
+/** What the reviewer allows. */
+export interface Limits {
+  profile?: Profile;
+  allow?: readonly string[];
+  exceptions?: readonly Exception[];
+}
+
+export interface Result {
+  file: string;
+  kind: Kind;
+  /** The profile that was given, or else the file's own. */
+  declared: string | null;
+  effective: Effective;
+  findings: Finding[];
+}
+
+const AXES = ["tooling", "host", "network"] as const;
+
+function judge({ graphs, rules }: Subject, ceiling: Ceiling): Finding[] {
+  return applyRules(graphs, ceiling, { rules, catalogue: rules, now: new Date() });
+}
+
+function* beyondLimits({ environment, locate }: LoadedEnvironment, { profile, allow }: Limits): Generator<Finding> {
+  const common = {
+    rule: WITHIN_CEILING.id,
+    verdict: "exceeds",
+    resource: environment.name,
+    fix: WITHIN_CEILING.fix,
+  } as const;
+  for (const axis of AXES) {
+    if (!profile || environment.profile[axis] >= profile[axis]) continue;
+    const message = `declares ${environment.profile[axis]}, and ${profile[axis]} is required`;
+    yield { ...common, axis: axis === "network" ? axis : "host", path: "profile", ...locate(["profile"]), message };
+  }
+  const names = [
+    ...environment.allow.map((name) => ["allow", name] as const),
+    ...environment.mirrors.map(({ name }) => ["mirrors", name] as const),
+  ];
+  for (const [path, name] of names.filter(([, listed]) => allow && !domainsCover(allow, listed))) {
+    yield { ...common, axis: "network", path, ...locate([path]), message: `allows ${name}, which --allow does not` };
+  }
+}
+
+/** An environment file is held to its own profile too, since `up` will hold it to that. */
+function environmentFindings(subject: Subject, loaded: LoadedEnvironment, limits: Limits): Finding[] {
+  const { environment, locate } = loaded;
+  const exceptions = [...environment.exceptions, ...(limits.exceptions ?? [])];
+  const own = judge(subject, ceilingOf({ ...environment, exceptions })).map((finding) => {
+    const index =
+      finding.exception && finding.file === undefined ? environment.exceptions.indexOf(finding.exception) : -1;
+    return index < 0 ? finding : { ...finding, ...locate(["exceptions", index]) };
+  });
+  return [...beyondLimits(loaded, limits), ...own];
+}
+
+/** What stands between the input and the strictest profile that its back end can give. */
+export function strictestCeiling({ graphs }: Subject): Ceiling {
+  return ceilingOf({ profile: { tooling: "T0", host: bestHostLevel(graphs) ?? "H1", network: "N2" } });
+}
+
+function findingsOf(subject: Subject, limits: Limits): Finding[] {
+  if (subject.loaded) return environmentFindings(subject, subject.loaded, limits);
+  const { profile, allow, exceptions } = limits;
+  const findings = judge(subject, profile ? ceilingOf({ profile, allow, exceptions }) : strictestCeiling(subject));
+  const isEmpty = subject.graphs.every(({ resources }) =>
+    resources.every(({ isComponent, type }) => isComponent || type.startsWith("pulumi:")),
+  );
+  if (!isEmpty) return findings;
+  const { id: rule, axis, fix } = SOMETHING_TO_JUDGE;
+  return [
+    ...findings,
+    { rule, axis, verdict: "unproven", resource: "stack", path: "", message: "has no resources", fix },
+  ];
+}
+
+function effectiveOf({ graphs, rules, loaded }: Subject): Effective {
+  if (loaded?.environment.profile.host === "H0") return { host: "H0", network: "N0" };
+  return levelsBy(rules, graphs, loaded?.environment);
+}
+
+const SEVERITY = ["exceeds", "unproven", "excepted", "advice"];
+
+/** With no profile given or declared, the findings say what stands in the way of the strictest one. */
+export function review(subject: Subject, limits: Limits = {}): Result {
+  const { file, kind, loaded } = subject;
+  const profile = limits.profile ?? loaded?.environment.profile;
+  const judged = findingsOf(subject, limits);
+  const findings = (subject.reword?.(judged) ?? judged)
+    .map((finding) => (finding.file === undefined ? { ...finding, file } : finding))
+    .sort((a, b) => SEVERITY.indexOf(a.verdict) - SEVERITY.indexOf(b.verdict) || (a.line ?? 0) - (b.line ?? 0));
+  return { file, kind, declared: profile ? formatProfile(profile) : null, effective: effectiveOf(subject), findings };
+}
+
+export function isRejected({ declared, findings }: Result): boolean {
+  return declared !== null && findings.some(rejects);
+}

@@ -1,0 +1,135 @@
+/** Any file that a review takes, as resource graphs. */
+import { basename, dirname, join } from "node:path";
+import { projectOf } from "../core/compose/project.js";
+import { parseSources, type SourceDocument, type Workspace } from "../core/document.js";
+import type { LoadedEnvironment } from "../core/environment/environment.js";
+import { InputError } from "../core/errors.js";
+import type { Finding } from "../core/findings.js";
+import { PACKAGE_ROOT } from "../core/package-root.js";
+import type { Service } from "../core/service.js";
+import type { Graph } from "../policy-packs/graph.js";
+import type { Rule } from "../policy-packs/rule.js";
+import { graphsOfCompose, inComposeTerms } from "../policy-packs/sources/compose/index.js";
+import { parseJsonSource } from "../policy-packs/sources/json.js";
+import { graphOfHelmValues, graphOfManifests } from "../policy-packs/sources/kubernetes/index.js";
+import { graphOfExport, graphOfPreview } from "../policy-packs/sources/pulumi-file.js";
+import { KINDS, type Kind, kindOf, pulumiKind } from "./kinds.js";
+import { isFolder } from "./walk.js";
+
+export interface Subject {
+  file: string;
+  kind: Kind;
+  /** Everything that the file may stand for. All of them must pass. */
+  graphs: Graph[];
+  /** Every rule that can speak of those graphs. */
+  rules: readonly Rule[];
+  loaded?: LoadedEnvironment;
+  /** Puts findings in the terms of the file's own format. */
+  reword?(findings: Finding[]): Finding[];
+}
+
+type Content = Omit<Subject, "rules">;
+
+/** The file is of no kind that sandfleet reads. */
+export class ForeignFileError extends InputError {}
+
+export function readDocuments(file: string, workspace: Workspace): SourceDocument[] {
+  const text = workspace.read(file);
+  if (text === undefined) throw new InputError({ file, message: "no such file or folder", fix: "Check the path." });
+  const json = parseJsonSource(text, file);
+  // Docker reads JSON as YAML, which refuses a repeated key where JSON takes the last.
+  const isForYaml = json && !pulumiKind(json.value) && kindOf(file, [json]) !== undefined;
+  return json && !isForYaml ? [json] : parseSources(text, file);
+}
+
+/** The files that `docker compose up` lays over this one unasked. Inspect, which names its file, does not. */
+export function overridesOf(file: string): string[] {
+  if (!/^(docker-)?compose\.ya?ml$/.test(basename(file))) return [];
+  return ["compose", "docker-compose"].flatMap((stem) =>
+    ["yaml", "yml"].map((end) => join(dirname(file), `${stem}.override.${end}`)),
+  );
+}
+
+function composeSubject(file: string, documents: SourceDocument[], workspace: Workspace): Content {
+  const overrides = overridesOf(file).filter((other) => workspace.read(other) !== undefined);
+  const stacks = [documents, ...overrides.map((other) => [...documents, ...readDocuments(other, workspace)])];
+  const projects = stacks.map((stack) => projectOf(stack, file, workspace, { isReview: true }));
+  const reword = (findings: Finding[]): Finding[] => inComposeTerms(findings, projects);
+  return { file, kind: "compose", graphs: projects.flatMap(graphsOfCompose), reword };
+}
+
+/** No rule reads a build's files, and a review often sees a change without them. `up` does need them. */
+function withSomeContext(service: Service): Service {
+  const { build } = service;
+  if (!build || isFolder(build.context)) return service;
+  return { ...service, build: { ...build, context: join(PACKAGE_ROOT, "stacks/examples") } };
+}
+
+async function environmentSubject(file: string, workspace: Workspace): Promise<Content> {
+  const { loadEnvironment } = await import("../core/environment/load.js");
+  const loaded = loadEnvironment(file, workspace);
+  const { environment } = loaded;
+  if (environment.backend === undefined) return { file, kind: "environment", graphs: [], loaded };
+
+  const { graphOfEnvironment } = await import("../policy-packs/sources/environment.js");
+  const { planEnvironment } = await import("../stacks/plan.js");
+  // A harness makes its sandboxes from the same services, so one of them is judged even where Pulumi creates none.
+  const hasTemplate = environment.count === 0 && Object.keys(environment.services).length > 0;
+  const services = Object.fromEntries(
+    Object.entries(environment.services).map(([name, service]) => [name, withSomeContext(service)]),
+  );
+  const graphs: Graph[] = [];
+  for (const count of hasTemplate ? [0, 1] : [environment.count]) {
+    graphs.push(graphOfEnvironment(loaded, await planEnvironment({ ...environment, services, count })));
+  }
+  const reword = (findings: Finding[]): Finding[] => [
+    ...new Map(findings.map((finding) => [JSON.stringify(finding), finding])).values(),
+  ];
+  return { file, kind: "environment", graphs, loaded, reword };
+}
+
+/** Inspect gives its chart any file of these names beside a task, whatever it holds. One beside a Chart.yaml is that chart's. */
+function strayValues(file: string, [first]: SourceDocument[], workspace: Workspace): Kind | undefined {
+  const isNamed = /^(helm-)?values\.ya?ml$/.test(basename(file)) && Object.keys(first?.value ?? {}).length > 0;
+  return isNamed && workspace.read(join(dirname(file), "Chart.yaml")) === undefined ? "helm-values" : undefined;
+}
+
+async function readContent(file: string, workspace: Workspace, given?: Kind): Promise<Content> {
+  const documents = readDocuments(file, workspace);
+  const kind = given ?? kindOf(file, documents) ?? strayValues(file, documents, workspace);
+  const [first, second] = documents;
+  if (kind === undefined) {
+    const message = first ? "this is not a file that sandfleet can judge" : "the file is empty";
+    throw new ForeignFileError({
+      file,
+      message,
+      fix: `Give one of these kinds, or say which with --kind: ${KINDS.join(", ")}.`,
+    });
+  }
+  if (first === undefined) throw new InputError({ file, message: "the file is empty", fix: "Write it again." });
+  if (kind === "compose") return composeSubject(file, documents, workspace);
+  if (kind === "manifest") return { file, kind, graphs: [graphOfManifests(documents)] };
+  if (second)
+    throw new InputError({ ...second.locate([]), message: "a second document starts here", fix: "Keep one a file." });
+  if (kind === "environment") return environmentSubject(file, workspace);
+  const read = { preview: graphOfPreview, export: graphOfExport, "helm-values": graphOfHelmValues }[kind];
+  return { file, kind, graphs: [read(first)] };
+}
+
+export async function everyRule(): Promise<readonly Rule[]> {
+  return (await import("../policy-packs/rules/index.js")).RULES;
+}
+
+/** A compose file holds only Docker's types, and loading the other back ends' rules would take a quarter of its check. */
+async function dockerRules(): Promise<readonly Rule[]> {
+  const [{ ruleSet }, { knownResourceType }] = await Promise.all([
+    import("../policy-packs/rules/docker/index.js"),
+    import("../policy-packs/rules/known-resource-type.js"),
+  ]);
+  return [knownResourceType(ruleSet.types), ...ruleSet.rules];
+}
+
+export async function readSubject(file: string, workspace: Workspace, given?: Kind): Promise<Subject> {
+  const content = await readContent(file, workspace, given);
+  return { ...content, rules: await (content.kind === "compose" ? dockerRules() : everyRule()) };
+}

@@ -1,0 +1,37 @@
+import { type Dirent, readdirSync, type Stats, statSync } from "node:fs";
+import { join } from "node:path";
+import { InputError } from "../core/errors.js";
+
+const NOT_SOURCES = new Set([".git", ".hg", ".venv", "venv", "node_modules", "__pycache__", "site-packages"]);
+
+function statOf(path: string): Stats | undefined {
+  try {
+    return statSync(path);
+  } catch {
+    return undefined;
+  }
+}
+
+export function isFolder(path: string): boolean {
+  return statOf(path)?.isDirectory() ?? false;
+}
+
+export function sizeOf(file: string): number {
+  return statOf(file)?.size ?? 0;
+}
+
+/** The YAML and JSON files below a folder, in a fixed order. A link to a folder is not followed, as it may loop. */
+export function* filesBelow(folder: string): Generator<string> {
+  let entries: Dirent[];
+  try {
+    entries = readdirSync(folder, { withFileTypes: true });
+  } catch (error) {
+    const message = `the folder cannot be read (${(error as NodeJS.ErrnoException).code})`;
+    throw new InputError({ file: folder, message, fix: "Check its permissions." });
+  }
+  for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
+    const path = join(folder, entry.name);
+    if (entry.isDirectory()) yield* NOT_SOURCES.has(entry.name) ? [] : filesBelow(path);
+    else if (/\.(ya?ml|json)$/i.test(entry.name) && statOf(path)?.isFile()) yield path;
+  }
+}

@@ -1,0 +1,135 @@
+/** What a back end does for a live run. The life cycle, probes and evidence are written once, against this. */
+import type { Readable, Writable } from "node:stream";
+import type { Environment } from "../../core/environment/environment.js";
+import type { Problem } from "../../core/errors.js";
+import type { Ownership } from "../../core/ownership.js";
+import type { Harness } from "./harness.js";
+import type { Surroundings } from "./surroundings.js";
+
+/** What a driver is opened with. For `doctor`, `ls` and `reap` the run may be one that does not exist. */
+export interface RunContext {
+  environment: Environment;
+  ownership: Ownership;
+  /** A private folder that lasts as long as the run, for generated files. It is not part of the evidence. */
+  workFolder: string;
+  /** The stack's outputs, secrets included; empty if its state is lost. Slow the first time. */
+  outputs(): Promise<Record<string, unknown>>;
+}
+
+export interface Checkup {
+  name: string;
+  /** A `problem` stops `up` before anything is created. */
+  status: "ok" | "advice" | "problem";
+  message: string;
+  fix?: string;
+  /** The problem is a control of the platform that is missing or too weak, so the run is rejected rather than failed. */
+  isBoundary?: boolean;
+}
+
+export interface LiveService {
+  name: string;
+  /** The back end's own id for the container, pod or VM. */
+  id: string;
+  /** Which of the back end's hosts it is on, where there are several. */
+  host?: string;
+  isRunning: boolean;
+  image: string;
+  /** What the image resolved to, read from outside. */
+  imageDigest?: string;
+}
+
+export interface Sandbox {
+  /** Safe as a file name. */
+  name: string;
+  /** Without the gateway. */
+  services: LiveService[];
+  gateway?: LiveService;
+}
+
+export interface Target {
+  sandbox: Sandbox;
+  service: LiveService;
+}
+
+export interface ExecOptions {
+  stdin?: Readable;
+  /** The driver writes to these and does not end them. */
+  stdout: Writable;
+  stderr: Writable;
+  /** On abort the driver stops waiting and rejects. The command may go on until the sandbox is stopped. */
+  signal?: AbortSignal;
+}
+
+export interface ExecResult {
+  status: number;
+  /** The kernel killed a process for memory while the command ran, whatever the command then returned. */
+  outOfMemory?: boolean;
+}
+
+/** Where a driver puts one sandbox's snapshot. */
+export interface SnapshotSink {
+  /** Names the snapshot, for a back end that keeps it itself. */
+  label: string;
+  /** Streams a tar file to disk, within the size limit. `name` is a plain file name that ends in .tar or .tar.gz. */
+  write(name: string, tar: Readable): Promise<void>;
+  /** Records a snapshot that the back end holds. Call it only once that snapshot is complete. */
+  reference(service: string, id: string): void;
+}
+
+/** A run that the back end's labels tell of. */
+export interface LabelledRun {
+  ownership: Ownership;
+  profile: string;
+  created: string;
+}
+
+/** An error that the engine reported. `resource` is the Pulumi name of the resource, if it concerns one. */
+export interface Diagnostic {
+  resource?: string;
+  message: string;
+}
+
+export interface Driver {
+  /** Versions, credentials, capacity and the platform stack's controls, read live. It changes nothing. */
+  checkup(): Promise<Checkup[]>;
+  /** More variables for the Pulumi CLI, for settings that a provider takes in no other way. */
+  engineVariables?(): Promise<Record<string, string>>;
+  /** Live facts for the Pulumi program. Asked again, with a higher `attempt`, after a collision. */
+  place?(attempt: number): Promise<unknown>;
+  /** A failed update in the user's terms, or `collision` if another run took the same names or addresses. */
+  explainFailure?(diagnostics: Diagnostic[]): (Problem & { path?: string[] }) | "collision" | undefined;
+  /** Resolves when the sandboxes take commands, and throws if a service did not stay up. */
+  waitUntilReady(signal?: AbortSignal): Promise<void>;
+
+  /** Every run on this back end, whoever owns it. */
+  listRuns(): Promise<LabelledRun[]>;
+  /** This run's sandboxes in order, found by label so that no state is needed. A harness's count too. */
+  sandboxes(): Promise<Sandbox[]>;
+
+  exec(target: Target, command: string[], options: ExecOptions): Promise<ExecResult>;
+  /** The services in which the kernel has killed a process for memory, where the back end can tell. */
+  outOfMemory?(sandbox: Sandbox): Promise<string[]>;
+  isDirectory(target: Target, path: string): Promise<boolean>;
+  /** Unpacks a tar stream into an existing directory. */
+  upload(target: Target, directory: string, tar: Readable): Promise<void>;
+  /** A tar stream whose one top entry is the file or directory at `path`. */
+  download(target: Target, path: string): Promise<Readable>;
+
+  /** What can be seen of a service's boundary from outside. */
+  survey(target: Target): Promise<Surroundings>;
+  /** Runs a Perl program with the service's view of the network and files, leaves nothing there, and returns its stdout. */
+  runProbe(target: Target, perl: string, signal: AbortSignal): Promise<string>;
+  /** The log lines of a sandbox's gateway, each after an ISO time and a space; or why there is no such log. */
+  gatewayLog(sandbox: Sandbox): Promise<string[] | { unavailable: string }>;
+
+  /** Throws unless everything was saved. The `last` snapshot may stop the sandbox; any other leaves it running. */
+  snapshot(sandbox: Sandbox, sink: SnapshotSink, options: { last: boolean }): Promise<void>;
+  /** Ends everything that runs in the sandbox, and keeps what it wrote. */
+  stop(sandbox: Sandbox): Promise<void>;
+  /** Removes what a harness made, before Pulumi destroys the networks that it stands on. */
+  removeUnmanaged?(): Promise<void>;
+  /** Removes whatever still has this run's label, snapshots apart, and names what it found. Called until that is nothing. */
+  sweep(): Promise<string[]>;
+
+  harness(): Promise<Harness>;
+}

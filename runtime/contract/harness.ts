@@ -1,0 +1,60 @@
+import type { Finding } from "../../core/findings.js";
+import type { Service } from "../../core/service.js";
+import type { Checkup, Sandbox } from "./driver.js";
+
+/** A sandbox that Inspect is about to create. */
+export interface SampleRequest {
+  /** Unique within the run: at most 40 lower-case letters, digits and hyphens, a letter first. */
+  name: string;
+  /**
+   * The sandbox configuration that Inspect resolved for the sample, which may be the sample's own:
+   * null, the path of a file, or a configuration object as JSON.
+   */
+  config: unknown;
+  /** The sample's metadata, as Inspect gives it to compose files and charts. */
+  metadata: Record<string, string>;
+  /** The variables of Inspect's process, which include those of its `.env` file. */
+  variables?: Record<string, string>;
+  /** `--sandbox-prebuilt`: a service that has both `build` and `image` is not built. */
+  isPrebuilt?: boolean;
+  /** The configuration is for the provider's `task_init`. No sandbox is made from it, and it is released unadopted. */
+  isSetup?: boolean;
+  /** Aborts when the sample is cancelled while it waits for `admit`. */
+  signal?: AbortSignal;
+}
+
+export interface Admission {
+  /** What the provider gets instead: null, a file's path, or JSON for its `config_deserialize`. */
+  config: unknown;
+  /** Samples with the same template have the same boundary, so it is verified once for them all. */
+  template: string;
+  /** What the sandbox is built from, if not the environment's own services. The probes compare it with these. */
+  services?: Record<string, Service>;
+  /** Services that the task's code is not given, such as a gateway. */
+  hidden?: string[];
+  /** What the rules found and let pass. */
+  findings?: Finding[];
+  /** The text that was judged, without secrets. The run's folder keeps the first of each template. */
+  rendered?: string;
+}
+
+/** How one back end lets Inspect create a sandbox for each sample. The plugin asks; this decides. */
+export interface Harness {
+  /** Inspect's name for the sandbox provider, such as `docker` or `k8s`. Any other is refused. */
+  provider: string;
+  /** The dotted attribute of the provider's `SandboxEnvironment` that tells which container, pod or VM it is. */
+  identityAttribute: string;
+  /**
+   * Writes the checked template and whatever else the provider reads, and returns the variables that point to them.
+   * The other methods run later, in another process.
+   */
+  variables(): Promise<Record<string, string>>;
+  /** Whether this many samples at once will fit. `services` is what `admit` returned. */
+  capacity?(samples: number, services?: Record<string, Service>): Promise<Checkup[]>;
+  /** Throws `RejectedError` if the sample's configuration exceeds the profile or cannot be judged. */
+  admit(request: SampleRequest): Promise<Admission>;
+  /** Labels what the provider created as the run's, and returns it. `identities` has one value for each service. */
+  adopt(request: SampleRequest, identities: Record<string, string>): Promise<Sandbox>;
+  /** The sample's sandbox is gone, or was never created. */
+  release?(request: SampleRequest): Promise<void>;
+}

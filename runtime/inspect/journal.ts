@@ -1,0 +1,49 @@
+/** `samples.jsonl`: what the guard did with each sample. It ties Inspect's logs to the run's sandboxes. A stored format. */
+
+import { join } from "node:path";
+import { redacted } from "../runs/run-record.js";
+import { appendLines, readLines } from "../system/json-lines.js";
+import type { SampleIdentity } from "./protocol.js";
+
+const JOURNAL = "samples.jsonl";
+
+interface OfSample {
+  sample: SampleIdentity;
+  sandbox: string;
+}
+
+export type JournalEntry =
+  /** An Inspect process loaded the plugin. */
+  | { kind: "plugin" }
+  /** A log, or with `isSet` the folder of an evaluation set. */
+  | { kind: "log"; location: string; isSet: boolean }
+  /** The sample got a verified sandbox. `excepted` has the rules and probes that only an exception let pass. */
+  | ({ kind: "guarded"; provider: string; template: string; excepted: string[] } & OfSample)
+  /** `refused` exceeds the profile, `failed` is a sandbox that could not be made, and `drift` is a boundary that stopped holding. */
+  | ({ kind: "refused" | "failed" | "drift"; message: string } & OfSample)
+  | ({ kind: "out-of-memory"; services: string[] } & OfSample);
+
+export function addToJournal(folder: string, entry: JournalEntry): void {
+  appendLines(join(folder, JOURNAL), [{ time: new Date().toISOString(), ...redacted(entry) }]);
+}
+
+/** A line that a crash cut short is passed over, which leaves its sample unproven. */
+export function readJournal(folder: string): JournalEntry[] {
+  return readLines(join(folder, JOURNAL));
+}
+
+export function entriesOf<Kind extends JournalEntry["kind"]>(
+  journal: JournalEntry[],
+  kind: Kind,
+): (JournalEntry & { kind: Kind })[] {
+  return journal.filter((entry): entry is JournalEntry & { kind: Kind } => entry.kind === kind);
+}
+
+/** The failures that no later attempt at the same sample made good. Evaluations share ids, so only `uuid` tells. */
+export function lastingFailures(journal: JournalEntry[]): (JournalEntry & { kind: "failed" })[] {
+  const latest = new Map<string, JournalEntry>();
+  for (const entry of journal) {
+    if (entry.kind === "failed" || entry.kind === "guarded") latest.set(entry.sample.uuid, entry);
+  }
+  return entriesOf([...latest.values()], "failed");
+}

@@ -1,0 +1,80 @@
+import { join } from "node:path";
+import { formatProfile } from "../../core/profile.js";
+import { formatDuration } from "../../core/quantities.js";
+import { table } from "../../core/table.js";
+import { tellOfDenials } from "../evidence/egress.js";
+import { MANIFEST_DIGEST } from "../evidence/manifest.js";
+import type { Run } from "../runs/run.js";
+import type { Outcome, RunRecord } from "../runs/run-record.js";
+import { isOrphaned } from "../system/holder.js";
+import { readIfPresent } from "../system/home.js";
+import { progress } from "../system/progress.js";
+
+/** A run as `--format json` prints it. */
+export interface RunSummary {
+  run: string;
+  profile: string;
+  backend?: string;
+  owner: string;
+  created: string;
+  expires?: string;
+  state: RunRecord["stage"] | "expired" | "orphaned";
+  folder: string;
+  outcome?: Outcome;
+}
+
+export function summaryOf(record: RunRecord): RunSummary {
+  const {
+    ownership: { run, owner, expires },
+    environment,
+    created,
+    stage,
+    folder,
+    outcome,
+  } = record;
+  const isRunning = stage === "starting" || stage === "live";
+  const fate = Date.parse(expires ?? "") <= Date.now() ? "expired" : isOrphaned(record) ? "orphaned" : stage;
+  const state = isRunning ? fate : stage;
+  return {
+    run,
+    profile: formatProfile(environment.profile),
+    backend: environment.backend,
+    owner,
+    created,
+    expires,
+    state,
+    folder,
+    outcome,
+  };
+}
+
+export function runTable(records: RunRecord[]): string {
+  const secondsUntil = (time: string): number => (Date.parse(time) - Date.now()) / 1000;
+  const expiry = (time?: string): string => {
+    if (time === undefined) return "never";
+    return secondsUntil(time) > 0
+      ? `in ${formatDuration(secondsUntil(time))}`
+      : `${formatDuration(-secondsUntil(time))} ago`;
+  };
+  const rows = records
+    .map(summaryOf)
+    .map(({ run, profile, backend = "none", owner, created, expires, state }) => [
+      run,
+      profile,
+      backend,
+      owner,
+      formatDuration(-secondsUntil(created)),
+      expiry(expires),
+      state,
+    ]);
+  return table([["RUN", "PROFILE", "BACKEND", "OWNER", "AGE", "EXPIRES", "STATE"], ...rows]);
+}
+
+/** The last lines of a run: what it was refused, how it ended, and where its evidence is. */
+export function tellEnd(run: Run, outcome?: Outcome): void {
+  const { id, record } = run;
+  tellOfDenials(run);
+  if (outcome) progress.say(`${id}: ${outcome.message}`);
+  const digest = readIfPresent(join(record.folder, MANIFEST_DIGEST))?.split(" ")[0];
+  if (digest) progress.say(`Evidence: ${record.folder} (manifest sha256 ${digest})`);
+}

@@ -1,0 +1,87 @@
+import { finished } from "node:stream/promises";
+import { SandfleetError } from "../../core/errors.js";
+import { formatDuration } from "../../core/quantities.js";
+import type { ExecResult, Target } from "../contract/driver.js";
+import type { Run } from "../runs/run.js";
+import type { Outcome } from "../runs/run-record.js";
+import { sandboxOutput } from "../system/sandbox-output.js";
+
+export class TimeLimit extends SandfleetError {
+  readonly exitStatus = 124;
+
+  constructor(seconds: number) {
+    super({
+      message: `the time limit${seconds ? ` of ${formatDuration(seconds)}` : ""} was reached`,
+      fix: "Raise `ttl`, and start a new run.",
+    });
+  }
+}
+
+/** Runs `work` with a signal that aborts at the run's time limit. The clock is the wall's, which goes on while a laptop sleeps. */
+export async function withinTimeLimit<Result>(
+  run: Run,
+  work: (signal: AbortSignal) => Promise<Result>,
+): Promise<Result> {
+  const controller = new AbortController();
+  const check = (): void => {
+    if (run.timeLeft <= 0) controller.abort(new TimeLimit(run.record.environment.ttlSeconds));
+  };
+  const timer = setInterval(check, 200);
+  try {
+    check();
+    controller.signal.throwIfAborted();
+    return await work(controller.signal);
+  } finally {
+    clearInterval(timer);
+  }
+}
+
+/** Runs a command in one service, with its output on this process's. Only a lone command gets the standard input. */
+export async function execute(
+  run: Run,
+  target: Target,
+  command: string[],
+  signal: AbortSignal,
+  isAlone = true,
+): Promise<ExecResult> {
+  const prefix = isAlone ? "" : `${target.sandbox.name} | `;
+  const [stdout, stderr] = [sandboxOutput(process.stdout, prefix), sandboxOutput(process.stderr, prefix)];
+  const stdin = isAlone && !process.stdin.isTTY ? process.stdin : undefined;
+  try {
+    return await run.driver.exec(target, command, { stdin, stdout, stderr, signal });
+  } catch (error) {
+    signal.throwIfAborted();
+    throw error;
+  } finally {
+    stdin?.destroy();
+    await Promise.all([finished(stdout.end()), finished(stderr.end())]);
+  }
+}
+
+export function outOfMemory(where: string[]): Outcome {
+  const message = `out of memory: the kernel killed a process in ${where.join(", ")}. Raise \`memory\` if that is not the task's point`;
+  return { kind: "out-of-memory", status: 137, message };
+}
+
+export function commandOutcome(status: number): Outcome {
+  return { kind: status === 0 ? "completed" : "command-failed", status, message: `the command returned ${status}` };
+}
+
+/** Runs the command in every sandbox at once. The status is the first sandbox's that is not 0. */
+export async function runEverywhere(run: Run, command: string[], signal: AbortSignal): Promise<Outcome> {
+  const targets = (await run.sandboxes()).map((sandbox) => run.targetIn(sandbox));
+  const results = await Promise.all(
+    targets.map(async (target) => {
+      const result = await execute(run, target, command, signal, targets.length === 1);
+      const killed = new Set([
+        ...(result.outOfMemory ? [target.service.name] : []),
+        ...((await run.driver.outOfMemory?.(target.sandbox)) ?? []),
+      ]);
+      return { status: result.status, killed: [...killed].map((service) => `${target.sandbox.name}/${service}`) };
+    }),
+  );
+  const killed = results.flatMap((result) => result.killed);
+  return killed.length > 0
+    ? outOfMemory(killed)
+    : commandOutcome(results.find(({ status }) => status !== 0)?.status ?? 0);
+}

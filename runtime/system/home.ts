@@ -1,0 +1,81 @@
+import { randomBytes } from "node:crypto";
+import { existsSync, linkSync, mkdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { InfrastructureError, messageOf } from "../../core/errors.js";
+
+/** A path below `SANDFLEET_HOME`. */
+export function homePath(...parts: string[]): string {
+  return join(resolve(process.env.SANDFLEET_HOME || join(homedir(), ".sandfleet")), ...parts);
+}
+
+/** Makes a folder and its parents. Node's own `recursive` never returns where a parent refuses with ENOENT, as /proc does. */
+export function makeFolder(path: string, mode?: number): void {
+  if (!existsSync(dirname(path)) && dirname(path) !== path) makeFolder(dirname(path), mode);
+  try {
+    mkdirSync(path, { mode });
+  } catch (error) {
+    if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) throw error;
+  }
+}
+
+/** Makes a folder that only its owner can enter, and returns it. */
+export function privateFolder(path: string): string {
+  try {
+    makeFolder(path, 0o700);
+    return path;
+  } catch (error) {
+    throw new InfrastructureError({
+      file: path,
+      message: messageOf(error),
+      fix: "Choose a folder that can be written.",
+    });
+  }
+}
+
+function throughDraft(file: string, content: string, publish: (draft: string) => void): void {
+  const draft = `${file}.${randomBytes(6).toString("hex")}.partial`;
+  privateFolder(dirname(file));
+  try {
+    writeFileSync(draft, content, { mode: 0o600 });
+    publish(draft);
+  } finally {
+    rmSync(draft, { force: true });
+  }
+}
+
+/** A reader, a crash or a full disk sees the old content or the new, never a part. */
+export function writeWhole(file: string, content: string): void {
+  throughDraft(file, content, (draft) => renameSync(draft, file));
+}
+
+export function writeJson(file: string, value: unknown): void {
+  writeWhole(file, `${JSON.stringify(value, null, 2)}\n`);
+}
+
+/** Writes the file unless it exists, and says whether it did. Of several processes exactly one succeeds. */
+export function writeOnce(file: string, content: string): boolean {
+  try {
+    throughDraft(file, content, (draft) => linkSync(draft, file));
+    return true;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "EEXIST") return false;
+    throw error;
+  }
+}
+
+export function readIfPresent(file: string): string | undefined {
+  try {
+    return readFileSync(file, "utf8");
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
+    throw error;
+  }
+}
+
+/** Encrypts the secrets in Pulumi's state, unless the user has a passphrase of their own. */
+export function passphraseFile(): string {
+  const file = homePath("passphrase");
+  if (!existsSync(file)) writeOnce(file, randomBytes(32).toString("hex"));
+  return file;
+}
