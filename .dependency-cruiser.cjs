@@ -4,10 +4,22 @@ const MAY_IMPORT = {
   components: ["core"],
   "policy-packs": ["core"],
   stacks: ["components", "policy-packs", "core"],
-  review: ["runtime", "policy-packs", "core", "stacks"],
+  review: ["policy-packs", "core", "stacks"],
   runtime: ["components", "policy-packs", "core", "stacks"],
   scripts: ["runtime", "review", "policy-packs", "core"],
 };
+/** Each folder of runtime/ imports only those before it. */
+const RUNTIME_ORDER = [
+  "system",
+  "contract",
+  "pulumi",
+  "drivers",
+  "runs",
+  "probes",
+  "evidence",
+  "life-cycle",
+  "inspect",
+];
 const FOLDERS = [...Object.keys(MAY_IMPORT), "lab", "test", "bench"];
 const atRunTime = { dependencyTypesNot: ["type-only", "type-import"] };
 
@@ -19,6 +31,33 @@ module.exports = {
       from: { path: `^${folder}/` },
       to: { path: `^(${FOLDERS.filter((other) => other !== folder && !allowed.includes(other)).join("|")})/` },
     })),
+    ...RUNTIME_ORDER.map((folder, place) => ({
+      name: `runtime-${folder}-imports-in-order`,
+      severity: "error",
+      from: { path: `^runtime/${folder}/` },
+      to: { path: "^runtime/", pathNot: `^runtime/(${RUNTIME_ORDER.slice(0, place + 1).join("|")})/` },
+    })),
+    {
+      name: "runtime-files-are-in-an-ordered-folder",
+      severity: "error",
+      from: {},
+      to: { path: "^runtime/", pathNot: `^runtime/(${RUNTIME_ORDER.join("|")})/` },
+    },
+    {
+      name: "only-drivers-import-components",
+      severity: "error",
+      from: { path: "^runtime/", pathNot: "^runtime/drivers/" },
+      to: { path: "^components/" },
+    },
+    {
+      name: "drivers-keep-to-their-own-back-end",
+      severity: "error",
+      from: { path: "^runtime/drivers/([^/]+)/" },
+      to: {
+        path: "^(components|runtime/drivers)/[^/]+/",
+        pathNot: "^(components|runtime/drivers)/($1|shared|gateway)/",
+      },
+    },
     {
       name: "runtime-loads-stacks-lazily",
       severity: "error",

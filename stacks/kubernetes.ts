@@ -11,9 +11,6 @@ import { ownershipLabels } from "../core/ownership.js";
 import { formatProfile } from "../core/profile.js";
 import type { Deployment, StackOutputs } from "./deploy.js";
 
-/** The driver's way to a sandbox's parts, which it hands to Inspect's chart. */
-export { podParts } from "../components/kubernetes/pod-spec.js";
-
 function providerFor(name: string, environment: Environment): k8s.Provider {
   const { context } = environment.settings.kubernetes ?? {};
   return new k8s.Provider(name, { kubeconfig: kubeconfigOf(environment, process.env), context });

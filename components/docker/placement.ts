@@ -7,10 +7,6 @@ import { blockPrefixFor, chooseBlock, DEFAULT_ADDRESS_RANGE, uplinkPrefix } from
 import { defaultEndpoint, type Endpoint } from "./daemon.js";
 import { publicHostAddresses } from "./host-addresses.js";
 
-export { connect, defaultEndpoint, type Endpoint } from "./daemon.js";
-export { hostAddresses, isLocal } from "./host-addresses.js";
-export { imageKey } from "./image-spec.js";
-
 export interface HostPlacement extends Endpoint {
   name: string;
   /** The range that the block comes from. */

@@ -7,11 +7,6 @@ import { chooseBlock, uplinkPrefix } from "./address-plan.js";
 import { type ComposeNetwork, type ComposeTemplate, composeNetwork, composeTemplate } from "./compose-template.js";
 import { planSandbox, uplinkPlan } from "./sandbox-plan.js";
 
-export { prefixFor, uplinkPrefix } from "./address-plan.js";
-export type { ComposeNetwork, ComposeService, ComposeTemplate } from "./compose-template.js";
-export { composeText, UPLINK } from "./compose-template.js";
-export { hostAddresses, isLocal, publicHostAddresses } from "./host-addresses.js";
-
 export interface SampleSite {
   /** The run's labels. */
   labels: Record<string, string>;

@@ -38,3 +38,9 @@ export interface LoadedEnvironment {
   /** Where a key of the environment stands, which may be in its compose file. */
   locate(path: Path): Position;
 }
+
+export function secretValuesOf({ services }: Environment): string[] {
+  return Object.values(services).flatMap(({ secretVariables = [], environment }) =>
+    secretVariables.flatMap((name) => environment?.[name] || []),
+  );
+}

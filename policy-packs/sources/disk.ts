@@ -1,4 +1,5 @@
-import { readFileSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, statSync } from "node:fs";
+import { dirname } from "node:path";
 import { decodeText, type Workspace } from "../../core/document.js";
 import { InputError } from "../../core/errors.js";
 import { formatBytes, MIB } from "../../core/quantities.js";
@@ -33,3 +34,13 @@ export const disk: Workspace = {
     return bytes && decodeText(bytes, file);
   },
 };
+
+/** Makes a folder and its parents. Node's own `recursive` never returns where a parent refuses with ENOENT, as /proc does. */
+export function makeFolder(path: string, mode?: number): void {
+  if (!existsSync(dirname(path)) && dirname(path) !== path) makeFolder(dirname(path), mode);
+  try {
+    mkdirSync(path, { mode });
+  } catch (error) {
+    if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) throw error;
+  }
+}

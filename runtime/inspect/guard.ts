@@ -10,7 +10,7 @@ import type { Admission, Harness, SampleRequest } from "../contract/harness.js";
 import { saveEgress } from "../evidence/egress.js";
 import { snapshotSandbox } from "../life-cycle/snapshot.js";
 import type { Run } from "../runs/run.js";
-import { isOrphaned } from "../system/holder.js";
+import { isOrphaned } from "../runs/run-record.js";
 import { addToJournal } from "./journal.js";
 import { driftOf, reportDrift } from "./presence.js";
 import type { Reply, Request, RequestOf, SampleIdentity, SnapshotMode } from "./protocol.js";

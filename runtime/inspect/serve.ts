@@ -5,7 +5,7 @@ import { printableLines } from "../../core/printable.js";
 import { redact } from "../../core/secrets.js";
 import { openLiveRun } from "../runs/find-runs.js";
 import type { Run } from "../runs/run.js";
-import { isOrphaned } from "../system/holder.js";
+import { isOrphaned } from "../runs/run-record.js";
 import { Guard } from "./guard.js";
 import { addToJournal } from "./journal.js";
 import { signOn } from "./presence.js";

@@ -5,8 +5,9 @@ import type { Admission } from "../contract/harness.js";
 import { RunFolder } from "../evidence/run-folder.js";
 import { fileName } from "../life-cycle/snapshot.js";
 import { imagesOf } from "../life-cycle/start.js";
+import { verifySandboxes } from "../life-cycle/verify.js";
 import { isFailure } from "../probes/results.js";
-import { requireHeld, verifySandboxes } from "../probes/verify.js";
+import { requireHeld } from "../probes/verify.js";
 import type { Run } from "../runs/run.js";
 
 export class Templates {

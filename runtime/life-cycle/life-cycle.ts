@@ -9,13 +9,14 @@ import { disk } from "../../policy-packs/sources/disk.js";
 import type { Sandbox } from "../contract/driver.js";
 import { blocks } from "../probes/results.js";
 import { loadProbeTargets } from "../probes/targets.js";
-import { BoundaryBroken, requireHeld, verifyRun, verifySandboxes } from "../probes/verify.js";
+import { BoundaryBroken, requireHeld } from "../probes/verify.js";
 import type { Run } from "../runs/run.js";
 import type { Outcome } from "../runs/run-record.js";
 import { Interrupted, interruptibly } from "../system/interruption.js";
 import { progress } from "../system/progress.js";
 import { finishRun } from "./finish.js";
 import { createResources, prepareRun } from "./start.js";
+import { verifyRun, verifySandboxes } from "./verify.js";
 import { runEverywhere, TimeLimit, withinTimeLimit } from "./workload.js";
 
 /** What a run does between its two verifications. It must return soon after the signal aborts. */

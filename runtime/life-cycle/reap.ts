@@ -7,8 +7,8 @@ import { checkEvidence } from "../evidence/manifest.js";
 import { sealRun } from "../evidence/seal.js";
 import { findRuns } from "../runs/find-runs.js";
 import { Run } from "../runs/run.js";
-import { type RunRecord, readRecords, saveRecord } from "../runs/run-record.js";
-import { isAliveHere, isOrphaned } from "../system/holder.js";
+import { isOrphaned, type RunRecord, readRecords, saveRecord } from "../runs/run-record.js";
+import { isAliveHere } from "../system/holder.js";
 import { homePath, writeWhole } from "../system/home.js";
 import { finishRun } from "./finish.js";
 

@@ -6,7 +6,7 @@ import { tellOfDenials } from "../evidence/egress.js";
 import { MANIFEST_DIGEST } from "../evidence/manifest.js";
 import type { Run } from "../runs/run.js";
 import type { Outcome, RunRecord } from "../runs/run-record.js";
-import { isOrphaned } from "../system/holder.js";
+import { isOrphaned } from "../runs/run-record.js";
 import { readIfPresent } from "../system/home.js";
 import { progress } from "../system/progress.js";
 

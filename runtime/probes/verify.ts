@@ -7,7 +7,6 @@ import { redact } from "../../core/secrets.js";
 import type { Service } from "../../core/service.js";
 import type { Sandbox, Target } from "../contract/driver.js";
 import { PROBES, type ProbeId, type Surroundings } from "../contract/surroundings.js";
-import { RunFolder } from "../evidence/run-folder.js";
 import type { Run } from "../runs/run.js";
 import { type Attempt, runAgent, type Sighting } from "./agent.js";
 import { kernel, limits } from "./confinement.js";
@@ -163,8 +162,8 @@ export interface VerifyOptions {
   count?(done: number, of: number): void;
 }
 
-/** Probes every running service, and adds the round to the run's folder. */
-export async function verifySandboxes(run: Run, sandboxes: Sandbox[], options: VerifyOptions): Promise<ProbeRound> {
+/** Probes every running service. */
+export async function probeSandboxes(run: Run, sandboxes: Sandbox[], options: VerifyOptions): Promise<ProbeRound> {
   const { occasion, required = [], services = run.record.environment.services, count } = options;
   let opened: Promise<HostListener> | undefined;
   const listener = (): Promise<HostListener> => {
@@ -193,21 +192,8 @@ export async function verifySandboxes(run: Run, sandboxes: Sandbox[], options: V
         ...unproven("the sandbox is not running"),
       }),
     );
-    const result = { time: new Date().toISOString(), occasion, results: [...probed.flat(), ...missing] };
-    new RunFolder(run.record.folder).addProbeRound(result);
-    return result;
+    return { time: new Date().toISOString(), occasion, results: [...probed.flat(), ...missing] };
   } finally {
     (await opened?.catch(() => undefined))?.close();
   }
-}
-
-/** Verifies all of a run. A sandbox that is missing, or having none at all, is unproven. */
-export async function verifyRun(run: Run, options: VerifyOptions = { occasion: "manual" }): Promise<ProbeRound> {
-  const sandboxes = await run.driver.sandboxes();
-  const { name, count } = run.record.environment;
-  const missing = Math.max(count, 1) - sandboxes.length;
-  return verifySandboxes(run, sandboxes, {
-    ...options,
-    required: missing > 0 ? [`${missing} of ${name}`] : [],
-  });
 }

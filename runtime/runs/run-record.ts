@@ -4,6 +4,7 @@ import type { Environment } from "../../core/environment/environment.js";
 import { InfrastructureError, messageOf } from "../../core/errors.js";
 import { isRunId, type Ownership } from "../../core/ownership.js";
 import { redact } from "../../core/secrets.js";
+import { isProvablyDead } from "../system/holder.js";
 import { homePath, readIfPresent, writeJson } from "../system/home.js";
 
 export const RECORD_VERSION = 1;
@@ -60,12 +61,6 @@ export interface RunRecord {
 
 const recordFile = (id: string): string => homePath("records", `${id}.json`);
 
-export function secretValuesOf({ services }: Environment): string[] {
-  return Object.values(services).flatMap(({ secretVariables = [], environment }) =>
-    secretVariables.flatMap((name) => environment?.[name] || []),
-  );
-}
-
 export function withoutSecrets(environment: Environment): Environment {
   const services = Object.entries(environment.services).map(([name, service]) => {
     const hidden = service.secretVariables?.map((variable) => [variable, "[secret]"]);
@@ -121,4 +116,10 @@ export function readRecords(warnings: string[]): RunRecord[] {
       return [];
     }
   });
+}
+
+/** Whether the process that owns a run is provably dead, so that nobody else will end it. */
+export function isOrphaned({ ownership, stage, starter }: RunRecord): boolean {
+  const owner = ownership.holder ?? (stage === "starting" ? starter : undefined);
+  return owner !== undefined && isProvablyDead(owner);
 }

@@ -3,7 +3,6 @@ import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
-import type { RunRecord } from "../runs/run-record.js";
 
 function attempt(read: () => string): string | undefined {
   try {
@@ -59,10 +58,4 @@ export function isProvablyDead(holder: string): boolean {
 
 export function isAliveHere(holder: string): boolean {
   return holder.startsWith(`${machine()}.`) && !isProvablyDead(holder);
-}
-
-/** Whether the process that owns a run is provably dead, so that nobody else will end it. */
-export function isOrphaned({ ownership, stage, starter }: RunRecord): boolean {
-  const owner = ownership.holder ?? (stage === "starting" ? starter : undefined);
-  return owner !== undefined && isProvablyDead(owner);
 }

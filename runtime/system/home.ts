@@ -1,22 +1,13 @@
 import { randomBytes } from "node:crypto";
-import { existsSync, linkSync, mkdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, linkSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { InfrastructureError, messageOf } from "../../core/errors.js";
+import { makeFolder } from "../../policy-packs/sources/disk.js";
 
 /** A path below `SANDFLEET_HOME`. */
 export function homePath(...parts: string[]): string {
   return join(resolve(process.env.SANDFLEET_HOME || join(homedir(), ".sandfleet")), ...parts);
-}
-
-/** Makes a folder and its parents. Node's own `recursive` never returns where a parent refuses with ENOENT, as /proc does. */
-export function makeFolder(path: string, mode?: number): void {
-  if (!existsSync(dirname(path)) && dirname(path) !== path) makeFolder(dirname(path), mode);
-  try {
-    mkdirSync(path, { mode });
-  } catch (error) {
-    if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) throw error;
-  }
 }
 
 /** Makes a folder that only its owner can enter, and returns it. */

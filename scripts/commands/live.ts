@@ -117,7 +117,7 @@ function addVerify(program: Command): void {
     .addOption(formatOption())
     .action(async (id: string, options: FormatOption) => {
       const [{ verifyRun }, { blocks }, run] = await Promise.all([
-        import("../../runtime/probes/verify.js"),
+        import("../../runtime/life-cycle/verify.js"),
         import("../../runtime/probes/results.js"),
         liveRun(id),
       ]);

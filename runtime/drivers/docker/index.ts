@@ -1,7 +1,10 @@
 import type { Readable } from "node:stream";
 import type Dockerode from "dockerode";
 import pLimit from "p-limit";
-import type { HostPlacement } from "../../../components/docker/placement.js";
+import { connect } from "../../../components/docker/daemon.js";
+import { hostAddresses, isLocal } from "../../../components/docker/host-addresses.js";
+import { imageKey } from "../../../components/docker/image-spec.js";
+import { type HostPlacement, placeHosts, withPublicAddresses } from "../../../components/docker/placement.js";
 import { AddressSet } from "../../../core/addresses.js";
 import { InfrastructureError, InputError } from "../../../core/errors.js";
 import { LABELS } from "../../../core/ownership.js";
@@ -33,24 +36,17 @@ import { probeBeside } from "./probe-container.js";
 import { requireStarted } from "./readiness.js";
 import { surveyContainer } from "./survey.js";
 
-type Hosts = typeof import("../../../components/docker/placement.js");
-
 /** Go's `os.ModeDir`, in the mode that the daemon reports for a path. */
 const DIRECTORY_BIT = 2 ** 31;
 
 class DockerDriver implements Driver {
   private connected?: Daemon[];
 
-  constructor(
-    private readonly context: RunContext,
-    private readonly hosts: Hosts,
-  ) {}
+  constructor(private readonly context: RunContext) {}
 
   private get daemons(): Daemon[] {
     const { environment, ownership } = this.context;
-    this.connected ??= this.hosts
-      .placeHosts(environment, ownership.run)
-      .map((host) => new Daemon(host, this.hosts.connect(host)));
+    this.connected ??= placeHosts(environment, ownership.run).map((host) => new Daemon(host, connect(host)));
     return this.connected;
   }
 
@@ -86,17 +82,17 @@ class DockerDriver implements Driver {
       ),
     );
     const seed = `${this.context.ownership.run}/${attempt}`;
-    return this.hosts.withPublicAddresses(
-      this.hosts.placeHosts(this.context.environment, seed, (host) => taken.get(host) ?? AddressSet.of()),
+    return withPublicAddresses(
+      placeHosts(this.context.environment, seed, (host) => taken.get(host) ?? AddressSet.of()),
     );
   }
 
   private async addressesInUse(daemon: Daemon): Promise<AddressSet> {
-    return (await subnetsInUse(daemon)).union(AddressSet.of(...(await this.hosts.hostAddresses(daemon.host))));
+    return (await subnetsInUse(daemon)).union(AddressSet.of(...(await hostAddresses(daemon.host))));
   }
 
   explainFailure(diagnostics: Diagnostic[]): ReturnType<typeof explainFailure> {
-    return explainFailure(diagnostics, this.context.environment, this.hosts.imageKey);
+    return explainFailure(diagnostics, this.context.environment, imageKey);
   }
 
   async waitUntilReady(signal?: AbortSignal): Promise<void> {
@@ -168,8 +164,8 @@ class DockerDriver implements Driver {
   async survey(target: Target): Promise<Surroundings> {
     const daemon = this.daemonOf(target.service);
     const host = {
-      addresses: [...daemon.host.publicAddresses, ...(await this.hosts.hostAddresses(daemon.host))],
-      isLocal: this.hosts.isLocal(daemon.host),
+      addresses: [...daemon.host.publicAddresses, ...(await hostAddresses(daemon.host))],
+      isLocal: isLocal(daemon.host),
       runtime: this.context.environment.settings.docker?.runtime,
     };
     return daemon.call((docker) => surveyContainer(docker, target, host));
@@ -248,5 +244,5 @@ class DockerDriver implements Driver {
 }
 
 export async function openDriver(context: RunContext): Promise<Driver> {
-  return new DockerDriver(context, await import("../../../components/docker/placement.js"));
+  return new DockerDriver(context);
 }

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { composeText, harnessUplink, sampleTemplate, UPLINK } from "../../../components/docker/sample-template.js";
+import { composeText, UPLINK } from "../../../components/docker/compose-template.js";
+import { harnessUplink, sampleTemplate } from "../../../components/docker/sample-template.js";
 import { AddressSet } from "../../../core/addresses.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { rejects } from "../../../core/findings.js";

@@ -1,7 +1,7 @@
 /** Pulls or builds each image once, through the `docker` command, which has the user's credentials and BuildKit. */
 import { resolve } from "node:path";
 import { execa } from "execa";
-import type { ComposeService } from "../../../../components/docker/sample-template.js";
+import type { ComposeService } from "../../../../components/docker/compose-template.js";
 import { InfrastructureError } from "../../../../core/errors.js";
 import { progress } from "../../../system/progress.js";
 import { type Daemon, unless } from "../daemon.js";

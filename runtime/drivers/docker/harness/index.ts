@@ -2,8 +2,22 @@
 
 import { join } from "node:path";
 import pLimit from "p-limit";
-import type { ComposeNetwork, ComposeTemplate, SampleSite } from "../../../../components/docker/sample-template.js";
+import { uplinkPrefix } from "../../../../components/docker/address-plan.js";
+import {
+  type ComposeNetwork,
+  type ComposeTemplate,
+  composeText,
+  UPLINK,
+} from "../../../../components/docker/compose-template.js";
+import { hostAddresses, isLocal, publicHostAddresses } from "../../../../components/docker/host-addresses.js";
+import {
+  harnessUplink,
+  type SampleSite,
+  sampleTemplate,
+  uplinkName,
+} from "../../../../components/docker/sample-template.js";
 import { AddressSet, prefixLength } from "../../../../core/addresses.js";
+import { secretValuesOf } from "../../../../core/environment/environment.js";
 import { InfrastructureError, InputError, RejectedError } from "../../../../core/errors.js";
 import { type Finding, requireAccepted } from "../../../../core/findings.js";
 import { ownershipLabels } from "../../../../core/ownership.js";
@@ -12,7 +26,6 @@ import { redact } from "../../../../core/secrets.js";
 import { GATEWAY_SERVICE, type Service } from "../../../../core/service.js";
 import type { Checkup, RunContext, Sandbox } from "../../../contract/driver.js";
 import type { Admission, Harness, SampleRequest } from "../../../contract/harness.js";
-import { secretValuesOf } from "../../../runs/run-record.js";
 import { writeWhole } from "../../../system/home.js";
 import { ENVIRONMENT_CONFIG } from "../../shared/sample-compose.js";
 import { checkDaemon, type DaemonInfo, sandboxMemory } from "../checkup.js";
@@ -23,9 +36,6 @@ import { daemonVariables, Images } from "./images.js";
 import { judgeTemplate } from "./judge-template.js";
 import { createNetwork, isCollision, readNetwork, removeNetworks } from "./networks.js";
 import { isSameFile, type Source, sampleSource, templateKey } from "./source.js";
-
-type Stack = typeof import("../../../../components/docker/sample-template.js");
-const loadStack = (): Promise<Stack> => import("../../../../components/docker/sample-template.js");
 
 const MOST_COLLISIONS = 8;
 
@@ -68,16 +78,12 @@ class DockerHarness implements Harness {
   }
 
   private async taken(): Promise<AddressSet> {
-    const [subnets, own] = await Promise.all([
-      subnetsInUse(this.daemon),
-      (await loadStack()).hostAddresses(this.daemon.host),
-    ]);
+    const [subnets, own] = await Promise.all([subnetsInUse(this.daemon), hostAddresses(this.daemon.host)]);
     return subnets.union(AddressSet.of(...own));
   }
 
   /** Throws unless the rules accept the text. It creates nothing. */
   private async render(source: Source, name: string, site: SampleSite): Promise<Rendering> {
-    const { composeText, harnessUplink, publicHostAddresses, sampleTemplate } = await loadStack();
     const { host } = this.daemon;
     const publicAddresses = [...new Set([...host.publicAddresses, ...(await publicHostAddresses(host))])];
     const uplink = this.uplink ?? harnessUplink(this.site("uplink"));
@@ -104,7 +110,6 @@ class DockerHarness implements Harness {
   }
 
   async capacity(samples: number, services = this.context.environment.services): Promise<Checkup[]> {
-    const { isLocal, uplinkPrefix } = await loadStack();
     const { host } = this.daemon;
     const environment = { ...this.context.environment, services };
     const [info, taken, checks] = await Promise.all([
@@ -126,7 +131,6 @@ class DockerHarness implements Harness {
 
   /** The stack makes the uplink unless it has sandboxes of its own. Then the first Inspect process does. */
   private async ensureUplink(attempt: number): Promise<void> {
-    const { harnessUplink, uplinkName } = await loadStack();
     const name = uplinkName(this.context.ownership.run);
     this.uplink ??= await readNetwork(this.daemon, name);
     if (this.uplink) return;
@@ -137,7 +141,6 @@ class DockerHarness implements Harness {
 
   /** Renders the sample on free subnets, and takes them. */
   private async place(source: Source, name: string, hasGateway: boolean, attempt = 1): Promise<Rendering> {
-    const { UPLINK } = await loadStack();
     const { run } = this.context.ownership;
     try {
       if (hasGateway) await this.ensureUplink(attempt);
@@ -163,7 +166,6 @@ class DockerHarness implements Harness {
   }
 
   async admit(request: SampleRequest): Promise<Admission> {
-    const { composeText, UPLINK, uplinkName } = await loadStack();
     const { name, isSetup } = request;
     const config = isSameFile(request.config, this.fileOf("template")) ? ENVIRONMENT_CONFIG : request.config;
     const source = sampleSource(this.context.environment, { ...request, config });

@@ -1,6 +1,6 @@
 /** Judges the text of a rendered template, as strictly as a stack that sandfleet built. */
 
-import type { ComposeTemplate } from "../../../../components/docker/sample-template.js";
+import type { ComposeTemplate } from "../../../../components/docker/compose-template.js";
 import { ceilingOf } from "../../../../core/ceiling.js";
 import { projectOf } from "../../../../core/compose/project.js";
 import type { Finding } from "../../../../core/findings.js";

@@ -3,7 +3,7 @@
  * another, so whoever creates one first has it, in whichever process or on whichever machine.
  */
 import type Dockerode from "dockerode";
-import type { ComposeNetwork } from "../../../../components/docker/sample-template.js";
+import type { ComposeNetwork } from "../../../../components/docker/compose-template.js";
 import { messageOf } from "../../../../core/errors.js";
 import { LABELS } from "../../../../core/ownership.js";
 import { type Daemon, unless } from "../daemon.js";

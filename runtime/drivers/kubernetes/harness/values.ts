@@ -1,5 +1,6 @@
 /** An environment's services as values for Inspect's chart. */
 
+import { podParts } from "../../../../components/kubernetes/pod-spec.js";
 import type { Environment } from "../../../../core/environment/environment.js";
 import { InputError } from "../../../../core/errors.js";
 import { networksOf } from "../../../../core/service.js";
@@ -32,7 +33,6 @@ function networkValues({ profile, allow, mirrors }: Environment): object {
 
 export async function chartValues(environment: Environment): Promise<object> {
   requireExpressible(environment);
-  const { podParts } = await import("../../../../stacks/kubernetes.js");
   const own = Object.keys(environment.services).length > 0 ? environment.services : { default: INSPECT_DEFAULT };
   // The chart would otherwise add a `default` of its own.
   const renamed = Object.hasOwn(own, "default") ? "default" : environment.defaultService;
