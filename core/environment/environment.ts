@@ -6,6 +6,17 @@ import type { Exception } from "../findings.js";
 import type { Profile } from "../profile.js";
 import type { SandboxNetwork, Service } from "../service.js";
 
+/** How a harness's own sandbox configurations are treated. */
+export interface SampleSettings {
+  /** What happens to a network that is more open than the profile. @default "refuse" */
+  network?: "refuse" | "profile";
+  /** Minimal capabilities and no-new-privileges, as at T1. @default false */
+  harden?: boolean;
+  /** For a service that sets none. */
+  limits?: Pick<Service, "cpus" | "memory" | "pids">;
+  capAdd?: string[];
+}
+
 /** An environment file with its defaults filled in, the files it names read, and its paths absolute. Plain JSON. */
 export interface Environment {
   name: string;
@@ -22,6 +33,7 @@ export interface Environment {
   defaultService?: string;
   /** The compose file that the services came from. */
   compose?: string;
+  samples?: SampleSettings;
   exceptions: Exception[];
   verifyEverySeconds: number;
   snapshot: { paths: string[]; maxBytes: number; retainSeconds?: number };

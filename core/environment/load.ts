@@ -114,6 +114,7 @@ export function loadEnvironment(file: string, outside: Workspace): LoadedEnviron
     networks: sandbox.networks ?? {},
     defaultService: written.defaultService ?? sandbox.defaultService ?? defaultServiceOf(services),
     compose: composeFile && resolve(composeFile),
+    samples: written.samples,
     exceptions: written.exceptions,
     verifyEverySeconds: parseDuration(written.verify.every) ?? 0,
     snapshot: {

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { BACKEND_NAMES, backendSettings } from "../backends/index.js";
 import * as field from "./fields.js";
-import { serviceSchema } from "./service-schema.js";
+import { cpuLimit, memoryLimit, processLimit, serviceSchema } from "./service-schema.js";
 
 export const ENVIRONMENT_VERSION = 1;
 export const MOST_ALLOWED_NAMES = 1000;
@@ -14,6 +14,23 @@ export const networksSchema = z.record(
     .nullable()
     .transform((network) => network ?? {}),
 );
+
+const samplesSchema = z.strictObject({
+  network: z
+    .enum(["refuse", "profile"])
+    .optional()
+    .describe("A network that is more open than the profile is refused (the default), or gets the profile's."),
+  harden: z
+    .boolean()
+    .optional()
+    .describe("Minimal capabilities and no-new-privileges in place of Docker's defaults. T1 is always hardened."),
+  limits: z
+    .strictObject({ cpus: cpuLimit, memory: memoryLimit, pids: processLimit })
+    .partial()
+    .optional()
+    .describe("For a service that sets none."),
+  capAdd: z.array(field.text).optional().describe("Capabilities for every service. The rules judge them."),
+});
 
 /** The environment file. What one key means for another is checked in `consistency.ts`. */
 export const environmentSchema = z.strictObject({
@@ -46,6 +63,7 @@ export const environmentSchema = z.strictObject({
   networks: networksSchema.optional().describe("The networks within one sandbox."),
   compose: field.text.optional().describe("A compose file to take the services from."),
   defaultService: field.partName.optional().describe("Where commands run: `default`, or else the first service."),
+  samples: samplesSchema.optional().describe("How a harness's own sandbox configurations are treated."),
   exceptions: z.array(field.exception).default([]).describe("The only way past a rule or a probe."),
   verify: z
     .strictObject({ every: field.positiveDuration.default("5m") })

@@ -66,6 +66,13 @@ const dependsOn = z.union([
   z.record(partName, z.enum(Readiness)),
 ]);
 
+export const cpuLimit = z.number().min(0.01).max(1024);
+export const memoryLimit = size.refine(
+  (value) => (parseBytes(value) ?? Infinity) >= 6 * MIB,
+  advice("is less than 6 MiB", "A bare number is bytes; add a unit, such as 512m."),
+);
+export const processLimit = z.int().min(1);
+
 export const serviceSchema: z.ZodType<Service> = z
   .strictObject({
     image: text.refine((image) => !/\s/.test(image), advice("is not an image name", "Remove the white space.")),
@@ -78,12 +85,9 @@ export const serviceSchema: z.ZodType<Service> = z
     user: scalarText,
     workingDir: absolutePath,
     hostname: text,
-    cpus: z.number().min(0.01).max(1024),
-    memory: size.refine(
-      (value) => (parseBytes(value) ?? Infinity) >= 6 * MIB,
-      advice("is less than 6 MiB", "A bare number is bytes; add a unit, such as 512m."),
-    ),
-    pids: z.int().min(1),
+    cpus: cpuLimit,
+    memory: memoryLimit,
+    pids: processLimit,
     shmSize: size,
     ulimits: z.record(text, z.strictObject({ soft: z.int(), hard: z.int() })),
     healthcheck,

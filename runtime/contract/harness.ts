@@ -1,5 +1,6 @@
 import type { Finding } from "../../core/findings.js";
 import type { Service } from "../../core/service.js";
+import type { Change } from "../../core/task-changes.js";
 import type { Checkup, Sandbox } from "./driver.js";
 
 /** A sandbox that Inspect is about to create. */
@@ -34,6 +35,10 @@ export interface Admission {
   hidden?: string[];
   /** What the rules found and let pass. */
   findings?: Finding[];
+  /** What differs from the task as written. Samples of one template may differ here. */
+  changes?: Change[];
+  /** N1: the domains that this sample may reach, where its task narrows the environment's list. */
+  allow?: string[];
   /** The text that was judged, without secrets. The run's folder keeps the first of each template. */
   rendered?: string;
 }
