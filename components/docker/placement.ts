@@ -18,20 +18,26 @@ export interface HostPlacement extends Endpoint {
   publicAddresses: string[];
 }
 
-/** The placement that needs no daemon. `taken` gives the addresses that are in use on a host. */
+/**
+ * The placement that needs no daemon. `taken` gives the addresses that are in use on a host, and `endpoints` the
+ * daemons of a run that has begun.
+ */
 export function placeHosts(
   environment: Environment,
   seed: string,
   taken?: (host: string) => AddressSet,
+  endpoints?: ReadonlyMap<string, Endpoint>,
 ): HostPlacement[] {
   const hosts = hostsOf(environment);
   const capacity = Math.ceil(environment.count / hosts.length);
   // A harness finds each sample's subnets as it goes, so its run's block is the uplink alone.
   const prefixIn = (range: string): number =>
     environment.count === 0 ? uplinkPrefix(range) : blockPrefixFor(environment.services, capacity);
+  const endpointOf = (url?: string, certPath?: string): Endpoint =>
+    url === undefined ? defaultEndpoint() : { url, certPath: certPath && resolve(environment.folder, certPath) };
   return hosts.map(({ name, url, certPath, addressRange = DEFAULT_ADDRESS_RANGE, addresses = [] }) => ({
     name,
-    ...(url === undefined ? defaultEndpoint() : { url, certPath: certPath && resolve(environment.folder, certPath) }),
+    ...(endpoints?.get(name) ?? endpointOf(url, certPath)),
     addressRange,
     block: chooseBlock(addressRange, prefixIn(addressRange), `${seed}/${name}`, taken?.(name)),
     capacity,

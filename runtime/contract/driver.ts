@@ -3,13 +3,27 @@ import type { Readable, Writable } from "node:stream";
 import type { Environment } from "../../core/environment/environment.js";
 import type { Problem } from "../../core/errors.js";
 import type { Ownership } from "../../core/ownership.js";
+import type { EgressLog } from "./egress.js";
 import type { Harness } from "./harness.js";
 import type { Surroundings } from "./surroundings.js";
+
+/** One daemon, cluster or account that holds a run's resources. It is stored in the run's record, and has no secret. */
+export interface Place {
+  /** Its name within the run, such as that of one of `docker.hosts`. */
+  name: string;
+  address: string;
+  /** What it calls itself, which differs if another comes to answer at that address. */
+  id?: string;
+  /** Whatever else the driver needs to reach it again, such as the path of a certificate or the name of a context. */
+  access?: Record<string, string>;
+}
 
 /** What a driver is opened with. For `doctor`, `ls` and `reap` the run may be one that does not exist. */
 export interface RunContext {
   environment: Environment;
   ownership: Ownership;
+  /** What `identity` said as the run began. The driver goes there, whatever variables and contexts say now. */
+  places?: Place[];
   /** A private folder that lasts as long as the run, for generated files. It is not part of the evidence. */
   workFolder: string;
   /** The stack's outputs, secrets included; empty if its state is lost. Slow the first time. */
@@ -92,6 +106,8 @@ export interface Diagnostic {
 export interface Driver {
   /** Versions, credentials, capacity and the platform stack's controls, read live. It changes nothing. */
   checkup(): Promise<Checkup[]>;
+  /** Where the driver's requests go, read live. No step of a run goes on if that is not where the run began. */
+  identity(): Promise<Place[]>;
   /** More variables for the Pulumi CLI, for settings that a provider takes in no other way. */
   engineVariables?(): Promise<Record<string, string>>;
   /** Live facts for the Pulumi program. Asked again, with a higher `attempt`, after a collision. */
@@ -119,8 +135,13 @@ export interface Driver {
   survey(target: Target): Promise<Surroundings>;
   /** Runs a Perl program with the service's view of the network and files, leaves nothing there, and returns its stdout. */
   runProbe(target: Target, perl: string, signal: AbortSignal): Promise<string>;
-  /** The log lines of a sandbox's gateway, each after an ISO time and a space; or why there is no such log. */
-  gatewayLog(sandbox: Sandbox): Promise<string[] | { unavailable: string }>;
+  /**
+   * What a sandbox at N1 has asked for since the read that returned `cursor`, or since its start. It throws if the log
+   * cannot be read, as when the gateway is gone; the same cursor is then tried again.
+   */
+  egressLog(sandbox: Sandbox, cursor?: string): Promise<EgressLog>;
+  /** How often the log should be read, for a back end that keeps little of it. @default 60 */
+  readonly egressEverySeconds?: number;
 
   /** Throws unless everything was saved. The `last` snapshot may stop the sandbox; any other leaves it running. */
   snapshot(sandbox: Sandbox, sink: SnapshotSink, options: { last: boolean }): Promise<void>;

@@ -9,70 +9,46 @@ import { counted } from "../../core/quantities.js";
 import { redact } from "../../core/secrets.js";
 import { table } from "../../core/table.js";
 import type { Sandbox } from "../contract/driver.js";
+import type { EgressRequest } from "../contract/egress.js";
 import { isProbeName, loadProbeTargets } from "../probes/targets.js";
 import type { Run } from "../runs/run.js";
 import { progress } from "../system/progress.js";
 import { RunFolder } from "./run-folder.js";
 
-export interface EgressEvent {
-  time: string;
+export interface EgressEvent extends Omit<EgressRequest, "kind"> {
   sandbox: string;
-  /** `connection` is one TLS connection or one HTTP request. `gap` stands where a log could not be read. */
-  kind: "dns" | "connection" | "gap";
-  name: string;
-  port?: number;
-  /** `allowed`, or the check that failed: `not-listed`, `wrong-port`, `unresolved`, `private-address`, `no-name`. */
+  /** `gap` stands where a log could not be read. */
+  kind: EgressRequest["kind"] | "gap";
   verdict: string;
   /** It was `sandfleet verify` that asked. */
   probe?: true;
 }
 
-const DNS_QUERY = /^(?:\w{3} +\d+ [\d:]+ )?dnsmasq(?:\[\d+\])?: query\[([^\]]+)\] (.*) from \S+$/;
-
-function readLine(
-  text: string,
-  { allow, mirrors }: Environment,
-): Pick<EgressEvent, "kind" | "name" | "port" | "verdict"> | undefined {
-  const [, type, name] = DNS_QUERY.exec(text) ?? [];
-  if (name !== undefined) {
-    // Resolvers ask for A and AAAA together, and reverse lookups name no site.
-    if (type === "AAAA" || type === "PTR") return undefined;
-    const lower = name.toLowerCase();
-    const isListed = domainsCover(allow, lower) || mirrors.some((mirror) => mirror.name === lower);
-    return { kind: "dns", name, verdict: isListed ? "allowed" : "not-listed" };
-  }
-  if (!text.startsWith("{")) return undefined;
-  try {
-    const entry = JSON.parse(text);
-    const hasName = entry.name !== "-" && entry.name !== "";
-    return {
-      kind: "connection",
-      name: hasName ? `${entry.name}` : "",
-      port: Number(entry.port),
-      verdict: hasName ? `${entry.verdict}` : "no-name",
-    };
-  } catch {
-    // A name can be long enough to cut the line short.
-    return { kind: "connection", name: text.replace('{"name":"', "").slice(0, 253), verdict: "not-listed" };
-  }
-}
-
-export function parseGatewayLog(lines: string[], sandbox: string, environment: Environment): EgressEvent[] {
+/** The requests as they are stored. */
+export function eventsOf(requests: EgressRequest[], sandbox: string, environment: Environment): EgressEvent[] {
   const targets = loadProbeTargets();
-  return lines.flatMap((line) => {
-    const space = line.indexOf(" ");
-    const event = readLine(line.slice(space + 1), environment);
-    if (!event) return [];
-    const probe = isProbeName(event.name, targets, environment) || undefined;
-    return [{ time: line.slice(0, space), sandbox, ...event, name: redact(event.name).toLowerCase(), probe }];
-  });
+  const { allow, mirrors } = environment;
+  // Resolvers ask for A and AAAA together, and reverse lookups name no site.
+  return requests
+    .filter(({ queryType }) => queryType !== "AAAA" && queryType !== "PTR")
+    .map(({ time, ...request }) => {
+      const name = redact(request.name).toLowerCase();
+      const isListed = (): boolean => domainsCover(allow, name) || mirrors.some((mirror) => mirror.name === name);
+      const verdict = request.verdict ?? (isListed() ? "allowed" : "not-listed");
+      const probe = isProbeName(request.name, targets, environment) || undefined;
+      return { time, sandbox, ...request, name, verdict, probe };
+    });
 }
 
 async function egressOf(run: Run, sandbox: Sandbox): Promise<EgressEvent[]> {
-  const log = await run.driver.gatewayLog(sandbox).catch((error: unknown) => ({ unavailable: messageOf(error) }));
-  if (Array.isArray(log))
-    return parseGatewayLog(log, sandbox.name, run.record.environment).sort((a, b) => a.time.localeCompare(b.time));
-  return [{ time: new Date().toISOString(), sandbox: sandbox.name, kind: "gap", name: "", verdict: log.unavailable }];
+  const log = await run.driver
+    .egressLog(sandbox)
+    .catch((error: unknown) => ({ requests: [], gaps: [messageOf(error)] }));
+  const time = new Date().toISOString();
+  return [
+    ...eventsOf(log.requests, sandbox.name, run.record.environment).sort((a, b) => a.time.localeCompare(b.time)),
+    ...log.gaps.map((verdict): EgressEvent => ({ time, sandbox: sandbox.name, kind: "gap", name: "", verdict })),
+  ];
 }
 
 /** Copies the gateways' logs into the run's folder. Only N1 has such logs. */

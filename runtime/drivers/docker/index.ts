@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import type { Readable } from "node:stream";
 import type Dockerode from "dockerode";
 import pLimit from "p-limit";
@@ -17,21 +18,23 @@ import type {
   ExecResult,
   LabelledRun,
   LiveService,
+  Place,
   RunContext,
   Sandbox,
   SnapshotSink,
   Target,
 } from "../../contract/driver.js";
+import type { EgressLog } from "../../contract/egress.js";
 import type { Harness } from "../../contract/harness.js";
 import type { Surroundings } from "../../contract/surroundings.js";
 import { checkpointVariables } from "../../pulumi/state-store.js";
 import { Collector } from "../../system/collector.js";
 import { checkBuilds, checkDaemon } from "./checkup.js";
 import { Daemon, ownedBy, statusOf, unless } from "./daemon.js";
+import { readEgressLog } from "./egress-log.js";
 import { execWatched, runCommand } from "./exec.js";
 import { explainFailure } from "./failures.js";
 import { listRuns, listSandboxes, removeContainers, subnetsInUse, sweep } from "./inventory.js";
-import { readLogs } from "./logs.js";
 import { probeBeside } from "./probe-container.js";
 import { requireStarted } from "./readiness.js";
 import { surveyContainer } from "./survey.js";
@@ -40,13 +43,21 @@ import { surveyContainer } from "./survey.js";
 const DIRECTORY_BIT = 2 ** 31;
 
 class DockerDriver implements Driver {
+  readonly egressEverySeconds = 1;
   private connected?: Daemon[];
 
   constructor(private readonly context: RunContext) {}
 
+  private hosts(seed: string, taken?: (host: string) => AddressSet): HostPlacement[] {
+    const { environment, places = [] } = this.context;
+    const endpoints = new Map(
+      places.map(({ name, address, access }) => [name, { url: address, certPath: access?.certPath }]),
+    );
+    return placeHosts(environment, seed, taken, endpoints);
+  }
+
   private get daemons(): Daemon[] {
-    const { environment, ownership } = this.context;
-    this.connected ??= placeHosts(environment, ownership.run).map((host) => new Daemon(host, connect(host)));
+    this.connected ??= this.hosts(this.context.ownership.run).map((host) => new Daemon(host, connect(host)));
     return this.connected;
   }
 
@@ -63,6 +74,14 @@ class DockerDriver implements Driver {
     work: (container: Dockerode.Container) => Promise<Result>,
   ): Promise<Result> {
     return this.daemonOf(service).call((docker) => work(docker.getContainer(service.id)));
+  }
+
+  identity(): Promise<Place[]> {
+    return this.onEach(async (daemon) => {
+      const { name, url, certPath } = daemon.host;
+      const { ID } = await daemon.call((docker) => docker.info());
+      return [{ name, address: url, id: ID, access: certPath ? { certPath: resolve(certPath) } : undefined }];
+    });
   }
 
   async engineVariables(): Promise<Record<string, string>> {
@@ -82,9 +101,7 @@ class DockerDriver implements Driver {
       ),
     );
     const seed = `${this.context.ownership.run}/${attempt}`;
-    return withPublicAddresses(
-      placeHosts(this.context.environment, seed, (host) => taken.get(host) ?? AddressSet.of()),
-    );
+    return withPublicAddresses(this.hosts(seed, (host) => taken.get(host) ?? AddressSet.of()));
   }
 
   private async addressesInUse(daemon: Daemon): Promise<AddressSet> {
@@ -188,12 +205,9 @@ class DockerDriver implements Driver {
     return stdout.text;
   }
 
-  async gatewayLog({ gateway }: Sandbox): Promise<string[]> {
-    if (!gateway) return [];
-    const { stdout, stderr } = await this.withContainer(gateway, (container) =>
-      readLogs(container, { timestamps: true }),
-    );
-    return `${stdout}${stderr}`.split("\n");
+  async egressLog({ gateway }: Sandbox, cursor?: string): Promise<EgressLog> {
+    if (!gateway) throw new Error("the gateway is gone");
+    return this.withContainer(gateway, (container) => readEgressLog(container, cursor));
   }
 
   /** The files hold still while they are read: the last snapshot kills the services, and any other pauses them. */

@@ -3,6 +3,7 @@ import { gunzipSync } from "node:zlib";
 import { CloudWatchLogs } from "@aws-sdk/client-cloudwatch-logs";
 import { GATEWAY_LOG, logGroupName } from "../../../core/backends/ec2/names.js";
 import { MIB } from "../../../core/quantities.js";
+import type { EgressRequest } from "../../contract/egress.js";
 import { type Cloud, everyPage } from "./cloud.js";
 import { invoke } from "./run-command.js";
 
@@ -30,15 +31,14 @@ interface Query {
   query_timestamp?: string;
   query_name?: string;
   query_type?: string;
-  srcaddr?: string;
   srcids?: { instance?: string };
   firewall_rule_action?: string;
 }
 
-/** The blocked queries of these instances, in the form of dnsmasq's log. Allowed names are "blocked" too, towards the gateway. */
-export async function queryLines(cloud: Cloud, run: string, instances: string[]): Promise<string[]> {
+/** The blocked queries of these instances. Allowed names are "blocked" too, towards the gateway. */
+export async function blockedQueries(cloud: Cloud, run: string, instances: string[]): Promise<EgressRequest[]> {
   const logs = cloud.client(CloudWatchLogs);
-  const lines: string[] = [];
+  const queries: EgressRequest[] = [];
   for (const instance of instances) {
     const request = { logGroupName: logGroupName(run, "queries"), filterPattern: `"${instance}"` };
     const events = await everyPage(
@@ -58,8 +58,8 @@ export async function queryLines(cloud: Cloud, run: string, instances: string[])
         /\.(ec2|compute)\.internal$/.test(name)
       )
         continue;
-      lines.push(`${query.query_timestamp} dnsmasq: query[${query.query_type}] ${name} from ${query.srcaddr}`);
+      queries.push({ time: `${query.query_timestamp}`, kind: "dns", name, queryType: query.query_type });
     }
   }
-  return lines;
+  return queries;
 }

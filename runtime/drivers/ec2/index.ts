@@ -12,13 +12,17 @@ import type {
   ExecOptions,
   ExecResult,
   LabelledRun,
+  Place,
   RunContext,
   Sandbox,
   SnapshotSink,
   Target,
 } from "../../contract/driver.js";
+import type { EgressLog } from "../../contract/egress.js";
 import type { Harness } from "../../contract/harness.js";
 import type { Surroundings } from "../../contract/surroundings.js";
+import { parseGatewayLog } from "../shared/gateway-log.js";
+import { sinceCursor } from "../shared/unseen.js";
 import { Bucket } from "./bucket.js";
 import { checkup } from "./checkup.js";
 import { Cloud, eventually } from "./cloud.js";
@@ -37,6 +41,7 @@ const FAILURES: [RegExp, string][] = [
 ];
 
 class Ec2Driver implements Driver {
+  readonly egressEverySeconds = 300;
   private readonly cloud: Cloud;
   private readonly run: string;
   private surveyor?: Promise<Surveyor>;
@@ -52,6 +57,12 @@ class Ec2Driver implements Driver {
       message: `${sandbox.name}/${service.name} is not running`,
       fix: `Save and end it with \`sandfleet destroy ${this.run}\`.`,
     });
+  }
+
+  async identity(): Promise<Place[]> {
+    const { region, accountId } = this.cloud.settings;
+    await this.cloud.requireAccount();
+    return [{ name: "account", address: region, id: accountId }];
   }
 
   checkup(): Promise<Checkup[]> {
@@ -138,15 +149,15 @@ class Ec2Driver implements Driver {
     return this.guest(target).capture(line, "run the probe", {}, signal);
   }
 
-  async gatewayLog({ gateway, services }: Sandbox): Promise<string[] | { unavailable: string }> {
-    if (!gateway?.isRunning) return { unavailable: "the gateway is not running" };
-    const { connectionLines, queryLines } = await import("./egress-log.js");
+  async egressLog({ gateway, services }: Sandbox, cursor?: string): Promise<EgressLog> {
+    if (!gateway?.isRunning) throw new Error("the gateway is not running");
+    const { connectionLines, blockedQueries } = await import("./egress-log.js");
     const ids = services.map(({ id }) => id);
     const instances = await findInstances(this.cloud, filter("instance-id", ...ids));
     const connections = instances.map(({ PrivateIpAddress }) =>
-      connectionLines(this.cloud, gateway.id, `${PrivateIpAddress}`),
+      connectionLines(this.cloud, gateway.id, `${PrivateIpAddress}`).then(parseGatewayLog),
     );
-    return (await Promise.all([queryLines(this.cloud, this.run, ids), ...connections])).flat();
+    return sinceCursor((await Promise.all([blockedQueries(this.cloud, this.run, ids), ...connections])).flat(), cursor);
   }
 
   snapshot(sandbox: Sandbox, sink: SnapshotSink, { last }: { last: boolean }): Promise<void> {

@@ -1,11 +1,15 @@
 /** The API server, as plain JSON: the rules judge live objects, and the client's own models rename and drop fields. */
+
+import { existsSync } from "node:fs";
 import { type RequestOptions, request } from "node:https";
-import { delimiter } from "node:path";
+import { homedir } from "node:os";
+import { delimiter, join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import { KubeConfig, type V1ObjectMeta } from "@kubernetes/client-node";
 import { kubeconfigOf } from "../../../core/backends/kubernetes/index.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { InfrastructureError, messageOf } from "../../../core/errors.js";
+import type { Place } from "../../contract/driver.js";
 
 export interface Named {
   metadata: V1ObjectMeta & { name: string };
@@ -36,24 +40,51 @@ export const RBAC = "/apis/rbac.authorization.k8s.io/v1";
 export const CILIUM = "/apis/cilium.io/v2";
 export const ADMISSION = "/apis/admissionregistration.k8s.io/v1";
 
+const HOME_KUBECONFIG = join(homedir(), ".kube", "config");
 const PATIENCE_MS = 60_000;
 
 export class Cluster {
   private loaded?: KubeConfig;
 
-  constructor(private readonly environment: Environment) {}
+  /** With a `place`, the kubeconfig and the context are those that the run began with. */
+  constructor(
+    private readonly environment: Environment,
+    private readonly place?: Place,
+  ) {}
+
+  private get files(): string[] {
+    const list = this.place?.access?.kubeconfig ?? kubeconfigOf(this.environment, process.env) ?? "";
+    return list.split(delimiter).filter(Boolean);
+  }
+
+  /** A cluster has no id of its own; that of its `kube-system` namespace lasts as long as it does. */
+  async identity(): Promise<Place> {
+    const system = await this.find<Named>(`${CORE}/namespaces/kube-system`).catch((error: unknown) => {
+      if (error instanceof ApiError && error.status === 403) return undefined;
+      throw error;
+    });
+    return {
+      name: "cluster",
+      address: this.config.getCurrentCluster()?.server ?? "",
+      id: system?.metadata.uid,
+      access: {
+        kubeconfig: this.files.map((file) => resolve(file)).join(delimiter),
+        context: this.config.getCurrentContext(),
+      },
+    };
+  }
 
   /** The client's own default falls back to an unauthenticated localhost, which is refused here. */
   get config(): KubeConfig {
     if (this.loaded) return this.loaded;
-    const files = kubeconfigOf(this.environment, process.env)?.split(delimiter).filter(Boolean) ?? [];
-    const { context } = this.environment.settings.kubernetes ?? {};
+    const context = this.place?.access?.context ?? this.environment.settings.kubernetes?.context;
     const config = new KubeConfig();
     const fix =
       "Set KUBECONFIG, or `kubernetes.kubeconfig` and `kubernetes.context`, to a cluster with an https address.";
     try {
-      const [first, ...rest] = files;
+      const [first, ...rest] = this.files;
       if (first) config.loadFromFile(first);
+      else if (this.place && existsSync(HOME_KUBECONFIG)) config.loadFromFile(HOME_KUBECONFIG);
       else config.loadFromDefault();
       for (const file of rest) {
         const more = new KubeConfig();

@@ -2,47 +2,59 @@
 import type { V1Pod } from "@kubernetes/client-node";
 import { at } from "../../../policy-packs/rules/kubernetes/objects.js";
 import type { Sandbox } from "../../contract/driver.js";
+import type { EgressLog, EgressRequest } from "../../contract/egress.js";
+import { sinceCursor } from "../shared/unseen.js";
 import { findCilium } from "./checkup.js";
 import { type Cluster, CORE } from "./cluster.js";
 import { capture } from "./exec.js";
 
-/** A flow as a line of a gateway's log; undefined for one that says nothing of a name. */
-function lineOf(flow: unknown): string | undefined {
-  const [time, query, verdict] = [at(flow, "time"), at(flow, "l7.dns.query"), at(flow, "verdict")];
+/** Undefined for a flow that is no request of the sandbox's. */
+function requestOf(flow: unknown): EgressRequest | undefined {
+  const time = String(at(flow, "time"));
+  const query = at(flow, "l7.dns.query");
   if (at(flow, "is_reply") === true || at(flow, "l7.type") === "RESPONSE") return undefined;
   if (typeof query === "string") {
     // A resolver tries each search domain as well.
     if (/\.(cluster\.local|internal)\.?$/.test(query)) return undefined;
-    return `${String(time)} dnsmasq: query[${[at(flow, "l7.dns.qtypes") ?? "A"].flat()[0]}] ${query.replace(/\.$/, "")} from pod`;
+    const queryType = String([at(flow, "l7.dns.qtypes") ?? "A"].flat()[0]);
+    return { time, kind: "dns", name: query.replace(/\.$/, ""), queryType };
   }
-  if (verdict !== "DROPPED") return undefined;
+  if (at(flow, "verdict") !== "DROPPED") return undefined;
   const host = URL.parse(String(at(flow, "l7.http.url")))?.hostname;
-  const name = host ?? [at(flow, "destination_names") ?? ""].flat()[0];
+  const name = host ?? String([at(flow, "destination_names") ?? ""].flat()[0] ?? "");
   const port = at(flow, "l4.TCP.destination_port") ?? at(flow, "l4.UDP.destination_port");
-  return `${String(time)} ${JSON.stringify({ name, port, verdict: host ? "not-listed" : "wrong-port" })}`;
+  const verdict = host ? "not-listed" : "wrong-port";
+  return {
+    time,
+    kind: "connection",
+    name,
+    port: port === undefined ? undefined : Number(port),
+    verdict: name ? verdict : "no-name",
+  };
 }
 
 /** `hubble observe --output jsonpb` prints one flow a line. */
-export function linesOfFlows(output: string): string[] {
+export function requestsOfFlows(output: string): EgressRequest[] {
   return output
     .split("\n")
     .filter((line) => line.startsWith("{"))
-    .flatMap((line) => lineOf(at(JSON.parse(line), "flow")) ?? []);
+    .flatMap((line) => requestOf(at(JSON.parse(line), "flow")) ?? []);
 }
 
 export async function hubbleLog(
   cluster: Cluster,
   run: string,
   { services }: Sandbox,
-): Promise<string[] | { unavailable: string }> {
+  cursor?: string,
+): Promise<EgressLog> {
   const cilium = await findCilium(cluster);
-  if (cilium?.config?.["enable-hubble"] !== "true") return { unavailable: "the cluster's Cilium has no Hubble" };
+  if (cilium?.config?.["enable-hubble"] !== "true") throw new Error("the cluster's Cilium has no Hubble");
   const { namespace } = cilium;
-  const lines: string[] = [];
+  const requests: EgressRequest[] = [];
   for (const { id, host } of services.filter((service) => service.host)) {
     const query = { labelSelector: "k8s-app=cilium", fieldSelector: `spec.nodeName=${host}` };
     const [agent] = await cluster.list<V1Pod>(`${CORE}/namespaces/${namespace}/pods`, query);
-    if (!agent) return { unavailable: `the node ${host} has no Cilium agent` };
+    if (!agent) throw new Error(`the node ${host} has no Cilium agent`);
     const command = [
       "hubble",
       "observe",
@@ -61,8 +73,8 @@ export async function hubbleLog(
       { namespace, pod: agent.metadata.name, container: "cilium-agent" },
       command,
     );
-    if (status !== 0) return { unavailable: `Hubble failed: ${stderr}` };
-    lines.push(...linesOfFlows(stdout));
+    if (status !== 0) throw new Error(`Hubble failed: ${stderr}`);
+    requests.push(...requestsOfFlows(stdout));
   }
-  return lines;
+  return sinceCursor(requests, cursor);
 }

@@ -12,11 +12,13 @@ import type {
   ExecResult,
   LabelledRun,
   LiveService,
+  Place,
   RunContext,
   Sandbox,
   SnapshotSink,
   Target,
 } from "../../contract/driver.js";
+import type { EgressLog } from "../../contract/egress.js";
 import type { Harness } from "../../contract/harness.js";
 import type { Surroundings } from "../../contract/surroundings.js";
 import { checkpointVariables } from "../../pulumi/state-store.js";
@@ -42,13 +44,14 @@ const NO_PATHS: Checkup = {
 
 class KubernetesDriver implements Driver {
   readonly explainFailure = explainFailure;
+  readonly egressEverySeconds = 15;
   private readonly cluster: Cluster;
   /** The run's id, which is also its namespace. */
   private readonly run: string;
   private overview?: { read: Promise<Overview>; time: number };
 
   constructor(private readonly context: RunContext) {
-    this.cluster = new Cluster(context.environment);
+    this.cluster = new Cluster(context.environment, context.places?.[0]);
     this.run = context.ownership.run;
   }
 
@@ -66,6 +69,10 @@ class KubernetesDriver implements Driver {
 
   private podOf({ id }: LiveService): Promise<(V1Pod & Named) | undefined> {
     return this.cluster.find(`${CORE}/namespaces/${this.run}/pods/${id}`);
+  }
+
+  async identity(): Promise<Place[]> {
+    return [await this.cluster.identity()];
   }
 
   async engineVariables(): Promise<Record<string, string>> {
@@ -137,8 +144,8 @@ class KubernetesDriver implements Driver {
     return stdout.text;
   }
 
-  gatewayLog(sandbox: Sandbox): Promise<string[] | { unavailable: string }> {
-    return hubbleLog(this.cluster, this.run, sandbox);
+  egressLog(sandbox: Sandbox, cursor?: string): Promise<EgressLog> {
+    return hubbleLog(this.cluster, this.run, sandbox, cursor);
   }
 
   async snapshot(sandbox: Sandbox, sink: SnapshotSink, { last }: { last: boolean }): Promise<void> {

@@ -20,7 +20,10 @@ const endpointFile = ({ workFolder }: RunContext): string => join(workFolder, "p
 
 export function endpointOf(context: RunContext): string {
   const endpoint =
-    readIfPresent(endpointFile(context)) ?? settingsOf(context.environment).endpoint ?? process.env.PROXMOX_VE_ENDPOINT;
+    context.places?.[0]?.address ??
+    readIfPresent(endpointFile(context)) ??
+    settingsOf(context.environment).endpoint ??
+    process.env.PROXMOX_VE_ENDPOINT;
   if (endpoint && isEndpoint(endpoint)) return endpoint;
   throw new InputError({
     message: `the Proxmox API's address is ${endpoint ? "not of the form https://host:port" : "not set"}`,

@@ -16,13 +16,16 @@ import type {
   ExecResult,
   LabelledRun,
   LiveService,
+  Place,
   RunContext,
   Sandbox,
   SnapshotSink,
   Target,
 } from "../../contract/driver.js";
+import type { EgressLog } from "../../contract/egress.js";
 import type { Harness } from "../../contract/harness.js";
 import type { Surroundings } from "../../contract/surroundings.js";
+import { parseGatewayLog } from "../shared/gateway-log.js";
 import { Guest } from "./agent.js";
 import { Api, unlessGone } from "./api.js";
 import { openConnection, rememberEndpoint, trustFile } from "./connection.js";
@@ -33,6 +36,7 @@ import type { SandboxView } from "./survey.js";
 
 /** One round of probes reads a sandbox's configuration once. */
 const VIEW_LIFE_MS = 1000;
+const MOST_LOG_BYTES = 32 * 2 ** 20;
 
 class ProxmoxDriver implements Driver {
   private connected?: Promise<Api>;
@@ -53,6 +57,10 @@ class ProxmoxDriver implements Driver {
       message: `${service.name} (VM ${service.id}) is not running`,
       fix: "Its disk can still be snapshotted.",
     });
+  }
+
+  async identity(): Promise<Place[]> {
+    return [{ name: "cluster", address: (await this.api()).connection.endpoint }];
   }
 
   async engineVariables(): Promise<Record<string, string>> {
@@ -139,14 +147,21 @@ class ProxmoxDriver implements Driver {
     return outputOf(await this.guest(service), "the probe", `printf %s ${shellWord(perl)} | perl`, signal);
   }
 
-  async gatewayLog({ gateway, services: [first] }: Sandbox): Promise<string[] | { unavailable: string }> {
-    if (!gateway || !first) return [];
-    if (!gateway.isRunning) return { unavailable: "the gateway is not running" };
+  /** The cursor is the number of lines read. A line that is still being written is left for the next read. */
+  async egressLog(sandbox: Sandbox, cursor = "0"): Promise<EgressLog> {
+    const { gateway, services } = sandbox;
+    const [first] = services;
+    if (!gateway?.isRunning || !first) throw new Error("the gateway is not running");
     const { description } = await (await this.api()).get(`${vmPath(first)}/config`);
     const start = Number(labelsOfVm(description)[PROXMOX_LABELS.logStart]) || 0;
-    return (
-      await outputOf(await this.guest(gateway), "reading the log", `tail -c +${start + 1} ${GUEST_PATHS.gatewayLog}`)
-    ).split("\n");
+    const linesRead = Number(cursor);
+    const script = `[ -f ${GUEST_PATHS.gatewayLog} ] && tail -c +${start + 1} ${GUEST_PATHS.gatewayLog} | tail -n +${linesRead + 1} | head -c ${MOST_LOG_BYTES}`;
+    const text = await outputOf(await this.guest(gateway), "reading the log", script);
+    const lines = text.split("\n").slice(0, -1);
+    const log = { requests: parseGatewayLog(lines), gaps: [], cursor: `${linesRead + lines.length}` };
+    if (Buffer.byteLength(text) < MOST_LOG_BYTES || lines.length === 0) return log;
+    const rest = await this.egressLog(sandbox, log.cursor);
+    return { ...rest, requests: [...log.requests, ...rest.requests] };
   }
 
   async snapshot(sandbox: Sandbox, sink: SnapshotSink, { last }: { last: boolean }): Promise<void> {

@@ -6,9 +6,9 @@ import { effectiveLevels } from "../../../policy-packs/judge.js";
 import { ruleSet } from "../../../policy-packs/rules/kubernetes/index.js";
 import { disk } from "../../../policy-packs/sources/disk.js";
 import { graphOfStates, type ResourceState } from "../../../policy-packs/sources/pulumi.js";
-import { linesOfFlows } from "../../../runtime/drivers/kubernetes/hubble.js";
+import { requestsOfFlows } from "../../../runtime/drivers/kubernetes/hubble.js";
 import { explainFailure } from "../../../runtime/drivers/kubernetes/readiness.js";
-import { parseGatewayLog } from "../../../runtime/evidence/egress.js";
+import { eventsOf } from "../../../runtime/evidence/egress.js";
 import { recordProgram } from "../../../stacks/offline-engine.js";
 import { planEnvironment } from "../../../stacks/plan.js";
 import { EKS, environment, rejecting } from "./fixture.js";
@@ -167,10 +167,10 @@ test("Hubble's flows become refused names", () => {
     { verdict: "DROPPED", l7: { type: "REQUEST", dns: { query: "other.test.svc.cluster.local.", qtypes: ["A"] } } },
     { verdict: "DROPPED", destination_names: ["packages.test"], l4: { TCP: { destination_port: 22 } } },
   ];
-  const lines = linesOfFlows(
+  const requests = requestsOfFlows(
     flows.map((flow) => JSON.stringify({ flow: { time: "2027-01-01T00:00:00Z", ...flow } })).join("\n"),
   );
-  expect(parseGatewayLog(lines, "a-0", environment({ profile: "T0.H2.N1", allow: ALLOW }))).toMatchObject([
+  expect(eventsOf(requests, "a-0", environment({ profile: "T0.H2.N1", allow: ALLOW }))).toMatchObject([
     { name: "other.test", verdict: "not-listed" },
     { name: "packages.test", port: 22, verdict: "wrong-port" },
   ]);

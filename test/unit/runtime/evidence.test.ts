@@ -2,7 +2,8 @@ import { appendFileSync, readdirSync, readFileSync, rmSync, statSync, symlinkSyn
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { parseProfile } from "../../../core/profile.js";
-import { denialText, parseGatewayLog, summarizeDenials } from "../../../runtime/evidence/egress.js";
+import { parseGatewayLog } from "../../../runtime/drivers/shared/gateway-log.js";
+import { denialText, eventsOf, summarizeDenials } from "../../../runtime/evidence/egress.js";
 import { checkEvidence, sha256 } from "../../../runtime/evidence/manifest.js";
 import { RunFolder } from "../../../runtime/evidence/run-folder.js";
 import { sealRun } from "../../../runtime/evidence/seal.js";
@@ -124,7 +125,7 @@ test("the egress log counts refusals, leaves out the probes' own, and offers onl
     connection(`x.test\n  - "*.org`, "not-listed"),
     connection("-", "-"),
   ];
-  const summary = summarizeDenials(parseGatewayLog(log, "s", environment));
+  const summary = summarizeDenials(eventsOf(parseGatewayLog(log), "s", environment));
   expect(summary.allow).toEqual(["b.test", "x.y.files.test"]);
   expect(summary.denied).toHaveLength(7);
   expect(summary.denied[0]).toEqual({ sandbox: "s", name: "b.test", reason: "not-listed", count: 2 });

@@ -1,0 +1,48 @@
+/** The gateway's log, of which the daemon keeps only the last 20 to 40 MB. */
+import type Dockerode from "dockerode";
+import type { EgressLog } from "../../contract/egress.js";
+import { isStartOfLog, parseGatewayLog } from "../shared/gateway-log.js";
+import { type Tally, tally, unseen } from "../shared/unseen.js";
+import { readLogs } from "./logs.js";
+
+/** The daemon stamps the two streams' lines before it queues them, so they can be stored slightly out of order. */
+const OVERLAP_MS = 100;
+
+const ROTATED = "the gateway logged more between two reads than Docker keeps, and the oldest lines were dropped";
+
+interface Cursor {
+  /** Where the next read starts, in milliseconds. */
+  since: number;
+  /** The lines from then on that have been read, by their time. */
+  seen: Tally;
+}
+
+const timeOf = (line: string): string => line.slice(0, line.indexOf(" "));
+
+/** `lines` are those from the cursor's time on, oldest first. */
+export function logAfter(lines: string[], cursor: Cursor): EgressLog {
+  const lastSeen = Object.keys(cursor.seen).sort().at(-1);
+  const isWhole = lastSeen === undefined ? lines.some(isStartOfLog) : lines.some((line) => timeOf(line) === lastSeen);
+  const newest = lines.at(-1);
+  if (newest === undefined) return { requests: [], gaps: lastSeen ? [ROTATED] : [], cursor: JSON.stringify(cursor) };
+
+  const since = Math.max(cursor.since, Date.parse(timeOf(newest)) - OVERLAP_MS);
+  const overlap = lines.slice(lines.findLastIndex((line) => Date.parse(timeOf(line)) < since) + 1);
+  return {
+    requests: parseGatewayLog(unseen(lines, timeOf, cursor.seen)),
+    gaps: isWhole ? [] : [ROTATED],
+    cursor: JSON.stringify({ since, seen: tally(overlap, timeOf) } satisfies Cursor),
+  };
+}
+
+export async function readEgressLog(gateway: Dockerode.Container, storedCursor?: string): Promise<EgressLog> {
+  const cursor: Cursor = storedCursor === undefined ? { since: 0, seen: {} } : JSON.parse(storedCursor);
+  const { stdout, stderr } = await readLogs(gateway, { timestamps: true, since: cursor.since });
+  const lines = `${stdout}\n${stderr}`
+    .split("\n")
+    .filter((line) => Date.parse(timeOf(line)) >= cursor.since)
+    .map((line) => ({ line, time: timeOf(line) }))
+    .sort((a, b) => Number(a.time > b.time) - Number(a.time < b.time))
+    .map(({ line }) => line);
+  return logAfter(lines, cursor);
+}
