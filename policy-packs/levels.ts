@@ -11,30 +11,15 @@ export interface Effective {
   network: NetworkLevel | "unproven";
 }
 
-/** The types that run something, and the most isolation that each can give. */
-const WORKLOADS: readonly [RegExp, HostLevel][] = [
-  [/^docker:.*:Container$/, "H1"],
-  [/^kubernetes:.*:(Pod|Deployment|StatefulSet|DaemonSet|ReplicaSet|ReplicationController|Job|CronJob)$/, "H2"],
-  [/^aws:ec2\/\w+:Instance$/, "H3"],
-  [/^proxmoxve:.*:(VirtualMachine|Vm)\w*$/, "H3"],
-];
-
-/** Host rules about what nobody understands, which can break the network level as well. */
-const BLIND =
-  /^(known-resource-type|docker-compose-whole|kubernetes-chart-values)$|-known-(inputs|fields|values|keys)$/;
-/** Host rules whose breach gives a sandbox the host, and with it the host's network. */
-const TAKEOVER = /privileged$|runtime-socket$|host-namespaces$/;
-const TAKEOVER_CAPABILITY = /\b(ALL|SYS_ADMIN|SYS_MODULE|SYS_RAWIO|DAC_READ_SEARCH)$/;
-
-function undermines({ id }: Rule, { verdict, message }: Observation): boolean {
-  if (!id.endsWith("-capabilities")) return BLIND.test(id) || TAKEOVER.test(id);
-  return verdict === "unproven" || TAKEOVER_CAPABILITY.test(message);
+function undermines(rule: Rule, observation: Observation): boolean {
+  return observation.undermines ?? rule.undermines ?? false;
 }
 
-/** The best level that the input's workloads could have; undefined if it runs nothing that the rules know. */
-export function bestHostLevel(graphs: readonly Graph[]): HostLevel | undefined {
-  const types = [...new Set(graphs.flatMap(({ resources }) => resources.map(({ type }) => type)))];
-  return WORKLOADS.find(([pattern]) => types.some((type) => pattern.test(type)))?.[1];
+/** The best level that the input's workloads could all have; undefined if it runs nothing that the rules know. */
+export function bestHostLevel(rules: readonly Rule[], graphs: readonly Graph[]): HostLevel | undefined {
+  const isPresent = (type: string): boolean => graphs.some((graph) => graph.ofType(type).length > 0);
+  const levels = rules.flatMap(({ workloads }) => (workloads?.types.some(isPresent) ? [workloads.bestLevel] : []));
+  return HOST_LEVELS.find((level) => levels.includes(level));
 }
 
 type Objection = Pick<Observation, "verdict">;
@@ -83,7 +68,7 @@ export function levelsBy(
   graphs: readonly Graph[],
   declared?: Pick<Ceiling, "mirrors" | "settings">,
 ): Effective {
-  const best = bestHostLevel(graphs);
+  const best = bestHostLevel(rules, graphs);
   if (best === undefined) return { host: "unproven", network: "unproven" };
   const ceilingAt = (host: HostLevel, network: NetworkLevel): Ceiling =>
     ceilingOf({
@@ -91,10 +76,8 @@ export function levelsBy(
       settings: declared?.settings,
       ...(network === "N1" && { allow: [ANY_NAMED_LIST], mirrors: declared?.mirrors }),
     });
-  const [hostRules, networkRules] = ["host", "network"].map((axis) => rules.filter((rule) => rule.axis === axis)) as [
-    Rule[],
-    Rule[],
-  ];
+  const hostRules = rules.filter(({ axis }) => axis === "host");
+  const networkRules = rules.filter(({ axis }) => axis === "network");
 
   const network = strictest(NETWORK_LEVELS, (level) => objections(graphs, ceilingAt(best, level), networkRules));
   const proven = network === "unproven" ? "N0" : network;

@@ -1,7 +1,8 @@
 import type { Ceiling } from "../core/ceiling.js";
 import type { Axis, Verdict } from "../core/findings.js";
-import type { Profile } from "../core/profile.js";
-import type { Graph, Resource } from "./graph.js";
+import type { HostLevel, Profile } from "../core/profile.js";
+import { type Graph, type Resource, UNKNOWN } from "./graph.js";
+import { flag } from "./values.js";
 
 /** What a rule says about one input of one resource. A message never holds a value that may be secret. */
 export interface Observation {
@@ -11,6 +12,8 @@ export interface Observation {
   message: string;
   /** Replaces the rule's own fix. */
   fix?: string;
+  /** Replaces the rule's own `undermines`. */
+  undermines?: boolean;
 }
 
 /** A pure check of a graph against a ceiling. The rule reference is generated from its text. */
@@ -22,6 +25,10 @@ export interface Rule {
   fix: string;
   /** The rule needs no other resource, so it can also stop one resource during an update that skipped its preview. */
   isLocal?: boolean;
+  /** A breach of this host rule gives a sandbox the host, or hides what the input does, so no network level is proven. */
+  undermines?: boolean;
+  /** On one rule of each back end: the types that run something, and the most isolation that they can give. */
+  workloads?: { types: readonly string[]; bestLevel: HostLevel };
   appliesTo(profile: Profile): boolean;
   check(graph: Graph, ceiling: Ceiling): Iterable<Observation>;
 }
@@ -49,6 +56,12 @@ export function unproven(resource: Resource, path: string, message?: string, fix
 /** A weakness that is merely the platform's default: it rejects a stack, and is advice in a file written for another tool. */
 export function byDefault(graph: Graph, resource: Resource, path: string, message: string): Observation {
   return (graph.kind === "pulumi" ? exceeds : advice)(resource, path, message);
+}
+
+/** A switch that must be off. A value that is no boolean is unproven, since its consumer may read it as true. */
+export function* mustBeOff(resource: Resource, path: string, value: unknown, message: string): Generator<Observation> {
+  if (flag(value) === UNKNOWN) yield unproven(resource, path);
+  else if (value === true) yield exceeds(resource, path, message);
 }
 
 export const always = (): boolean => true;

@@ -66,8 +66,8 @@ function environmentFindings(subject: Subject, loaded: LoadedEnvironment, limits
 }
 
 /** What stands between the input and the strictest profile that its back end can give. */
-export function strictestCeiling({ graphs }: Subject): Ceiling {
-  return ceilingOf({ profile: { tooling: "T0", host: bestHostLevel(graphs) ?? "H1", network: "N2" } });
+export function strictestCeiling({ rules, graphs }: Subject): Ceiling {
+  return ceilingOf({ profile: { tooling: "T0", host: bestHostLevel(rules, graphs) ?? "H1", network: "N2" } });
 }
 
 function findingsOf(subject: Subject, limits: Limits): Finding[] {

@@ -1,4 +1,4 @@
-/** The gateway container. The rules pin its Dockerfile and commands by digest (policy-packs/rules/docker/gateway.ts). */
+/** The gateway container. The rules pin its Dockerfile and commands (policy-packs/reviewed). */
 import { join } from "node:path";
 import { addressAt, prefixLength } from "../../core/addresses.js";
 import type { Mirror } from "../../core/domains.js";

@@ -1,4 +1,4 @@
-/** The rules pin the fixed lines by digest (policy-packs/rules/ec2/gateway-user-data.ts), so a change here needs a review there. */
+/** The rules pin the fixed lines (policy-packs/reviewed), so a change here needs a review there. */
 import { isIPv4 } from "node:net";
 import { gzipSync } from "node:zlib";
 import { GATEWAY_LOG } from "../../core/backends/ec2/names.js";

@@ -14,7 +14,7 @@ export interface TimeLimitArgs {
   ttlSeconds?: number;
 }
 
-/** The rules pin this document by digest (policy-packs/rules/ec2/time-limit.ts), so a change here needs a review there. */
+/** The rules pin this document (policy-packs/reviewed), so a change here needs a review there. */
 const SCRIPT = `import time
 import boto3
 

@@ -2,7 +2,7 @@
  * The N1 gateway's configuration, for any back end. dnsmasq answers allowed names with the gateway's own address
  * and has no upstream. HAProxy reads the name from each connection, checks it, resolves it itself and connects.
  *
- * The rules pin the fixed lines by digest (policy-packs/rules/gateway), so a change here needs a review there.
+ * The rules pin the fixed lines (policy-packs/reviewed), so a change here needs a review there.
  */
 import { isIPv4 } from "node:net";
 import { ALL_IPV4, isIpv4Range, NON_PUBLIC } from "../../core/addresses.js";

@@ -13,7 +13,7 @@ const RUNTIME = "plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.runs
 /**
  * On AL2023, nodeadm writes containerd's configuration, cloud-init runs the script, and only then does containerd start.
  * A node joins even if the script fails, so the label that attracts sandboxes is written last.
- * The rules know this text by digest: see policy-packs/rules/kubernetes/reviewed.ts.
+ * The rules know this text from policy-packs/reviewed.
  */
 export function nodeUserData({ url, sha512, podPids }: NodeSetup): string {
   if (!GVISOR_URL.test(url) || !SHA512.test(sha512) || !Number.isInteger(podPids)) {

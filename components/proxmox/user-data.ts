@@ -7,7 +7,7 @@ import { type GatewayOptions, gatewayConfig } from "../gateway/config.js";
 
 const GATEWAY_SCRIPT_PATH = "/etc/sandfleet/gateway";
 
-/** The rules pin this by digest (policy-packs/rules/proxmox/gateway.ts). After a reboot nothing listens or forwards. */
+/** The rules pin this (policy-packs/reviewed). After a reboot nothing listens or forwards. */
 const GATEWAY_SCRIPT = `set -e
 for switch in /proc/sys/net/ipv4/ip_forward /proc/sys/net/ipv6/conf/all/forwarding; do
   [ ! -e $switch ] || [ "$(cat $switch)" = 0 ] || echo 0 >$switch

@@ -14,6 +14,7 @@ export function knownResourceType(types: readonly string[]): Rule {
     requirement: "Every resource is of a type that the rules understand.",
     fix: "Move the resource to another stack, or review it by hand and add an exception.",
     isLocal: true,
+    undermines: true,
     appliesTo: always,
 
     *check(graph) {

@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import { resolve } from "node:path";
 import { Graph, type Props, type Resource, UNKNOWN } from "../graph.js";
+import { digestOf } from "../reviewed/index.js";
 import { field, isRecord } from "../values.js";
 import { disk } from "./disk.js";
 
@@ -63,7 +63,7 @@ function dockerfileDigest({ build }: Props): string | undefined {
   if (typeof context !== "string" || typeof dockerfile !== "string") return undefined;
   try {
     const text = disk.read(resolve(context, dockerfile));
-    return text && createHash("sha256").update(text.replaceAll("\r\n", "\n")).digest("hex");
+    return text && digestOf(text.replaceAll("\r\n", "\n"));
   } catch {
     return undefined;
   }

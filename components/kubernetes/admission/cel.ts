@@ -1,4 +1,4 @@
-/** Pieces of the admission policies. The rules know their text by digest: see policy-packs/rules/kubernetes/reviewed.ts. */
+/** Pieces of the admission policies. The rules know their text from policy-packs/reviewed. */
 import type { types } from "@pulumi/kubernetes";
 import { INSTANCE_LABEL } from "../names.js";
 

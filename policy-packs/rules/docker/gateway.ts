@@ -1,18 +1,13 @@
 /** Recognises a gateway by what it runs, not by what it is called: the image's recipe, the command and the configuration. */
+
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
+import { isReviewed, reviewedVersionOfDigest } from "../../reviewed/index.js";
 import { field, isRecord, isUnset, items } from "../../values.js";
-import { digestOf, type GatewayReach, isReviewedRouter, readGateway } from "../gateway/config.js";
+import { type GatewayReach, isReviewedRouter, readGateway } from "../gateway/config.js";
 import { resolveName } from "./references.js";
 import { IMAGE } from "./types.js";
 
 export type Gateway = { kind: "domains"; reach: GatewayReach } | { kind: "router" };
-
-/** Add to these lists and never remove, so that earlier releases' stacks stay readable. */
-const REVIEWED = {
-  dockerfile: ["803f683da3c145f77c2f1ee0abb18c1c3e796ca31598e946d3a8d373f9c8441f"],
-  domains: ["c85880cabdd5ea458d1f70edfbc98d70dda73fe248debd217c763f1b6504fc4b"],
-  router: ["3af650f4fc9f527204c3a936b360eadb844c55057709e5062219ec13bdaba1ab"],
-};
 
 /** Inputs that could put other code or other name servers into the container. */
 const FORBIDDEN = [
@@ -31,11 +26,11 @@ function runsReviewedImage(graph: Graph, container: Resource): boolean {
   // An image's id is unknown until it is built, so a preview has only the edge. The deployed state is judged again.
   const named = resolveName(graph, container, container.props.image, IMAGE);
   const images = named === UNKNOWN ? graph.referencedBy(container, "image") : named;
-  const isReviewed = ({ props: { build }, dockerfileDigest = "" }: Resource): boolean =>
-    REVIEWED.dockerfile.includes(dockerfileDigest) &&
+  const isGatewayImage = ({ props: { build }, dockerfileDigest = "" }: Resource): boolean =>
+    reviewedVersionOfDigest("docker-gateway-dockerfile", dockerfileDigest) !== undefined &&
     isRecord(build) &&
     Object.entries(build).every(([key, value]) => BUILD_INPUTS.includes(key) || isUnset(value));
-  return images.length > 0 && images.every((image) => image?.type === IMAGE && isReviewed(image));
+  return images.length > 0 && images.every((image) => image?.type === IMAGE && isGatewayImage(image));
 }
 
 const BUILD_INPUTS = ["context", "dockerfile", "remove", "useLegacyBuilder"];
@@ -50,13 +45,12 @@ function variables(container: Resource, names: string[]): string[] | undefined {
 export function gatewayOf(graph: Graph, container: Resource): Gateway | undefined {
   const { props } = container;
   if (!Array.isArray(props.command) || !FORBIDDEN.every((input) => isUnset(props[input]))) return undefined;
-  const command = digestOf(JSON.stringify(props.command));
 
-  if (REVIEWED.router.includes(command) && runsReviewedImage(graph, container)) {
+  if (isReviewed("docker-router-command", props.command) && runsReviewedImage(graph, container)) {
     const [rules] = variables(container, ["NFTABLES_RULES", "ROUTER_ADDRESS", "UPLINK_ADDRESS"]) ?? [];
     return rules !== undefined && isReviewedRouter(rules) ? { kind: "router" } : undefined;
   }
-  if (REVIEWED.domains.includes(command) && runsReviewedImage(graph, container)) {
+  if (isReviewed("docker-gateway-command", props.command) && runsReviewedImage(graph, container)) {
     const [dnsmasq = "", haproxy = ""] = variables(container, ["DNSMASQ_CONFIG", "HAPROXY_CONFIG"]) ?? [];
     const reach = readGateway({ dnsmasq, haproxy });
     const sysctls = isRecord(props.sysctls) ? Object.entries(props.sysctls) : [];

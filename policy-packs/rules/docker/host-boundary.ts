@@ -13,6 +13,7 @@ export const hostLevel: Rule = {
   requirement: "A Docker container is H1, with any runtime.",
   fix: "Declare H1, or use the kubernetes (H2), ec2 or proxmox (H3) back end.",
   isLocal: true,
+  workloads: { types: [CONTAINER], bestLevel: "H1" },
   appliesTo: (profile) => profile.host > "H1",
 
   *check(graph, { profile }) {
@@ -28,6 +29,7 @@ export const noHostNamespaces: Rule = {
   axis: "host",
   requirement: "A container shares no namespace or control group with the host or with a container defined elsewhere.",
   fix: "Remove the setting.",
+  undermines: true,
   appliesTo: whenIsolated,
 
   *check(graph) {

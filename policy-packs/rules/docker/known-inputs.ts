@@ -1,5 +1,5 @@
-import { always, type Rule, unproven } from "../../rule.js";
-import { isUnset } from "../../values.js";
+import { always, type Rule } from "../../rule.js";
+import { fields, unknownInputs } from "../shape.js";
 import { CONTAINER, IMAGE, NETWORK, VOLUME } from "./types.js";
 
 const names = (list: string): string[] => list.trim().split(/\s+/);
@@ -30,16 +30,13 @@ export const knownInputs: Rule = {
   requirement: "Every setting of a Docker resource is one that the rules judge or know to be harmless.",
   fix: "Remove the setting, or review it by hand and add an exception.",
   isLocal: true,
+  undermines: true,
   appliesTo: always,
 
   *check(graph) {
     for (const [type, { judged, harmless }] of Object.entries(INPUTS)) {
-      const known = new Set([...judged, ...harmless]);
-      for (const resource of graph.ofType(type)) {
-        for (const [input, value] of Object.entries(resource.props)) {
-          if (!known.has(input) && !isUnset(value)) yield unproven(resource, input, "no rule understands this setting");
-        }
-      }
+      const shape = fields([...judged, ...harmless].join(" "));
+      for (const resource of graph.ofType(type)) yield* unknownInputs(resource, shape);
     }
   },
 };

@@ -1,7 +1,9 @@
 /** What a container's processes may ask of the kernel. */
+
 import { UNKNOWN } from "../../graph.js";
-import { byDefault, exceeds, type Rule, unproven, whenIsolated } from "../../rule.js";
+import { byDefault, exceeds, mustBeOff, type Rule, unproven, whenIsolated } from "../../rule.js";
 import { field, flag, isUnset, items, text } from "../../values.js";
+import { canonicalCapability, givesHost } from "../capabilities.js";
 import { topologyOf } from "./topology.js";
 import { CONTAINER } from "./types.js";
 
@@ -11,13 +13,17 @@ export const noPrivileged: Rule = {
   requirement: "No container is privileged.",
   fix: "Remove `privileged`. A task that needs it belongs in a VM (H3).",
   isLocal: true,
+  undermines: true,
   appliesTo: whenIsolated,
 
   *check(graph) {
     for (const container of graph.ofType(CONTAINER)) {
-      const privileged = flag(container.props.privileged);
-      if (privileged === UNKNOWN) yield unproven(container, "privileged");
-      else if (privileged) yield exceeds(container, "privileged", "has every device and capability of the host");
+      yield* mustBeOff(
+        container,
+        "privileged",
+        container.props.privileged,
+        "has every device and capability of the host",
+      );
     }
   },
 };
@@ -32,7 +38,7 @@ const CONTAINED = new Set(
 const RISKY_DEFAULTS = ["MKNOD", "NET_RAW"];
 
 const canonical = (name: unknown): string | undefined =>
-  typeof name === "string" ? name.toUpperCase().replace(/^CAP_/, "") : undefined;
+  typeof name === "string" ? canonicalCapability(name) : undefined;
 
 export function isContainedCapability(name: string): boolean {
   return CONTAINED.has(canonical(name) ?? "");
@@ -51,10 +57,10 @@ export const capabilities: Rule = {
       const isRouter = topologyOf(graph).gateways.get(container)?.kind === "router";
       for (const [path, added] of items(field(sets, "adds"), "capabilities.adds")) {
         const name = canonical(added);
-        if (name === undefined) yield unproven(container, path);
+        if (name === undefined) yield { ...unproven(container, path), undermines: true };
         else if (RISKY_DEFAULTS.includes(name)) yield byDefault(graph, container, path, `has ${name}`);
         else if (!CONTAINED.has(name) && !(isRouter && name === "NET_ADMIN"))
-          yield exceeds(container, path, `has ${name}`);
+          yield { ...exceeds(container, path, `has ${name}`), undermines: givesHost(name) };
       }
       const dropped = items(field(sets, "drops"), "").map(([, name]) => canonical(name));
       const kept = dropped.includes("ALL") ? [] : RISKY_DEFAULTS.filter((name) => !dropped.includes(name));

@@ -105,6 +105,7 @@ export const noRuntimeSocket: Rule = {
     "No container runtime's socket is mounted, even read-only: whoever can connect to it is root on the host.",
   fix: "Remove the mount. A task that needs Docker belongs in a VM (H3).",
   isLocal: true,
+  undermines: true,
   appliesTo: whenIsolated,
 
   *check(graph) {

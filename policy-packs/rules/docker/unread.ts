@@ -6,6 +6,7 @@ export const composeIsWhole: Rule = {
   axis: "host",
   requirement: "Every file that a compose file includes or extends can be read, and no variable chooses it.",
   fix: "Put the file beside this one, and write its path out.",
+  undermines: true,
   appliesTo: always,
 
   *check(graph) {

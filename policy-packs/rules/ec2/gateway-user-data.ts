@@ -1,15 +1,15 @@
 /** Recognises the gateway by what it runs. */
+
 import { gunzipSync } from "node:zlib";
 import { LABELS } from "../../../core/ownership.js";
 import { GATEWAY_SERVICE } from "../../../core/service.js";
 import { type Resource, UNKNOWN, type Unknown } from "../../graph.js";
+import { isReviewed } from "../../reviewed/index.js";
 import { text } from "../../values.js";
-import { digestOf, type GatewayReach, readGateway } from "../gateway/config.js";
+import { type GatewayReach, readGateway } from "../gateway/config.js";
 import { tagOf } from "./links.js";
 import { INSTANCE } from "./types.js";
 
-/** SHA-256 of the script without the two files in it. Add to this list and never remove. */
-const REVIEWED = ["80a98ff0d42dd1b76c369b6f08301b9cb71acf65eb730a0fd78e0d52cb06b7b2"];
 const FILES =
   /(?<=<<'RESOLVERS'\n)(?:nameserver [\d.]+\n)+(?=RESOLVERS\n)|(?<=<<'HAPROXY'\n)([\s\S]*?\n)(?=HAPROXY\n)/g;
 const MOST_UNPACKED_BYTES = 2 ** 22;
@@ -40,7 +40,7 @@ export function gatewayReachOf(resource: Resource): GatewayReach | undefined {
   const [[, script] = [], second] = userDataOf(resource);
   if (resource.type !== INSTANCE || takesCommands || second || typeof script !== "string") return undefined;
   const haproxy = [...script.matchAll(FILES)].find(([, config]) => config !== undefined)?.[1];
-  return haproxy !== undefined && REVIEWED.includes(digestOf(script.replace(FILES, "")))
+  return haproxy !== undefined && isReviewed("ec2-gateway-user-data", script.replace(FILES, ""))
     ? readGateway({ haproxy })
     : undefined;
 }

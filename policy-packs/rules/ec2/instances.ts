@@ -12,6 +12,7 @@ export const hostLevel: Rule = {
   axis: "host",
   requirement: "At H3 a guest is a virtual machine, which a bare-metal instance is not.",
   fix: "Use an instance type that is not `.metal`.",
+  workloads: { types: [INSTANCE], bestLevel: "H3" },
   appliesTo: (profile) => profile.host === "H3",
 
   *check(graph) {

@@ -1,7 +1,6 @@
 import type { Axis } from "../../../core/findings.js";
-import type { Resource } from "../../graph.js";
-import { always, type Observation, type Rule, unproven } from "../../rule.js";
-import { isRecord, isUnset, items } from "../../values.js";
+import { always, type Rule } from "../../rule.js";
+import { type Fields, fields, onlyDefault, type Shape, unknownInputs } from "../shape.js";
 import { isOnlyForEks } from "./eks.js";
 import * as aws from "./types.js";
 
@@ -155,40 +154,43 @@ const AUTHORITY: Inputs = [
 
 export const UNDERSTOOD_TYPES: readonly string[] = [...MACHINES, ...NETWORK, ...AUTHORITY].flatMap(([types]) => types);
 
-function* strangers(resource: Resource, known: Set<string>, nested: Set<string>): Generator<Observation> {
-  const message = "no rule understands this setting";
-  for (const [input, value] of Object.entries(resource.props)) {
-    if (known.has(input) || isUnset(value)) continue;
-    if (!nested.has(input)) {
-      yield unproven(resource, input, message);
-      continue;
-    }
-    for (const [path, item] of Array.isArray(value) ? items(value, input) : [[input, value] as const]) {
-      if (!isRecord(item)) yield unproven(resource, path);
-      for (const [key, inner] of Object.entries(isRecord(item) ? item : {})) {
-        if (!known.has(`${input}.${key}`) && !isUnset(inner)) yield unproven(resource, `${path}.${key}`, message);
-      }
-    }
+/** What the provider fills in, of the inputs that no rule understands. */
+const DEFAULTS: Readonly<Record<string, Fields>> = {
+  [aws.INSTANCE]: { getPasswordData: onlyDefault(false) },
+  [aws.SUBNET]: { enableResourceNameDnsAaaaRecordOnLaunch: onlyDefault(false) },
+};
+
+function shapeOf(type: string, inputs: string): Fields {
+  const shape: Record<string, Shape> = fields("region tags tagsAll", DEFAULTS[type]);
+  const nested = new Map<string, string>();
+  for (const [input = "", key] of inputs
+    .trim()
+    .split(/\s+/)
+    .map((path) => path.split("."))) {
+    if (key === undefined) shape[input] = true;
+    else nested.set(input, `${nested.get(input) ?? ""} ${key}`);
   }
+  for (const [input, keys] of nested) shape[input] = fields(keys);
+  return shape;
 }
 
 /** Each axis has its own, so that no pack passes what it cannot read. */
 function knownInputs(id: string, axis: Axis, what: string, table: Inputs): Rule {
+  const shapes = new Map(
+    table.flatMap(([types, inputs]) => types.map((type) => [type, shapeOf(type, inputs)] as const)),
+  );
   return {
     id,
     axis,
     requirement: `Every setting of ${what} is one that the rules judge or know to be harmless.`,
     fix: "Remove the setting, or review it by hand and add an exception.",
+    undermines: true,
     appliesTo: always,
 
     *check(graph) {
-      for (const [types, inputs] of table) {
-        const known = new Set([...inputs.trim().split(/\s+/), "region", "tags", "tagsAll"]);
-        const nested = new Set(
-          [...known].filter((input) => input.includes(".")).map((input) => input.replace(/\..*/, "")),
-        );
-        for (const resource of graph.ofType(...types)) {
-          const found = [...strangers(resource, known, nested)];
+      for (const [type, shape] of shapes) {
+        for (const resource of graph.ofType(type)) {
+          const found = [...unknownInputs(resource, shape)];
           if (found.length > 0 && !isOnlyForEks(graph, resource)) yield* found;
         }
       }

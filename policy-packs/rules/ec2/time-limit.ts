@@ -1,14 +1,12 @@
 import { LABELS } from "../../../core/ownership.js";
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
+import { isReviewed } from "../../reviewed/index.js";
 import { advice, always, exceeds, type Rule, unproven } from "../../rule.js";
-import { field, isUnset } from "../../values.js";
-import { digestOf } from "../gateway/config.js";
+import { field, isRecord, isUnset } from "../../values.js";
 import { layoutOf, nearGuests } from "./layout.js";
 import { candidates, nameOf, tagOf } from "./links.js";
 import { DOCUMENT, INSTANCE, SCHEDULE } from "./types.js";
 
-/** SHA-256 of the automation that stops a run's instances, as compact JSON. Add to this list and never remove. */
-const REVIEWED = ["96211278fbede0531ab4dd03824f9b06298322b02cd246bf9e5ea28971bfd035"];
 const TARGET = /^arn:[a-z-]+:scheduler:::aws-sdk:(ssm:startAutomationExecution|ec2:(?:stop|terminate)Instances)$/;
 const LONGEST_INTERVAL_MINUTES = 15;
 
@@ -20,10 +18,9 @@ function parsed(json: unknown): unknown {
   }
 }
 
-function isReviewed({ props }: Resource): boolean {
-  return (
-    props.documentType === "Automation" && REVIEWED.includes(digestOf(JSON.stringify(parsed(props.content)) ?? ""))
-  );
+function isTimeLimit({ props }: Resource): boolean {
+  const content = parsed(props.content);
+  return props.documentType === "Automation" && isRecord(content) && isReviewed("ec2-time-limit", content);
 }
 
 function actionOf({ props }: Resource): string | undefined {
@@ -36,7 +33,7 @@ function parameterOf(graph: Graph, schedule: Resource, key: string): unknown {
   const input = parsed(field(schedule.props.target, "input"));
   const isOurs = graph
     .ofType(DOCUMENT)
-    .some((document) => isReviewed(document) && nameOf(document) === field(input, "DocumentName"));
+    .some((document) => isTimeLimit(document) && nameOf(document) === field(input, "DocumentName"));
   const values = field(field(input, "Parameters"), key);
   return isOurs && Array.isArray(values) ? values[0] : undefined;
 }
@@ -98,7 +95,7 @@ export const knownAutomation: Rule = {
 
   *check(graph) {
     for (const document of nearGuests(graph, DOCUMENT)) {
-      if (!isReviewed(document)) yield unproven(document, "content", "this is not the reviewed time limit");
+      if (!isTimeLimit(document)) yield unproven(document, "content", "this is not the reviewed time limit");
     }
     for (const schedule of nearGuests(graph, SCHEDULE)) {
       const isKnown =

@@ -2,17 +2,11 @@
  * Reads a gateway's configuration without trusting the code that wrote it. Lines that carry data must have one of
  * the shapes below, and all other lines together must be a text that was reviewed.
  */
-import { createHash } from "node:crypto";
+
 import { AddressSet, ALL_IPV4, NON_PUBLIC } from "../../../core/addresses.js";
 import type { Ceiling } from "../../../core/ceiling.js";
 import { domainsCover, type Mirror } from "../../../core/domains.js";
-
-/** SHA-256 of the fixed lines. Add to these lists and never remove, so that earlier releases' stacks stay readable. */
-const REVIEWED = {
-  dnsmasq: ["8d40e7d3efc7c78932fec887b1b3855c593aa5d41755eae50143c82b1e583596"],
-  haproxy: ["508daec7a9871c1a972cf781d7bd14f6b8d202fc540fb6a8d30f19598aba8f96"],
-  router: ["c25b055f7014bc3e76638a676a40c7a52a2f3d3c3d5e51d03ecfbff8a77f7935"],
-};
+import { isReviewed } from "../../reviewed/index.js";
 
 const NAME = "[a-z0-9_.-]+";
 const IPV4 = "[\\d.]+";
@@ -25,12 +19,8 @@ export interface GatewayReach {
   mirrors: Mirror[];
 }
 
-export function digestOf(text: string): string {
-  return createHash("sha256").update(text).digest("hex");
-}
-
 /** Gives each data line's captures to its reader, and says whether the remaining lines are a reviewed text. */
-function readLines(text: string, reviewed: string[], shapes: [string, (...captures: string[]) => unknown][]): boolean {
+function readLines(text: string, name: string, shapes: [string, (...captures: string[]) => unknown][]): boolean {
   const readers = shapes.map(([shape, read]) => [new RegExp(`^ *${shape}$`), read] as const);
   const fixed = text.split("\n").filter((line) => {
     for (const [shape, read] of readers) {
@@ -41,7 +31,7 @@ function readLines(text: string, reviewed: string[], shapes: [string, (...captur
     }
     return true;
   });
-  return reviewed.includes(digestOf(fixed.join("\n")));
+  return isReviewed(name, fixed.join("\n"));
 }
 
 /** Undefined unless the files are the reviewed gateway. A back end that filters DNS itself runs no dnsmasq. */
@@ -51,16 +41,16 @@ export function readGateway(config: { dnsmasq?: string; haproxy: string }): Gate
   const listen = (address: string): unknown => reach.addresses.push(address);
   const harmless = (): void => {};
 
-  const isReviewed =
+  const isKnown =
     (config.dnsmasq === undefined ||
-      readLines(config.dnsmasq, REVIEWED.dnsmasq, [
+      readLines(config.dnsmasq, "gateway-dnsmasq", [
         [`listen-address=(${IPV4})`, listen],
         // A local answer sends nothing anywhere.
         [`host-record=${NAME},${IPV4}`, harmless],
         [`address=/\\*\\.${NAME}/${IPV4}`, harmless],
         [`local=/\\*\\.${NAME}/`, harmless],
       ])) &&
-    readLines(config.haproxy, REVIEWED.haproxy, [
+    readLines(config.haproxy, "gateway-haproxy", [
       [`bind (${IPV4}):\\d+`, listen],
       [`acl listed var\\(txn\\.name\\) -m str ([a-z0-9_]${NAME})`, (name) => reach.allow.push(name)],
       [`acl listed var\\(txn\\.parent\\) -m str (\\.${NAME})`, (suffix) => reach.allow.push(`*${suffix}`)],
@@ -73,19 +63,19 @@ export function readGateway(config: { dnsmasq?: string; haproxy: string }): Gate
     ]);
   // A name that is resolved reaches outside name servers, so it must be a mirror that can be judged.
   const isWhole = resolved.every((target) => reach.mirrors.some(({ name, port }) => `${name}:${port}` === target));
-  return isReviewed && isWhole ? reach : undefined;
+  return isKnown && isWhole ? reach : undefined;
 }
 
 /** Whether nftables rules are the reviewed N0 router, closed to every non-public range. */
 export function isReviewedRouter(rules: string): boolean {
   const closed: string[][] = [];
-  const isReviewed = readLines(rules, REVIEWED.router, [
+  const isKnown = readLines(rules, "gateway-router", [
     ["define sandbox = \\{ [\\d./]+ \\}", () => {}],
     ["define closed = \\{ ([\\d./, ]+) \\}", (list) => closed.push(list.split(", "))],
   ]);
   const covers = (ranges: string[]): boolean =>
     AddressSet.parse(ranges)?.contains(NON_PUBLIC.intersect(ALL_IPV4)) ?? false;
-  return isReviewed && closed.length > 0 && closed.every(covers);
+  return isKnown && closed.length > 0 && closed.every(covers);
 }
 
 /** What a gateway reaches that the ceiling does not allow. */

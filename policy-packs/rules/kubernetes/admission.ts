@@ -2,10 +2,10 @@
 import type { Ceiling } from "../../../core/ceiling.js";
 import { domainsCover } from "../../../core/domains.js";
 import { type Graph, type Props, type Resource, UNKNOWN } from "../../graph.js";
+import { isReviewed } from "../../reviewed/index.js";
 import { exceeds, type Observation, type Rule, unproven, whenIsolated } from "../../rule.js";
 import { field, isUnset, items, record, text } from "../../values.js";
 import { at, comesAfter, nameOf, texts } from "./objects.js";
-import { isReviewed, type REVIEWED } from "./reviewed.js";
 import { type Scope, scopesOf } from "./scopes.js";
 import { pinned, readSelector } from "./selectors.js";
 import { ADMISSION_BINDING, ADMISSION_POLICY } from "./types.js";
@@ -62,7 +62,7 @@ function covers(binding: Resource, { name, anchor }: Scope): boolean {
 
 function* heldBy(
   graph: Graph,
-  kind: keyof typeof REVIEWED,
+  kind: `kubernetes-${string}-admission`,
   what: string,
   excess: (parameters: Props) => string | undefined,
 ): Generator<Observation> {
@@ -122,7 +122,9 @@ export const networkAdmission: Rule = {
   fix: FIX,
   appliesTo: whenIsolated,
   check: (graph, ceiling) =>
-    heldBy(graph, "networkAdmission", "network policies", (parameters) => networkExcess(parameters, ceiling)),
+    heldBy(graph, "kubernetes-network-admission", "network policies", (parameters) =>
+      networkExcess(parameters, ceiling),
+    ),
 };
 
 export const podAdmission: Rule = {
@@ -134,10 +136,10 @@ export const podAdmission: Rule = {
   appliesTo: whenIsolated,
 
   *check(graph, { profile }) {
-    yield* heldBy(graph, "podAdmission", "pods", ({ tooling }) =>
+    yield* heldBy(graph, "kubernetes-pod-admission", "pods", ({ tooling }) =>
       tooling === "T1" || (tooling === "T0" && profile.tooling !== "T1") ? undefined : "admits pods that run as root",
     );
-    yield* heldBy(graph, "objectAdmission", "services and claims", () => undefined);
+    yield* heldBy(graph, "kubernetes-object-admission", "services and claims", () => undefined);
     for (const policy of graph.ofType(ADMISSION_POLICY)) {
       if ((text(at(policy.props, "spec.failurePolicy")) ?? "Fail") !== "Fail")
         yield exceeds(policy, "spec.failurePolicy", "admits whatever makes it fail", "Set it to Fail.");

@@ -1,8 +1,8 @@
 import type { Resource } from "../../graph.js";
 import { UNKNOWN } from "../../graph.js";
 import { always, exceeds, type Rule, unproven, whenIsolated } from "../../rule.js";
+import { fields, unknownInputs } from "../shape.js";
 import { at } from "./objects.js";
-import { fields, strangers } from "./shapes.js";
 import { HELM_RELEASE } from "./types.js";
 
 function isPinnedCilium({ props }: Resource): boolean {
@@ -16,6 +16,7 @@ export const knownChart: Rule = {
   requirement: "The only Helm release is Cilium's chart, from its own repository and at an exact version.",
   fix: "Pin the repository and version. For another chart, run `helm template` and check its output.",
   isLocal: true,
+  undermines: true,
   appliesTo: always,
 
   *check(graph) {
@@ -75,7 +76,7 @@ export const ciliumSettings: Rule = {
         if (value === UNKNOWN) yield unproven(release, `values.${path}`);
         else if (!safe.includes(value)) yield exceeds(release, `values.${path}`, harm);
       }
-      for (const [path] of strangers(values, KNOWN_VALUES, "values"))
+      for (const { path } of unknownInputs(release, KNOWN_VALUES, values ?? null, "values"))
         yield unproven(release, path, "no rule understands this value of the chart");
     }
   },

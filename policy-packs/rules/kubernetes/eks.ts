@@ -1,10 +1,10 @@
 /** What someone who escaped to a node would find there. */
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
+import { isReviewed } from "../../reviewed/index.js";
 import { always, exceeds, type Observation, type Rule, unproven, whenIsolated } from "../../rule.js";
 import { field, isRecord, isUnset, items, record, text } from "../../values.js";
+import { fields, unknownInputs } from "../shape.js";
 import { at } from "./objects.js";
-import { isReviewed } from "./reviewed.js";
-import { fields, strangers } from "./shapes.js";
 import { EKS_ADDON, EKS_CLUSTER, NODE_GROUP } from "./types.js";
 
 const IAM_ROLE = "aws:iam/role:Role";
@@ -70,8 +70,7 @@ function* roleFaults(graph: Graph, role: Resource, service: string, allowed: Reg
     if (typeof arn !== "string") yield unproven(resource, path);
     else if (!allowed.test(arn)) yield exceeds(resource, path, `grants ${arn.split("/").at(-1)}`);
   };
-  for (const [path] of strangers(role.props, ROLE_INPUTS))
-    yield unproven(role, path, "no rule understands this setting");
+  yield* unknownInputs(role, ROLE_INPUTS);
   if (!trustsOnly(role.props.assumeRolePolicy, service))
     yield exceeds(role, "assumeRolePolicy", `may trust more than ${service}`);
   if (!isUnset(role.props.inlinePolicies)) yield exceeds(role, "inlinePolicies", "has a policy of its own");
@@ -122,8 +121,7 @@ export function userDataProgram(encoded: string): string {
 
 function* templateFaults(template: Resource, isForSandboxes: boolean): Generator<Observation> {
   const { metadataOptions, keyName } = template.props;
-  for (const [path] of strangers(template.props, TEMPLATE_INPUTS))
-    yield unproven(template, path, "no rule understands this setting");
+  yield* unknownInputs(template, TEMPLATE_INPUTS);
   for (const [key, safe] of Object.entries({ httpTokens: "required", httpPutResponseHopLimit: 1 })) {
     const value = field(metadataOptions, key);
     if (value === UNKNOWN) yield unproven(template, `metadataOptions.${key}`);
@@ -133,7 +131,10 @@ function* templateFaults(template: Resource, isForSandboxes: boolean): Generator
   if (!isUnset(keyName)) yield exceeds(template, "keyName", "opens the nodes to SSH");
   const userData = text(template.props.userData);
   if (userData === undefined && isForSandboxes) yield exceeds(template, "userData", "does not install gVisor");
-  else if (userData === UNKNOWN || (userData !== undefined && !isReviewed("nodeUserData", userDataProgram(userData))))
+  else if (
+    userData === UNKNOWN ||
+    (userData !== undefined && !isReviewed("eks-node-user-data", userDataProgram(userData)))
+  )
     yield unproven(template, "userData", "is not the set-up of gVisor that the rules know, pinned by checksum");
 }
 

@@ -1,9 +1,8 @@
 /** Ways in and out that no network policy sees. */
 import { type Resource, UNKNOWN } from "../../graph.js";
-import { exceeds, type Observation, type Rule, unproven, whenIsolated } from "../../rule.js";
+import { exceeds, mustBeOff, type Observation, type Rule, unproven, whenIsolated } from "../../rule.js";
 import { field, isUnset, items, record, text } from "../../values.js";
 import { at } from "./objects.js";
-import { mustBeOff } from "./pod-boundary.js";
 import { INSTANCE_LABEL, SERVICE } from "./types.js";
 import { workloadsOf } from "./workloads.js";
 

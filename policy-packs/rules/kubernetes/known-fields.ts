@@ -2,8 +2,9 @@
 import { type Resource, UNKNOWN } from "../../graph.js";
 import { always, exceeds, type Observation, type Rule, unproven, whenIsolated } from "../../rule.js";
 import { field, isUnset, record, text } from "../../values.js";
+import { unknownInputs } from "../shape.js";
 import { at, findBeside, isAbsent, nameOf, namespaceOf } from "./objects.js";
-import { SHAPES, strangers } from "./shapes.js";
+import { SHAPES } from "./shapes.js";
 import {
   HELM_RELEASE,
   NAMESPACE,
@@ -30,16 +31,13 @@ export const knownFields: Rule = {
   requirement: "Every field of a Kubernetes or EKS resource is one that the rules judge or know to be harmless.",
   fix: "Remove the field or correct its spelling, or review it by hand and add an exception.",
   isLocal: true,
+  undermines: true,
   appliesTo: always,
 
   *check(graph) {
     for (const [type, shape] of Object.entries(SHAPES)) {
       for (const resource of graph.ofType(type)) {
-        for (const [path, isField] of strangers(resource.props, shape)) {
-          // The provider fills in a release's other switches as false or empty.
-          if (type === HELM_RELEASE && isUnset(at(resource.props, path))) continue;
-          yield unproven(resource, path, isField ? "no rule understands this field" : undefined);
-        }
+        yield* unknownInputs(resource, shape);
         if (!type.startsWith("kubernetes:") || type === HELM_RELEASE) continue;
         if (!isWhatItSays(resource)) yield unproven(resource, "kind", "is not the kind that the resource's type names");
         if (namespaceOf(graph, resource) === UNKNOWN) yield unproven(resource, "metadata.namespace");
@@ -56,6 +54,7 @@ export const knownValues: Rule = {
   axis: "host",
   requirement: "Every object that a file or chart would create can be seen, and is declared once.",
   fix: "Write the object out with no template, or run `helm template` and check its output.",
+  undermines: true,
   appliesTo: always,
 
   *check(graph) {
@@ -77,6 +76,7 @@ export const chartValues: Rule = {
   axis: "host",
   requirement: "A Helm values file holds only what Inspect's chart takes, and stays within its own release.",
   fix: "Remove the key. If the file is for another chart, run `helm template` and check its output.",
+  undermines: true,
   appliesTo: always,
 
   *check(graph) {

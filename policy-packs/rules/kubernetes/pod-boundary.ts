@@ -1,16 +1,21 @@
 /** What stands between a pod and its node. */
-import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
-import { advice, byDefault, exceeds, type Observation, type Rule, unproven, whenIsolated } from "../../rule.js";
-import { field, flag, isUnset, items, number, record, text } from "../../values.js";
-import { at, isAbsent, nameOf } from "./objects.js";
-import { RUNTIME_CLASS } from "./types.js";
-import { securityContexts, workloadsOf } from "./workloads.js";
 
-/** A switch that must be off. */
-export function* mustBeOff(resource: Resource, path: string, value: unknown, message: string): Generator<Observation> {
-  if (flag(value) === UNKNOWN) yield unproven(resource, path);
-  else if (value === true) yield exceeds(resource, path, message);
-}
+import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
+import {
+  advice,
+  byDefault,
+  exceeds,
+  mustBeOff,
+  type Observation,
+  type Rule,
+  unproven,
+  whenIsolated,
+} from "../../rule.js";
+import { field, isUnset, items, number, record, text } from "../../values.js";
+import { canonicalCapability, givesHost } from "../capabilities.js";
+import { at, isAbsent, nameOf } from "./objects.js";
+import { POD_TEMPLATES, RUNTIME_CLASS } from "./types.js";
+import { securityContexts, workloadsOf } from "./workloads.js";
 
 export const hostLevel: Rule = {
   id: "kubernetes-host-level",
@@ -18,6 +23,7 @@ export const hostLevel: Rule = {
   requirement: "A pod is H2 at most.",
   fix: "Declare H2, or use the ec2 or proxmox back end.",
   isLocal: true,
+  workloads: { types: Object.keys(POD_TEMPLATES), bestLevel: "H2" },
   appliesTo: (profile) => profile.host > "H2",
 
   *check(graph) {
@@ -73,6 +79,7 @@ export const noPrivileged: Rule = {
   requirement: "No container is privileged.",
   fix: "Remove `privileged`. A task that needs it belongs in a VM (H3).",
   isLocal: true,
+  undermines: true,
   appliesTo: whenIsolated,
 
   *check(graph) {
@@ -91,6 +98,7 @@ export const noHostNamespaces: Rule = {
   requirement: "A pod shares no namespace with its node.",
   fix: "Remove the setting.",
   isLocal: true,
+  undermines: true,
   appliesTo: whenIsolated,
 
   *check(graph) {
@@ -112,6 +120,7 @@ export const capabilities: Rule = {
   requirement: "A container adds no capability beyond Pod Security's baseline level.",
   fix: "Remove the capability.",
   isLocal: true,
+  undermines: true,
   appliesTo: whenIsolated,
 
   *check(graph) {
@@ -121,7 +130,10 @@ export const capabilities: Rule = {
         for (const [path, name] of items(at(container, key), `${owner}.${key}`)) {
           if (typeof name !== "string") yield unproven(resource, path);
           else if (!BASELINE_CAPABILITIES.test(name))
-            yield exceeds(resource, path, `has the capability ${name.toUpperCase().replace(/^CAP_/, "")}`);
+            yield {
+              ...exceeds(resource, path, `has the capability ${canonicalCapability(name)}`),
+              undermines: givesHost(name),
+            };
         }
       }
     }

@@ -2,9 +2,10 @@
 import { AddressSet } from "../../../core/addresses.js";
 import { type Graph, type Resource, UNKNOWN, type Unknown } from "../../graph.js";
 import { field, isRecord, isUnset, items, record, text } from "../../values.js";
+import { unknownInputs } from "../shape.js";
 import { at, isAbsent, namespaceOf, texts } from "./objects.js";
 import { equals, readSelector, type Selector } from "./selectors.js";
-import { SHAPES, strangers } from "./shapes.js";
+import { SHAPES } from "./shapes.js";
 import { CILIUM_POLICY, CLUSTER_POLICY, NAMESPACE_LABEL, NAMESPACE_LABELS, NETWORK_POLICY } from "./types.js";
 
 export type Direction = "ingress" | "egress";
@@ -207,7 +208,7 @@ function ciliumPolicies(graph: Graph, resource: Resource): Policy[] {
   });
   const isDoubtful =
     policies.some(({ flaws }) => flaws.length > 0) ||
-    !strangers(resource.props, SHAPES[resource.type] ?? true).next().done;
+    !unknownInputs(resource, SHAPES[resource.type] ?? true).next().done;
   if (!isDoubtful) return policies;
   return policies.map((policy) => ({
     ...policy,

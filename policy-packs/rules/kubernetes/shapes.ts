@@ -1,13 +1,6 @@
 /** The fields of each kind that a rule judges or that cannot widen a sandbox. */
+import { fields, onlyDefault, type Shape } from "../shape.js";
 import * as types from "./types.js";
-
-/** `true` takes any value. A mapping lists the fields of a mapping, or of each item of a list. */
-export type Shape = true | { readonly [field: string]: Shape };
-
-export function fields(plain: string, nested: Record<string, Shape> = {}): Shape {
-  const names = plain.split(/\s+/).filter(Boolean);
-  return { ...Object.fromEntries(names.map((name) => [name, true as const])), ...nested };
-}
 
 const METADATA = fields(`name generateName namespace labels annotations creationTimestamp generation managedFields
   resourceVersion uid`);
@@ -99,6 +92,14 @@ const CILIUM_POLICY = object("", { spec: CILIUM_SPEC, specs: CILIUM_SPEC });
 const ROLE = object("", { rules: fields("apiGroups nonResourceURLs resourceNames resources verbs") });
 const BINDING = object("", { roleRef: fields("apiGroup kind name"), subjects: fields("apiGroup kind name namespace") });
 
+/** The provider fills in a release's other switches as false or empty. */
+const RELEASE_DEFAULTS = fields(
+  `dependencyUpdate devel disableCRDHooks disableOpenapiValidation disableWebhooks forceUpdate keyring lint manifest postrender
+  recreatePods renderSubchartNotes replace resetValues reuseValues skipCrds takeOwnership valueYamlFiles verify`,
+  {},
+  onlyDefault(false, "", {}),
+);
+
 export const SHAPES: Readonly<Record<string, Shape>> = {
   [types.POD]: object("", { spec: POD_SPEC }),
   "kubernetes:core/v1:ReplicationController": withSpec(CONTROLLER, { template }),
@@ -143,7 +144,10 @@ export const SHAPES: Readonly<Record<string, Shape>> = {
   [types.HELM_RELEASE]: fields(
     `allowNullValues atomic chart checksum cleanupOnFail compat createNamespace description maxHistory name namespace resourceNames
     skipAwait timeout values version waitForJobs`,
-    { repositoryOpts: fields("repo") },
+    {
+      repositoryOpts: fields("repo", fields("caFile certFile keyFile password username", {}, onlyDefault(""))),
+      ...RELEASE_DEFAULTS,
+    },
   ),
   [types.EKS_CLUSTER]: fields(
     `bootstrapSelfManagedAddons deletionProtection enabledClusterLogTypes encryptionConfig name region roleArn tags tagsAll
@@ -161,18 +165,3 @@ export const SHAPES: Readonly<Record<string, Shape>> = {
   ),
   [types.EKS_ADDON]: fields("addonName addonVersion clusterName region tags tagsAll"),
 };
-
-/** The paths at which a value has a field that its shape lacks, or cannot be seen where fields are expected. */
-export function* strangers(value: unknown, shape: Shape, path = ""): Generator<[path: string, isField: boolean]> {
-  if (shape === true || value === undefined || value === null) return;
-  const below = (key: string | number): string => (path ? `${path}.${key}` : String(key));
-  if (typeof value !== "object") yield [path, false];
-  else if (Array.isArray(value)) {
-    for (const [index, item] of value.entries()) yield* strangers(item, shape, below(index));
-  } else {
-    for (const [key, item] of Object.entries(value)) {
-      if (Object.hasOwn(shape, key)) yield* strangers(item, shape[key] as Shape, below(key));
-      else if (item !== undefined && item !== null) yield [below(key), true];
-    }
-  }
-}

@@ -69,6 +69,7 @@ export const noRuntimeSocket: Rule = {
   requirement: "No pod mounts a socket or folder through which it could take over its node.",
   fix: "Remove the volume.",
   isLocal: true,
+  undermines: true,
   appliesTo: whenIsolated,
 
   *check(graph) {

@@ -1,13 +1,13 @@
 /** Recognises a gateway by the user data that it boots with, not by what it is called. */
+
 import type { Graph, Resource } from "../../graph.js";
+import { isReviewed } from "../../reviewed/index.js";
 import { field, isRecord, isUnset } from "../../values.js";
-import { digestOf, type GatewayReach, readGateway } from "../gateway/config.js";
+import { type GatewayReach, readGateway } from "../gateway/config.js";
 import { FILE, VM } from "./types.js";
 
 export type Gateway = GatewayReach;
 
-/** SHA-256 of the user data less the two configurations. Add and never remove, so that earlier releases' stacks stay readable. */
-const REVIEWED = ["4ac5bd96ebc59c62479d0f8e304d4cde8cdb0decda4704fb359534efb228b7f3"];
 const HEADER = "#cloud-config\n";
 
 /** Every file of the stack that a volume id may mean. */
@@ -32,8 +32,8 @@ function userDataOf(graph: Graph, vm: Resource): string | undefined {
     : undefined;
 }
 
-/** The two configurations and the digest of all else; undefined unless JSON and YAML must read the text alike. */
-export function splitUserData(data: string): { dnsmasq: string; haproxy: string; digest: string } | undefined {
+/** The two configurations and all else; undefined unless JSON and YAML must read the text alike. */
+export function splitUserData(data: string): { dnsmasq: string; haproxy: string; rest: object } | undefined {
   try {
     const config = JSON.parse(data.slice(HEADER.length));
     if (data !== `${HEADER}${JSON.stringify(config, null, 1)}\n` || /[^\n -~]/.test(data)) return undefined;
@@ -42,8 +42,7 @@ export function splitUserData(data: string): { dnsmasq: string; haproxy: string;
       file.content = "";
       return content;
     });
-    const digest = digestOf(JSON.stringify(config));
-    return typeof dnsmasq === "string" && typeof haproxy === "string" ? { dnsmasq, haproxy, digest } : undefined;
+    return typeof dnsmasq === "string" && typeof haproxy === "string" ? { dnsmasq, haproxy, rest: config } : undefined;
   } catch {
     return undefined;
   }
@@ -61,5 +60,5 @@ export function gatewayOf(graph: Graph, vm: Resource): Gateway | undefined {
   const isPlain =
     OTHER_CODE.every((key) => isUnset(vm.props[key])) && OTHER_SETUP.every((key) => isUnset(initialization[key]));
   const parts = isPlain && !isForInspect ? splitUserData(userDataOf(graph, vm) ?? "") : undefined;
-  return parts && REVIEWED.includes(parts.digest) ? readGateway(parts) : undefined;
+  return parts && isReviewed("proxmox-gateway-user-data", parts.rest) ? readGateway(parts) : undefined;
 }

@@ -43,6 +43,7 @@ export const hostLevel: Rule = {
   requirement: "Every guest is a QEMU virtual machine. An LXC container shares the node's kernel.",
   fix: "Use `VmLegacy`.",
   isLocal: true,
+  workloads: { types: VMS, bestLevel: "H3" },
   appliesTo: whenIsolated,
 
   *check(graph, { profile }) {

@@ -1,15 +1,22 @@
-import { type Resource, UNKNOWN } from "../../graph.js";
-import { always, type Observation, type Rule, unproven } from "../../rule.js";
-import { isRecord, isUnset } from "../../values.js";
+import { always, type Rule } from "../../rule.js";
+import { isRecord } from "../../values.js";
+import { type Fields, fields, type Shape, unknownInputs } from "../shape.js";
 import * as types from "./types.js";
 
-/** The fields of an object, or of each member of a list. `*` stands for any key of a map; `true` for a plain value. */
-interface Shape {
-  [field: string]: Shape | true;
+/** Proxmox joins these into lists of `key=value`, in which a comma would start another setting. */
+const JOINED = /^(networkDevices|network|disks?|cdrom|cpu|vga|rngs?|serialDevices|machine|agent)\b(?!\.affinity)/;
+/** A line break in a firewall's text would start another rule. */
+const ONE_LINE = /^(rules|cidrs)\./;
+
+function onePlainValue(value: unknown, path: string): string | undefined {
+  const isSeveral =
+    typeof value === "string" &&
+    ((JOINED.test(path) && /[,\n]/.test(value)) || (ONE_LINE.test(path) && /[\r\n]/.test(value)));
+  return isRecord(value) || isSeveral ? "this is more than one plain value" : undefined;
 }
 
-function shape(plain: string, nested: Shape = {}): Shape {
-  return { ...Object.fromEntries(plain.split(/\s+/).map((name) => [name, true])), ...nested };
+function shape(plain: string, nested: Fields = {}): Fields {
+  return fields(plain, nested, onePlainValue);
 }
 
 const SCOPE = "nodeName vmId containerId";
@@ -41,7 +48,7 @@ const VM = shape(
       speed: shape("iopsRead iopsReadBurstable iopsWrite iopsWriteBurstable read readBurstable write writeBurstable"),
     }),
     efiDisk: shape("datastoreId fileFormat preEnrolledKeys type"),
-    hostpcis: { "*": true },
+    hostpcis: shape("*"),
     initialization: shape(
       "datastoreId fileFormat interface metaDataFileId networkDataFileId type upgrade userDataFileId vendorDataFileId",
       {
@@ -58,9 +65,9 @@ const VM = shape(
     smbios: shape("family manufacturer product serial sku uuid version"),
     startup: shape("downDelay order upDelay"),
     tpmState: shape("datastoreId version"),
-    usbs: { "*": true },
+    usbs: shape("*"),
     vga: VGA,
-    virtiofs: { "*": true },
+    virtiofs: shape("*"),
     watchdog: shape("action enabled model"),
   },
 );
@@ -132,49 +139,18 @@ const SHAPES: [types: string[], Shape][] = [
 const ALWAYS_REJECTED = [types.CONTAINER, ...types.WIDE_ZONES];
 export const KNOWN_TYPES = [...SHAPES.flatMap(([list]) => list), ...ALWAYS_REJECTED];
 
-/** Proxmox joins these into lists of `key=value`, in which a comma would start another setting. */
-const JOINED = /^(networkDevices|network|disks?|cdrom|cpu|vga|rngs?|serialDevices|machine|agent)\b(?!\.affinity)/;
-/** A line break in a firewall's text would start another rule. */
-const ONE_LINE = /^(rules|cidrs)\./;
-
-function* strangers(
-  resource: Resource,
-  path: string,
-  value: unknown,
-  known: Shape | true | undefined,
-): Generator<Observation> {
-  if (isUnset(value)) return;
-  if (known === undefined) return yield unproven(resource, path, "no rule understands this setting");
-  if (Array.isArray(value)) {
-    for (const [index, item] of value.entries()) yield* strangers(resource, `${path}.${index}`, item, known);
-  } else if (known === true) {
-    const isMore =
-      typeof value === "string" &&
-      ((JOINED.test(path) && /[,\n]/.test(value)) || (ONE_LINE.test(path) && /[\r\n]/.test(value)));
-    if (isRecord(value) || isMore) yield unproven(resource, path, "this is more than one plain value");
-  } else if (isRecord(value)) {
-    for (const [key, item] of Object.entries(value)) {
-      yield* strangers(
-        resource,
-        path ? `${path}.${key}` : key,
-        item,
-        Object.hasOwn(known, key) ? known[key] : known["*"],
-      );
-    }
-  } else yield value === UNKNOWN ? unproven(resource, path) : unproven(resource, path, "this is not a mapping");
-}
-
 export const knownInputs: Rule = {
   id: "proxmox-known-inputs",
   axis: "host",
   requirement: "Every setting of a Proxmox resource, at any depth, is one that the rules judge or know to be harmless.",
   fix: "Remove the setting, or review it by hand and add an exception.",
   isLocal: true,
+  undermines: true,
   appliesTo: always,
 
   *check(graph) {
     for (const [list, known] of SHAPES) {
-      for (const resource of graph.ofType(...list)) yield* strangers(resource, "", resource.props, known);
+      for (const resource of graph.ofType(...list)) yield* unknownInputs(resource, known);
     }
   },
 };
