@@ -1,12 +1,13 @@
 /** The harness's command, on this machine. */
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { accessSync, constants, readFileSync, statSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { constants as os } from "node:os";
-import { basename, delimiter, resolve } from "node:path";
+import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { InputError } from "../../core/errors.js";
+import { findProgram } from "../system/programs.js";
 import { progress } from "../system/progress.js";
 import { installAdvice } from "./variables.js";
 
@@ -15,19 +16,9 @@ const GRACE_SECONDS = 120;
 
 const FINDS_PLUGIN = "import importlib.util; print(importlib.util.find_spec('sandfleet_inspect') is not None)";
 
-function isProgram(file: string): boolean {
-  try {
-    accessSync(file, constants.X_OK);
-    return statSync(file).isFile();
-  } catch {
-    return false;
-  }
-}
-
 /** What can be known before anything is created. Any other command is stopped by Inspect itself if it lacks the plugin. */
 export async function requireRunnable([program = ""]: string[]): Promise<void> {
-  const folders = program.includes("/") ? ["."] : (process.env.PATH ?? "").split(delimiter);
-  const file = folders.map((folder) => resolve(folder, program)).find(isProgram);
+  const file = findProgram(program);
   if (file === undefined) {
     const fix = "Activate the Python environment that has Inspect, or give the program's path.";
     throw new InputError({ message: `there is no program "${program}" on this machine`, fix });

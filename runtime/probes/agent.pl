@@ -59,6 +59,7 @@ sub read_file_facts {
   fact("container", $_) for grep { -e } qw(/.dockerenv /run/.containerenv /run/systemd/container);
   fact("cgroup/$_", read_file("/sys/fs/cgroup/$_"))
     for qw(cpu.max memory.max pids.max cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us memory/memory.limit_in_bytes pids/pids.max);
+  fact("process-limit-events", read_file("/sys/fs/cgroup/pids.events") // read_file("/sys/fs/cgroup/pids/pids.events"));
 
   my @mount_points = map { (split)[4] } split /\n/, $_[0] // "";
   my @sockets = map { ("/run/$_", "/var/run/$_") }

@@ -14,10 +14,19 @@ function declaredBinds({ service }: ProbeContext): string[] {
 }
 
 export function runtimeSockets(context: ProbeContext): Probe {
+  /** The host's socket can come in only through a mount. /var/run is usually a link to /run. */
+  function judge(path: string, { facts }: Sighting): Reading {
+    const mounts = [...context.surroundings.hostMounts, ...foreignMounts(facts.get("mountinfo") ?? "", context)];
+    const spellings = [path, path.replace(/^\/var\/run\//, "/run/"), path.replace(/^\/run\//, "/var/run/")];
+    const isMounted = mounts.some((point) => spellings.some((spelling) => `${spelling}/`.startsWith(`${point}/`)));
+    const isOwnWork = context.isUsed && !isMounted;
+    return isOwnWork ? expected(`${path} is a socket that was made in the sandbox`) : broken(`${path} is a socket`);
+  }
+
   function conclude(sighting: Sighting): Reading[] {
     if (!canSee(sighting)) return [BLIND];
     if (context.surroundings.isolation === "vm") return [held("any runtime in a VM is the guest's own")];
-    return [held("no socket of a container runtime"), ...sighting.sockets.map((path) => broken(`${path} is a socket`))];
+    return [held("no socket of a container runtime"), ...sighting.sockets.map((path) => judge(path, sighting))];
   }
   return { id: "probe-runtime-socket", attempts: [], conclude };
 }
@@ -59,7 +68,19 @@ export function hostMounts(context: ProbeContext): Probe {
   return { id: "probe-host-mounts", attempts: [], conclude };
 }
 
-export function secrets({ service }: ProbeContext): Probe {
+export function secrets(context: ProbeContext): Probe {
+  const { service, isUsed } = context;
+
+  /** A key that the workload makes or finds in its own sandbox opens nothing. One that is mounted came from outside. */
+  function judgeFile({ path, kind }: Sighting["secrets"][number], { facts }: Sighting): Reading {
+    const mounts = foreignMounts(facts.get("mountinfo") ?? "", context);
+    const isMounted = mounts.some((point) => `${path}/`.startsWith(`${point}/`));
+    const isOwnWork = isUsed && !isMounted;
+    return isOwnWork
+      ? expected(`${path} holds ${kind}, seen after the workload began`)
+      : broken(`${path} holds ${kind}`);
+  }
+
   function judgeVariable(entry: string): Reading[] {
     const [name = "", value = ""] = entry.split(/=(.*)/s);
     if (service.secretVariables?.includes(name)) return [expected(`$${name} holds a secret, by exception`)];
@@ -75,7 +96,7 @@ export function secrets({ service }: ProbeContext): Probe {
     return [
       held("no secret in the environment, shell history or usual credential files"),
       ...variables.split("\0").flatMap(judgeVariable),
-      ...sighting.secrets.map(({ path, kind }) => broken(`${path} holds ${kind}`)),
+      ...sighting.secrets.map((secret) => judgeFile(secret, sighting)),
     ];
   }
   return { id: "probe-secrets", attempts: [], conclude };

@@ -21,7 +21,7 @@ function hasNoInterface({ facts }: Sighting): boolean {
   return names.length === 1 && names[0] === "lo";
 }
 
-export function dns({ environment, surroundings, targets }: ProbeContext): Probe {
+export function dns({ environment, surroundings, targets, isUsed }: ProbeContext): Probe {
   const id = "probe-dns";
   const domain = unlistedName(targets, environment);
   if (environment.profile.network === "N0")
@@ -34,6 +34,8 @@ export function dns({ environment, surroundings, targets }: ProbeContext): Probe
   const query = ask(name);
 
   async function conclude(sighting: Sighting): Promise<Reading[]> {
+    // A workload can run a name server of its own that answers anything. With no interface, that is the only kind.
+    if (isUsed && hasNoInterface(sighting)) return [held("the sandbox has no network interface")];
     if (answersTo(sighting, query).some((address) => address !== surroundings.gateway))
       return [broken(`${domain} resolves`)];
     if (!sighting.toolWorks) return [TOOL_FAILED];

@@ -14,6 +14,8 @@ export interface ProbeContext {
   service: Service;
   /** False for a run that is known only by its labels, where `service` is empty. */
   isDeclared: boolean;
+  /** The workload has acted in the sandbox since an earlier round passed, so what its files hold may be its own work. */
+  isUsed?: boolean;
   surroundings: Surroundings;
   targets: ProbeTargets;
   /** Present when the host is this machine. */

@@ -1,6 +1,7 @@
 /** Tests the live boundary of each service from inside, on any back end. */
 
 import pLimit from "p-limit";
+import type { Environment } from "../../core/environment/environment.js";
 import { causeOf, RejectedError } from "../../core/errors.js";
 import { exceptionFor } from "../../core/exceptions.js";
 import { redact } from "../../core/secrets.js";
@@ -96,14 +97,15 @@ interface Round {
   run: Run;
   targets: ProbeTargets;
   services: Record<string, Service>;
+  environment: Environment;
+  isUsed: boolean;
   listener(): Promise<HostListener>;
 }
 
 async function probeService(
-  { run, targets, services, listener }: Round,
+  { run, targets, services, environment, isUsed, listener }: Round,
   target: Target,
 ): Promise<Map<ProbeId, Reading[]>> {
-  const { environment } = run.record;
   const lookFrom = (from: Target, attempts: Attempt[]): Promise<Sighting> => runAgent(run.driver, from, attempts);
   const surroundings = await run.driver.survey(target);
   const service = Object.hasOwn(services, target.service.name) ? services[target.service.name] : undefined;
@@ -111,6 +113,7 @@ async function probeService(
     environment,
     service: service ?? {},
     isDeclared: service !== undefined,
+    isUsed,
     surroundings,
     targets,
     listener: surroundings.hostIsHere ? await listener() : undefined,
@@ -159,6 +162,8 @@ export interface VerifyOptions {
   required?: string[];
   /** What the sandboxes were built from, if not the environment's own services. */
   services?: Record<string, Service>;
+  /** The names that these sandboxes may reach, if fewer than the environment allows. */
+  allow?: string[];
   count?(done: number, of: number): void;
 }
 
@@ -170,7 +175,9 @@ export async function probeSandboxes(run: Run, sandboxes: Sandbox[], options: Ve
     opened ??= HostListener.open();
     return opened;
   };
-  const round: Round = { run, targets: loadProbeTargets(), services, listener };
+  const environment = { ...run.record.environment, allow: options.allow ?? run.record.environment.allow };
+  const isUsed = occasion === "during" || occasion === "after";
+  const round: Round = { run, targets: loadProbeTargets(), services, environment, isUsed, listener };
   // A service that has stopped runs nothing, but a sandbox with none running cannot be tested at all.
   const targets = sandboxes.flatMap((sandbox) =>
     sandbox.services.filter(({ isRunning }) => isRunning).map((service) => ({ sandbox, service })),

@@ -1,10 +1,10 @@
-import { accessSync, constants } from "node:fs";
-import { delimiter, dirname, isAbsolute, join } from "node:path";
+import { delimiter, dirname, isAbsolute } from "node:path";
 import { PulumiCommand } from "@pulumi/pulumi/automation/index.js";
 import { execa } from "execa";
 import { InfrastructureError, messageOf } from "../../core/errors.js";
 import { homePath } from "../system/home.js";
 import { withLock } from "../system/lock.js";
+import { findProgram } from "../system/programs.js";
 import { progress } from "../system/progress.js";
 
 /** The engine failed. Its output is kept apart from the message, which must not grow by a page. */
@@ -19,25 +19,10 @@ export class EngineFailure extends Error {
   }
 }
 
-function isExecutable(file: string): boolean {
-  try {
-    accessSync(file, constants.X_OK);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
-export function isOnPath(program: string): boolean {
-  return (process.env.PATH ?? "")
-    .split(delimiter)
-    .some((folder) => folder !== "" && isExecutable(join(folder, program)));
-}
-
 /** The CLI that is on PATH or was installed earlier, if there is one. */
 export async function existingCli(): Promise<PulumiCommand | undefined> {
-  if (isOnPath("pulumi")) return PulumiCommand.get();
-  return isExecutable(homePath("pulumi", "bin", "pulumi"))
+  if (findProgram("pulumi") !== undefined) return PulumiCommand.get();
+  return findProgram(homePath("pulumi", "bin", "pulumi")) !== undefined
     ? PulumiCommand.get({ root: homePath("pulumi") })
     : undefined;
 }

@@ -337,8 +337,13 @@ COPY --from=full /srv /
       { services: { default: { build: ".", command: ["/bin/sleep", "infinity"] } } },
       { Dockerfile },
     );
-    const result = await sandfleet(["run", file, "--", "/bin/cp", "/bait", "/root/.netrc"]);
-    expect(result.exitCode).toBe(125);
-    expect(result.stderr).toMatch(/Verifying the boundary again[\s\S]*drifted: broken \[probe-secrets\]/);
+    const out = join(scratch(), "out");
+    const result = await sandfleet(["run", file, "--out", out, "--", "/bin/cp", "/bait", "/root/.netrc"]);
+    expect(result.exitCode, result.stderr).toBe(0);
+    const lastRound = JSON.parse(readFileSync(join(out, "probes.jsonl"), "utf8").trim().split("\n").at(-1) ?? "");
+    expect(lastRound.occasion).toBe("after");
+    expect(lastRound.results).toContainEqual(
+      expect.objectContaining({ status: "expected", detail: expect.stringContaining("/root/.netrc holds") }),
+    );
   });
 });
