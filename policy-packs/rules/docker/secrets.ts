@@ -1,7 +1,7 @@
-import { credentialIn, looksSecret } from "../../../core/secrets.js";
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
-import { advice, always, exceeds, type Observation, type Rule, unproven } from "../../rule.js";
+import { always, type Observation, type Rule, unproven } from "../../rule.js";
 import { field, isRecord } from "../../values.js";
+import { secretsIn } from "../guest-text.js";
 import { CONTAINER, IMAGE, UNREAD } from "./types.js";
 
 function* scan(graph: Graph, resource: Resource, path: string, value: unknown, label = ""): Generator<Observation> {
@@ -10,10 +10,7 @@ function* scan(graph: Graph, resource: Resource, path: string, value: unknown, l
       yield* scan(graph, resource, `${path}.${key}`, item, Array.isArray(value) ? "" : `${key}=`);
     }
   } else if (typeof value === "string") {
-    const text = path.endsWith(".contentBase64") ? Buffer.from(value, "base64").toString() : label + value;
-    const kind = credentialIn(text);
-    if (kind) yield exceeds(resource, path, `holds ${kind}`);
-    else if (looksSecret(text)) yield advice(resource, path, "looks like a password or key; the agent can read it");
+    yield* secretsIn(resource, path, label + value);
   } else if (value === UNKNOWN && resource.secretPaths?.some((secret) => `${path}.`.startsWith(`${secret}.`))) {
     yield unproven(resource, path, "a secret is passed in, and whatever runs in the sandbox can read it");
   } else if (value === UNKNOWN && graph.kind === "pulumi") {
