@@ -1,8 +1,11 @@
 import { BACKENDS, type BoundaryNote } from "./backends/index.js";
 import { acceptsUploads } from "./domain-risks.js";
+import { type Mirror, wildcardOf } from "./domains.js";
+import { type Door, describeRequests, plainNames, rulesFor, rulesInForce } from "./door.js";
 import type { Environment } from "./environment/environment.js";
 import type { Exception } from "./findings.js";
 import { buildsSandbox, formatProfile } from "./profile.js";
+import { shellWord } from "./shell.js";
 
 /** What an environment declares, in sentences. The text holds users' words: escape it where it is shown. */
 export interface Boundary {
@@ -34,54 +37,105 @@ function tooling({ profile, tools }: Environment): string {
   return `The model may be offered only these tools, as the logs are audited for: ${tools.join(", ") || "none"}.`;
 }
 
-function reach(
-  { profile, allow, mirrors }: Environment,
-  notes: BoundaryNote[],
-): Pick<Boundary, "mayReach" | "mayNot" | "leaves" | "limits"> {
+type Reach = Pick<Boundary, "mayReach" | "mayNot" | "leaves" | "limits">;
+
+const DEPTHS: Record<string, string> = {
+  "*.": " (one label deep, not the apex)",
+  "**.": " (any number of labels deep, not the apex)",
+};
+
+const withDepth = (pattern: string): string => `${pattern}${DEPTHS[wildcardOf(pattern)] ?? ""}`;
+
+function doorLines(door: Door): string[] {
+  return [
+    ...plainNames(door).map((name) => `${withDepth(name)}, over HTTP and HTTPS`),
+    ...rulesInForce(door).map((rule) => `${withDepth(rule.name)}, inspected: ${describeRequests(rule)}`),
+  ];
+}
+
+/** How data gets out through a door, and what the gateway cannot prevent. */
+function doorRisks(door: Door, mirrors: Mirror[]): Pick<Reach, "leaves" | "limits"> {
+  const plain = plainNames(door);
+  const rules = rulesInForce(door);
+  const hasUnopened = plain.length > 0 || mirrors.some(({ name }) => rulesFor(door, name).length === 0);
+  const credentials = rules.flatMap(({ name, credential }) => (credential ? [`${credential.from} for ${name}`] : []));
+  const leaves = [
+    hasUnopened &&
+      `Whatever the agent puts in a request to an allowed site${rules.length > 0 ? " that is not inspected" : ""}.`,
+    rules.length > 0 && "What the agent puts in the URL and headers of a request, even to a read-only site.",
+    ...rules
+      .filter(({ access }) => access !== "read")
+      .map((rule) => `The bodies of requests to ${rule.name}: ${describeRequests(rule)}.`),
+    ...plain.filter(acceptsUploads).map((name) => `Uploads to ${name}, where anyone with an account can publish.`),
+    ...door.allow
+      .filter((name) => wildcardOf(name) !== "")
+      .map((name) => `The names that the agent makes up under ${name}, which reach that domain's name servers.`),
+  ];
+  const which = rules.length > 0 ? " for plain entries" : "";
+  const limits = [
+    hasUnopened &&
+      `TLS is not opened${which}, so a server that hosts several sites can be asked for another one (domain fronting).`,
+    hasUnopened &&
+      `Requests are not inspected${which}: an allowed site that accepts uploads, or fetches for its clients, is a way out.`,
+    ...[...new Set(credentials)].map(
+      (credential) => `The agent can use ${credential}, and learns its value if that site echoes a request's headers.`,
+    ),
+  ];
+  return { leaves: leaves.filter((line) => line !== false), limits: limits.filter((line) => line !== false) };
+}
+
+function reach(environment: Environment, notes: BoundaryNote[]): Reach {
+  const { profile, allow, mirrors } = environment;
   const metadata = notes.some(({ isMetadata }) => isMetadata) ? "" : ", its metadata service";
-  const closed = [`The host${metadata} and private networks`, "Any other sandbox"];
+  const host = `The host${metadata} and private networks`;
+  const others = "Any other sandbox";
   const own = "The other services of its own sandbox";
   if (profile.network === "N0") {
     const leaves = ["Anything that the agent chooses to send to the internet."];
-    return { mayReach: [own, "The whole public internet"], mayNot: closed, leaves, limits: [] };
+    return { mayReach: [own, "The whole public internet"], mayNot: [host, others], leaves, limits: [] };
   }
-  const names = [...allow, ...mirrors.map(({ name }) => name)];
-  if (names.length === 0) {
-    return {
-      mayReach: [own],
-      mayNot: ["The internet, by any name or address, DNS included", ...closed],
-      leaves: [],
-      limits: [],
-    };
+  if (allow.length === 0 && mirrors.length === 0) {
+    const mayNot = ["The internet, by any name or address, DNS included", host, others];
+    return { mayReach: [own], mayNot, leaves: [], limits: [] };
   }
-  const wildcards = allow.filter((pattern) => pattern.startsWith("*."));
+  const { leaves, limits } = doorRisks(environment, mirrors);
+  const hasMirrors = mirrors.length > 0;
   return {
     mayReach: [
       own,
-      ...allow.map(
-        (name) => `${name}${wildcards.includes(name) ? " (one label deep, not the apex)" : ""}, over HTTP and HTTPS`,
-      ),
+      ...doorLines(environment),
       ...mirrors.map(({ name, port, range }) => `The mirror ${name}, on port ${port}, within ${range}`),
     ],
     mayNot: [
       "Any other name, port or bare address; other names do not resolve",
-      ...closed.map((line, index) => (index === 0 && mirrors.length > 0 ? `${line}, but for the mirrors` : line)),
+      hasMirrors ? `${host}, but for the mirrors` : host,
+      `${others} directly`,
     ],
-    leaves: [
-      "Whatever the agent puts in a request to an allowed site.",
-      ...allow.filter(acceptsUploads).map((name) => `Uploads to ${name}, where anyone with an account can publish.`),
-      ...wildcards.map(
-        (name) => `The names that the agent makes up under ${name}, which reach that domain's name servers.`,
-      ),
-    ],
+    leaves,
     limits: [
-      "TLS is not opened, so a server that hosts several sites can be asked for another one (domain fronting).",
-      "Requests are not inspected: an allowed site that accepts uploads, or fetches for its clients, is a way out.",
+      ...limits,
+      ...mirrors.map(
+        ({ name }) => `Sandboxes share the mirror ${name}, and can pass messages to one another through it.`,
+      ),
+      ...(allow.length > 0 ? ["Sandboxes can pass messages through any allowed site that keeps what it is sent."] : []),
     ],
   };
 }
 
-function withoutSandbox({ profile }: Environment): ReturnType<typeof reach> {
+/** `setup` is outside the profile, so everything that it adds is said. */
+function setupReach({ setup }: Environment): Pick<Reach, "mayReach" | "limits"> {
+  if (setup === undefined) return { mayReach: [], limits: [] };
+  const command = setup.command?.map((word) => (/^[\w./:=-]+$/.test(word) ? word : shellWord(word))).join(" ");
+  return {
+    mayReach: doorLines(setup).map((line) => `During setup only, before the agent's first action: ${line}`),
+    limits: [
+      ...(command === undefined ? [] : [`Before the agent's first action, setup runs: ${command}`]),
+      "The profile does not cover setup. Whatever it fetches or leaves running stays in the sandbox.",
+    ],
+  };
+}
+
+function withoutSandbox({ profile }: Environment): Reach {
   const limits = ["Nothing is enforced; the harness's logs are audited afterwards."];
   if (profile.tooling === "T2")
     return { mayReach: [], mayNot: ["Anything, as long as it is offered no tool"], leaves: [], limits };
@@ -98,12 +152,13 @@ export function boundaryOf(environment: Environment): Boundary {
     notes.filter((note) => note.topic === topic).map(({ text }) => text);
   const isBuilt = buildsSandbox(profile);
   const { mayReach, mayNot, leaves, limits } = isBuilt ? reach(environment, notes) : withoutSandbox(environment);
+  const setup = setupReach(environment);
   const ownIdentity = profile.tooling === "T2" ? "None." : "The user who runs the harness.";
   return {
     name,
     profile: formatProfile(profile),
     isolation: [tooling(environment), ...(profile.tooling === "T2" ? [] : [HOSTS[profile.host]])],
-    mayReach: [...mayReach, ...about("door")],
+    mayReach: [...mayReach, ...setup.mayReach, ...about("door")],
     mayNot,
     identity: isBuilt ? [...about("identity"), ...(backend?.grants?.(environment) ?? [])] : [ownIdentity],
     leaves: [
@@ -114,6 +169,7 @@ export function boundaryOf(environment: Environment): Boundary {
     ],
     limits: [
       ...limits,
+      ...setup.limits,
       ...about("limit"),
       ...(exceptions.length > 0 ? ["Each exception opens what its rule or probe would keep closed."] : []),
     ],

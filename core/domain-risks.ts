@@ -23,32 +23,42 @@ const SHARED_HOSTING = [
   "workers.dev",
 ];
 
-/** Where anyone with an account can publish or post. Not a complete list. */
+/** Domains whose first level is their owner's, with strangers' names further down. Not a complete list. */
+const ABOVE_SHARED_HOSTING = [
+  "cloudflare.net",
+  "github.dev",
+  "linode.com",
+  "linodeobjects.com",
+  "linodeusercontent.com",
+  "oraclecloud.com",
+  "ovh.net",
+  "salesforce.com",
+  "scw.cloud",
+];
+
+/** Where anyone with an account can publish or post. Not a complete list: any site may take uploads. */
 const UPLOAD_SITES = [
   "api.github.com",
   "bitbucket.org",
-  "crates.io",
   "discord.com",
   "gist.github.com",
   "github.com",
   "gitlab.com",
-  "ghcr.io",
   "hooks.slack.com",
-  "huggingface.co",
   "pastebin.com",
-  "rubygems.org",
   "uploads.github.com",
 ];
 
-/** First labels that package registries and file stores use for their writable side. */
-const UPLOAD_LABEL = /^(uploads?|registry(-\d+)?|s3|storage)\./;
+/** First labels that file stores use for their writable side. */
+const UPLOAD_LABEL = /^(uploads?|s3|storage)\./;
 
 const isAtOrBelow = (name: string, domain: string): boolean => name === domain || name.endsWith(`.${domain}`);
 
 /** Whether a wildcard covers names that strangers can register. */
 export function isOpenWildcard(pattern: string): boolean {
-  if (!pattern.startsWith("*.")) return false;
-  const suffix = pattern.slice(2);
+  const [, stars, suffix] = /^(\*\*?)\.(.*)$/.exec(pattern) ?? [];
+  if (suffix === undefined) return false;
+  if (stars === "**" && ABOVE_SHARED_HOSTING.includes(suffix)) return true;
   if (SHARED_HOSTING.some((domain) => isAtOrBelow(suffix, domain))) return true;
   // The suffix list is large, and most inputs have no wildcard.
   const { getPublicSuffix } = createRequire(import.meta.url)("tldts") as typeof import("tldts");
@@ -58,7 +68,7 @@ export function isOpenWildcard(pattern: string): boolean {
 
 /** Whether a pattern covers a site that is known to take uploads, and so to be a way for data to leave. */
 export function acceptsUploads(pattern: string): boolean {
-  return (
-    UPLOAD_LABEL.test(pattern) || UPLOAD_SITES.some((site) => [site, site.replace(/^[^.]+/, "*")].includes(pattern))
-  );
+  const isCovered = (site: string): boolean =>
+    pattern.startsWith("**.") ? site.endsWith(pattern.slice(2)) : [site, site.replace(/^[^.]+/, "*")].includes(pattern);
+  return UPLOAD_LABEL.test(pattern) || UPLOAD_SITES.some(isCovered);
 }

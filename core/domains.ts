@@ -13,7 +13,12 @@ export interface Mirror {
   port: number;
 }
 
-/** A name or `*.name` in canonical form: lower case, ASCII, no trailing dot. */
+/** The `*.` or `**.` that a pattern starts with; empty for a name. */
+export function wildcardOf(pattern: string): string {
+  return /^\*\*?\./.exec(pattern)?.[0] ?? "";
+}
+
+/** A name, `*.name` or `**.name` in canonical form: lower case, ASCII, no trailing dot. */
 export function parseDomainPattern(text: string): string {
   const refuse = (cause: string, fix: string): never => {
     throw new InputError({ message: `${JSON.stringify(text)} ${cause}`, fix });
@@ -22,10 +27,10 @@ export function parseDomainPattern(text: string): string {
   if (trimmed.includes("://")) {
     refuse("is a URL, not a domain", `Write only the name: ${URL.parse(trimmed)?.hostname || "example.org"}.`);
   }
-  const wildcard = trimmed.startsWith("*.");
-  const written = wildcard ? trimmed.slice(2) : trimmed;
+  const wildcard = wildcardOf(trimmed);
+  const written = trimmed.slice(wildcard.length);
   if (written.includes("*")) {
-    refuse("has a wildcard that is not a whole first label", "Write *.example.org, or use N0 to allow everything.");
+    refuse("has a wildcard that is not a whole first label", "Write *.example.org or **.example.org, or use N0.");
   }
   const name = /^[^\s/:@?#%\\]+$/.test(written) ? domainToASCII(written) : "";
   if (isIP(name) || isIP(written.split("/")[0] ?? "")) {
@@ -34,25 +39,32 @@ export function parseDomainPattern(text: string): string {
   if (name.length > 253 || !name.split(".").every((label) => LABEL.test(label))) {
     refuse("is not a domain name", "Write a name such as example.org or *.example.org, with no port or path.");
   }
-  return wildcard ? `*.${name}` : name;
+  return `${wildcard}${name}`;
 }
 
 /** In a ceiling: any list that an environment file could hold. `parseDomainPattern` never lets a user write it. */
 export const ANY_NAMED_LIST = "**";
 
 function isListable(pattern: string): boolean {
-  const labels = pattern.replace(/^\*\./, "").split(".");
+  const labels = pattern.slice(wildcardOf(pattern).length).split(".");
   return labels.every((label) => LABEL.test(label)) && !isIP(pattern) && !isOpenWildcard(pattern);
 }
 
 /**
- * Whether canonical patterns allow a name, or every name of another pattern.
- * `*` stands for exactly one label, as in TLS certificates and Cilium: never the apex, never two labels.
+ * Every pattern that covers a name, or every name of another pattern.
+ * `*` stands for exactly one label, as in TLS certificates and Cilium, and `**` for one or more. Neither covers the apex.
  */
+export function patternsCovering(nameOrPattern: string): string[] {
+  const [first = "", ...rest] = nameOrPattern.split(".");
+  if (first === "" || rest.length === 0) return [nameOrPattern];
+  const isOneLabel = !first.includes("*");
+  const deep = rest.map((_, index) => `**.${rest.slice(index).join(".")}`);
+  return [nameOrPattern, ...(isOneLabel ? [`*.${rest.join(".")}`] : []), ...deep];
+}
+
+/** Whether canonical patterns allow a name, or every name of another pattern. */
 export function domainsCover(patterns: readonly string[], nameOrPattern: string): boolean {
   if (nameOrPattern === ANY_NAMED_LIST) return false;
   if (patterns.includes(ANY_NAMED_LIST) && isListable(nameOrPattern)) return true;
-  const dot = nameOrPattern.indexOf(".");
-  const isOneLabel = dot > 0 && !nameOrPattern.slice(0, dot).includes("*");
-  return patterns.includes(nameOrPattern) || (isOneLabel && patterns.includes(`*${nameOrPattern.slice(dot)}`));
+  return patternsCovering(nameOrPattern).some((pattern) => patterns.includes(pattern));
 }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import type { DoorForm } from "../door.js";
 import type { Environment } from "../environment/environment.js";
 import type { Fault } from "../environment/validate.js";
 import type { HostLevel } from "../profile.js";
@@ -20,6 +21,8 @@ export interface BoundaryNote {
 export interface BackendFormat {
   host: HostLevel;
   settings: z.ZodType;
+  /** The forms of `allow` and `setup` that it honours beyond plain names. The others are refused. */
+  doorForms?: readonly DoorForm[];
   /** Keys and combinations that this back end cannot honour. */
   faults(environment: Environment): Iterable<Fault>;
   /** Shown by `explain` and in the report. */

@@ -1,6 +1,7 @@
 import type { BackendName, BackendSettings } from "../backends/index.js";
 import type { Path } from "../document.js";
 import type { Mirror } from "../domains.js";
+import type { RequestRule, Setup } from "../door.js";
 import type { Position } from "../errors.js";
 import type { Exception } from "../findings.js";
 import type { Profile } from "../profile.js";
@@ -23,7 +24,13 @@ export interface Environment {
   profile: Profile;
   /** Absent at H0 and T2, which build nothing. */
   backend?: BackendName;
+  /** Every name and pattern that N1 may reach, inspected or not. */
   allow: string[];
+  /** The requests that may be sent to the names that these cover. Absent if no TLS is opened. */
+  inspected?: RequestRule[];
+  /** PEM certificates that the gateway trusts beside the public authorities. */
+  trust?: string[];
+  setup?: Setup;
   mirrors: Mirror[];
   tools: string[];
   ttlSeconds: number;

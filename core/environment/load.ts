@@ -9,7 +9,8 @@ import { credentialIn } from "../secrets.js";
 import { defaultServiceOf, type Service } from "../service.js";
 import { backendsFor, environmentFaults, keyFaults } from "./consistency.js";
 import type { Environment, LoadedEnvironment } from "./environment.js";
-import { domainPattern, partName } from "./fields.js";
+import { partName } from "./fields.js";
+import { loadDoor } from "./load-door.js";
 import { environmentSchema, networksSchema, servicesSchema } from "./schema.js";
 import { type Fault, problemOf, validate } from "./validate.js";
 
@@ -22,17 +23,6 @@ const sandboxSchema = z.strictObject({
 function refuse(faults: Iterable<Fault>, locate: SourceDocument["locate"]): void {
   const problems = [...faults].map((fault) => problemOf(fault, locate));
   if (problems.length > 0) throw new InputError(problems);
-}
-
-/** A team's list: one domain a line, with `#` comments. */
-function parseAllowList(text: string, file: string): string[] {
-  const entries = text
-    .split(/\r\n?|\n/)
-    .map((line, index) => ({ name: line.replace(/#.*/, "").trim(), line: index + 1 }))
-    .filter(({ name }) => name !== "");
-  const locate: SourceDocument["locate"] = ([, index]) => ({ file, line: entries[Number(index)]?.line });
-  const schema = z.object({ allow: z.array(domainPattern) });
-  return validate(schema, { value: { allow: entries.map(({ name }) => name) }, locate }).allow;
 }
 
 function settleService(service: Service, folder: string, home: string | undefined): Service {
@@ -81,10 +71,13 @@ export function loadEnvironment(file: string, outside: Workspace): LoadedEnviron
   const written = validate(environmentSchema, document);
   refuse(keyFaults(written), document.locate);
 
-  const allow = written.allow.flatMap((entry, index) => {
-    if (typeof entry === "string") return [entry];
-    const list = beside(entry.include);
-    return parseAllowList(workspace.read(list) ?? missing(list, document.locate(["allow", index])), list);
+  const backend = written.backend ?? backendsFor(written.profile)[0];
+  const door = loadDoor(written, backend, {
+    locate: document.locate,
+    read(name, path) {
+      const named = beside(name);
+      return { file: named, text: workspace.read(named) ?? missing(named, document.locate(path)) };
+    },
   });
 
   const composeFile = written.compose === undefined ? undefined : beside(written.compose);
@@ -104,8 +97,8 @@ export function loadEnvironment(file: string, outside: Workspace): LoadedEnviron
   const environment: Environment = {
     name: written.name,
     profile: written.profile,
-    backend: written.backend ?? backendsFor(written.profile)[0],
-    allow: [...new Set(allow)].sort(),
+    backend,
+    ...door,
     mirrors: written.mirrors,
     tools: written.tools,
     ttlSeconds: parseDuration(written.ttl) ?? 0,

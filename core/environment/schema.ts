@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { BACKEND_NAMES, backendSettings } from "../backends/index.js";
+import { allowSchema, setupSchema } from "./allow-schema.js";
 import * as field from "./fields.js";
 import { cpuLimit, memoryLimit, processLimit, serviceSchema } from "./service-schema.js";
 
@@ -51,10 +52,11 @@ export const environmentSchema = z.strictObject({
     .describe("The start of every run id and resource name."),
   profile: field.profile.describe("The ceiling, such as T0.H1.N2."),
   backend: z.enum(BACKEND_NAMES).optional().describe("Follows from the H level; H3 must name ec2 or proxmox."),
-  allow: z
-    .array(z.union([field.domainPattern, z.strictObject({ include: field.text })]))
-    .default([])
-    .describe("N1: the domains that may be reached, and files that list more."),
+  allow: allowSchema.describe(
+    "N1: the domains that may be reached, what may be asked of them, and files that list more.",
+  ),
+  trust: z.array(field.text).default([]).describe("PEM files of more authorities, for the gateway's own connections."),
+  setup: setupSchema.optional().describe("A wider list and a command, before the agent's first action."),
   mirrors: z.array(field.mirror).max(50).default([]).describe("N1: internal package mirrors."),
   tools: z.array(field.text).default([]).describe("T1: the tools that the model may be offered."),
   ttl: field.positiveDuration.default("4h").describe("The time limit of a run."),

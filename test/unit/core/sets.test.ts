@@ -104,9 +104,7 @@ describe("domain patterns", () => {
   test("any named list holds names, and nothing that stands for everybody's", () => {
     const covered = (text: string): boolean => domainsCover([ANY_NAMED_LIST], text);
     expect(["example.org", "*.example.org"].filter(covered)).toHaveLength(2);
-    expect(
-      ["*", "**", "*.org", "*x.org", "**.example.org", "*.s3.amazonaws.com", "192.0.2.1", ""].filter(covered),
-    ).toEqual([]);
+    expect(["*", "**", "*.org", "*x.org", "**.org", "*.s3.amazonaws.com", "192.0.2.1", ""].filter(covered)).toEqual([]);
   });
 
   test("know shared hosts and upload sites", () => {
