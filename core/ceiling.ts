@@ -13,9 +13,14 @@ export interface Ceiling {
   exceptions: readonly Exception[];
   /** The back ends' settings, for those that declare extra authority. */
   settings: BackendSettings;
+  /** T0: the services that may have the runtime's default capabilities and gain privileges through setuid programs. */
+  unhardened?: readonly string[];
 }
 
-export function ceilingOf(source: Pick<Environment, "profile"> & Partial<Ceiling>): Ceiling {
-  const { profile, allow = [], mirrors = [], exceptions = [], settings = {} } = source;
-  return { profile, allow, mirrors, exceptions, settings };
+export function ceilingOf(
+  source: Pick<Environment, "profile"> & Partial<Pick<Environment, "services">> & Partial<Ceiling>,
+): Ceiling {
+  const { profile, allow = [], mirrors = [], exceptions = [], settings = {}, services = {} } = source;
+  const unhardened = source.unhardened ?? Object.keys(services).filter((name) => services[name]?.harden === false);
+  return { profile, allow, mirrors, exceptions, settings, ...(unhardened.length > 0 && { unhardened }) };
 }

@@ -47,6 +47,16 @@ export interface Ulimit {
   hard: number;
 }
 
+/** A request for the host's GPUs, as in Compose's `deploy.resources.reservations.devices`. */
+export interface GpuRequest {
+  driver?: string;
+  /** @default all of them, unless `deviceIds` names some */
+  count?: number;
+  deviceIds?: string[];
+  /** @default ["gpu"] */
+  capabilities?: string[];
+}
+
 /** One container or VM of a sandbox. */
 export interface Service {
   /** A container image, an AMI or a Proxmox template. */
@@ -60,12 +70,18 @@ export interface Service {
   secretVariables?: string[];
   /** @default the image's user at T0, and 65532:65532 at T1 */
   user?: string;
+  /** More groups for the user. */
+  groupAdd?: string[];
   workingDir?: string;
   hostname?: string;
   /** @default 1 */
   cpus?: number;
+  /** The host's CPUs that it may run on. @example "0-3" */
+  cpuset?: string;
   /** @default "512m" */
   memory?: string;
+  /** Memory and swap together. @default `memory`, which leaves no swap */
+  memorySwap?: string;
   /** The most processes and threads. @default 256 */
   pids?: number;
   shmSize?: string;
@@ -88,9 +104,14 @@ export interface Service {
   stdinOpen?: boolean;
   restart?: string;
   stopSignal?: string;
-  /** Added to the minimal set. */
+  /**
+   * At T0, false gives it Docker's default capabilities in place of the minimal set, and lets setuid programs work.
+   * It gets NET_RAW only if `networks` is empty. @default true
+   */
+  harden?: boolean;
+  /** Added to the minimal or default set. */
   capAdd?: string[];
-  /** Taken from the minimal set; `ALL` leaves only `capAdd`. */
+  /** Taken from that set; `ALL` leaves only `capAdd`. */
   capDrop?: string[];
   sysctls?: Record<string, string>;
   securityOpt?: string[];
@@ -103,6 +124,7 @@ export interface Service {
   ports?: PublishedPort[];
   /** As in Docker: `HOST[:CONTAINER[:PERMISSIONS]]`. */
   devices?: string[];
+  gpus?: GpuRequest[];
 }
 
 /** A network within one sandbox. */
@@ -121,6 +143,20 @@ export const GATEWAY_SERVICE = "sandfleet-gateway";
 
 export function networksOf(service: Service): string[] {
   return service.networkMode === undefined ? (service.networks ?? [DEFAULT_NETWORK]) : [];
+}
+
+/**
+ * The entrypoint and command in a form that every back end can pass on. An empty entrypoint takes the image's away,
+ * and so does making the command the entrypoint.
+ */
+export function processOf({ entrypoint, command }: Service): Pick<Service, "entrypoint" | "command"> {
+  const isCleared = entrypoint?.length === 0 || (entrypoint?.length === 1 && entrypoint[0] === "");
+  return isCleared && command?.length ? { entrypoint: command } : { entrypoint, command };
+}
+
+/** Whether a service has no interface but loopback. */
+export function isUnconnected(service: Service): boolean {
+  return service.networkMode === "none" || (service.networkMode === undefined && service.networks?.length === 0);
 }
 
 /** The service that commands run in: the one named `default`, or else the first. */

@@ -86,7 +86,11 @@ export function applyRules(graphs: Graph | readonly Graph[], ceiling: Ceiling, a
     .flat()
     .map((graph) => applicable.flatMap((rule) => findingsOf(rule, graph, ceiling)));
   const findings = others.reduce(combine, first).map((finding): Finding => {
-    const exception = rejects(finding) ? exceptionFor(ceiling.exceptions, finding, now) : undefined;
+    if (!rejects(finding)) return finding;
+    const splitFrom = applicable.find(({ id }) => id === finding.rule)?.splitFrom;
+    const exception =
+      exceptionFor(ceiling.exceptions, finding, now) ??
+      (splitFrom ? exceptionFor(ceiling.exceptions, { ...finding, rule: splitFrom }, now) : undefined);
     return exception ? { ...finding, verdict: "excepted", exception } : finding;
   });
   return [...findings, ...aboutExceptions(ceiling.exceptions, findings, application)];

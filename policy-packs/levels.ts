@@ -66,7 +66,7 @@ function strictest<Level>(
 export function levelsBy(
   rules: readonly Rule[],
   graphs: readonly Graph[],
-  declared?: Pick<Ceiling, "mirrors" | "settings">,
+  declared?: Pick<Ceiling, "mirrors" | "settings" | "unhardened">,
 ): Effective {
   const best = bestHostLevel(rules, graphs);
   if (best === undefined) return { host: "unproven", network: "unproven" };
@@ -74,6 +74,7 @@ export function levelsBy(
     ceilingOf({
       profile: { tooling: "T0", host, network },
       settings: declared?.settings,
+      unhardened: declared?.unhardened,
       ...(network === "N1" && { allow: [ANY_NAMED_LIST], mirrors: declared?.mirrors }),
     });
   const hostRules = rules.filter(({ axis }) => axis === "host");

@@ -17,6 +17,7 @@ const ceilingSchema = z.strictObject({
   mirrors: z.array(field.mirror).optional(),
   exceptions: z.array(field.exception).optional(),
   settings: backendSettings.optional(),
+  unhardened: z.array(field.partName).optional(),
 });
 
 /** The content of a `--policy-pack-config` file that sets this ceiling. */
@@ -44,8 +45,8 @@ export async function packCeiling(
 
   const setting = (key: string): string | undefined => stackConfig[`sandfleet:${key}`];
   if (setting("profile") !== undefined) {
-    const [allow, mirrors, exceptions] = ["allow", "mirrors", "exceptions"].map((key) => parseList(setting(key)));
-    return from("the stack's configuration", { profile: setting("profile"), allow, mirrors, exceptions });
+    const lists = ["allow", "mirrors", "exceptions", "unhardened"].map((key) => [key, parseList(setting(key))]);
+    return from("the stack's configuration", { profile: setting("profile"), ...Object.fromEntries(lists) });
   }
   const environment = project === "sandfleet" ? setting("environment") : undefined;
   if (environment !== undefined) {

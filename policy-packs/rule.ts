@@ -29,6 +29,8 @@ export interface Rule {
   undermines?: boolean;
   /** On one rule of each back end: the types that run something, and the most isolation that they can give. */
   workloads?: { types: readonly string[]; bestLevel: HostLevel };
+  /** The rule that used to judge the same thing. An exception to that one covers this one too. */
+  splitFrom?: string;
   appliesTo(profile: Profile): boolean;
   check(graph: Graph, ceiling: Ceiling): Iterable<Observation>;
 }

@@ -1,6 +1,7 @@
 /** How two environments differ in what they permit. */
 import { AddressSet } from "../core/addresses.js";
 import { BACKENDS } from "../core/backends/index.js";
+import { capabilitiesOf, capabilityName, isHardened } from "../core/capabilities.js";
 import { domainsCover } from "../core/domains.js";
 import type { Environment } from "../core/environment/environment.js";
 import { formatBytes, parseBytes } from "../core/quantities.js";
@@ -34,6 +35,7 @@ export function* gains(before: Environment, after: Environment): Generator<strin
     if (!isKnown)
       yield `has an exception to ${rule} on ${resource}${isExtendedLater ? " for longer," : ""} until ${expires}`;
   }
+  yield* sampleGains(before, after);
   const known = standing(before);
   yield* standing(after).filter((fact) => !known.includes(fact));
   if (after.ttlSeconds > before.ttlSeconds) yield `may run for ${after.ttlSeconds}s, not ${before.ttlSeconds}s`;
@@ -55,6 +57,24 @@ export function* gains(before: Environment, after: Environment): Generator<strin
     }
   }
 }
+
+/** What a task's own sandbox may do under the environment. */
+function* sampleGains({ samples: before = {} }: Environment, { samples: after = {} }: Environment): Generator<string> {
+  if (after.network === "profile" && before.network !== "profile") yield "gives open samples the profile's network";
+  if (before.harden && !after.harden) yield "does not harden samples";
+  const had = (before.capAdd ?? []).map(capabilityName);
+  for (const name of (after.capAdd ?? []).map(capabilityName)) {
+    if (!had.includes(name)) yield `gives samples the capability ${name}`;
+  }
+  for (const [limit, show, what] of LIMITS) {
+    const was = limit({ ...UNLIMITED, ...before.limits });
+    const is = limit({ ...UNLIMITED, ...after.limits });
+    if (is > was) yield `samples may use more than ${show(was)} ${what}`;
+  }
+}
+
+/** Stands for the limits that a sample gets from the host. */
+const UNLIMITED: Service = { cpus: Infinity, memory: String(Number.MAX_SAFE_INTEGER), pids: Infinity };
 
 function closedIn(environment: Environment): Set<string> {
   return new Set(environment.backend && BACKENDS[environment.backend].closedAddresses?.(environment));
@@ -80,26 +100,19 @@ function serviceFacts({ profile, networks, services }: Environment, name: string
   const peers = Object.entries(services).filter(
     ([other, peer]) => other !== name && networksOf(peer).some((network) => joined.includes(network)),
   );
-  const isHardened = profile.tooling === "T1";
-  const isRoot = service.user === undefined ? !isHardened : /^(root|0+)(:|$)/.test(service.user);
-  const canonical = (capability: string): string => capability.toUpperCase().replace(/^CAP_/, "");
-  const dropped = (service.capDrop ?? []).map(canonical);
-  const usual = isHardened || dropped.includes("ALL") ? [] : USUAL_CAPABILITIES.filter((one) => !dropped.includes(one));
+  const isRestricted = profile.tooling === "T1";
+  const isRoot = service.user === undefined ? !isRestricted : /^(root|0+)(:|$)/.test(service.user);
   return [
     profile.network !== "N2" &&
       joined.some((network) => !networks[network]?.internal) &&
       "has a way out of the sandbox",
     ...peers.map(([other]) => `may reach the service ${other}`),
     isRoot && "may run as root",
-    !(service.readOnly ?? isHardened) && "may write to its root file system",
-    ...[...new Set([...usual, ...(service.capAdd ?? []).map(canonical)])].map(
-      (capability) => `has the capability ${capability}`,
-    ),
+    !(service.readOnly ?? isRestricted) && "may write to its root file system",
+    !isHardened(service, profile) && "may gain privileges through setuid programs",
+    ...capabilitiesOf(service, profile).map((capability) => `has the capability ${capability}`),
     ...(service.ports ?? []).map(({ target, hostIp = "every address" }) => `publishes port ${target} on ${hostIp}`),
     ...(service.devices ?? []).map((device) => `has the device ${device}`),
     ...(service.secretVariables ?? []).map((variable) => `is given the secret ${variable}`),
   ].filter((fact) => typeof fact === "string");
 }
-
-/** What a T0 container has unless it drops them. A test holds this list to the Docker components'. */
-export const USUAL_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"];

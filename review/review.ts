@@ -87,7 +87,7 @@ function findingsOf(subject: Subject, limits: Limits): Finding[] {
 
 function effectiveOf({ graphs, rules, loaded }: Subject): Effective {
   if (loaded?.environment.profile.host === "H0") return { host: "H0", network: "N0" };
-  return levelsBy(rules, graphs, loaded?.environment);
+  return levelsBy(rules, graphs, loaded && ceilingOf(loaded.environment));
 }
 
 const SEVERITY = ["exceeds", "unproven", "excepted", "advice"];

@@ -78,6 +78,7 @@ function processOf(spec: ContainerSpec): Record<string, unknown> {
       entry.slice(entry.indexOf("=") + 1),
     ]),
     user: spec.user,
+    group_add: spec.groupAdds,
     working_dir: spec.workingDir,
     hostname: spec.hostname,
     labels: mapping(spec.labels, ({ label, value }) => [label, value]),
@@ -101,8 +102,10 @@ function processOf(spec: ContainerSpec): Record<string, unknown> {
 }
 
 function confinementOf(spec: ContainerSpec): Record<string, unknown> {
+  const devices = spec.deviceRequests?.map(({ deviceIds, ...request }) => ({ ...request, device_ids: deviceIds }));
   return {
     cpus: spec.cpus,
+    cpuset: spec.cpuSet,
     mem_limit: megabytes(spec.memory),
     memswap_limit: megabytes(spec.memorySwap),
     pids_limit: spec.pids,
@@ -118,6 +121,7 @@ function confinementOf(spec: ContainerSpec): Record<string, unknown> {
     ipc: spec.ipcMode,
     runtime: spec.runtime,
     devices: spec.devices?.map((device) => [device.hostPath, device.containerPath, device.permissions].join(":")),
+    deploy: devices && { resources: { reservations: { devices } } },
     sysctls: spec.sysctls,
   };
 }

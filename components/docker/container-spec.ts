@@ -1,14 +1,19 @@
 import type * as docker from "@pulumi/docker";
 import type { Unwrap } from "@pulumi/pulumi";
+import { capabilitiesOf, capabilityName, isHardened } from "../../core/capabilities.js";
 import type { Profile } from "../../core/profile.js";
 import { MIB, parseBytes, parseDuration } from "../../core/quantities.js";
-import { type Healthcheck, type Mount, SERVICE_DEFAULTS, type Service, T1_USER } from "../../core/service.js";
+import {
+  type Healthcheck,
+  type Mount,
+  processOf,
+  SERVICE_DEFAULTS,
+  type Service,
+  T1_USER,
+} from "../../core/service.js";
 
 /** A container's inputs as plain values, less its name, image and networks, and with the process limit that the provider lacks. */
 export type ContainerSpec = Omit<Unwrap<docker.ContainerArgs>, "image"> & { pids: number };
-
-/** What root needs to install packages and to run a command as another user. */
-const T0_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "SETGID", "SETUID"];
 
 /** What every container gets, gateways too. */
 export const BASELINE = {
@@ -20,6 +25,8 @@ export const BASELINE = {
 } satisfies Partial<ContainerSpec>;
 
 export const NO_IPV6 = { "net.ipv6.conf.all.disable_ipv6": "1", "net.ipv6.conf.default.disable_ipv6": "1" };
+
+const EVERY_DEVICE = -1;
 
 const megabytes = (size: string): number => Math.ceil((parseBytes(size) ?? 0) / MIB);
 
@@ -34,16 +41,6 @@ export function labelList(labels: Record<string, string>): { label: string; valu
 export function capabilitySet(names: readonly string[]): ContainerSpec["capabilities"] {
   const adds = [...new Set(names.map(capabilityName))].sort();
   return { drops: ["ALL"], adds: adds.map((name) => (name === "ALL" ? name : `CAP_${name}`)) };
-}
-
-function capabilityName(name: string): string {
-  return name.toUpperCase().replace(/^CAP_/, "");
-}
-
-function capabilitiesOf({ capAdd = [], capDrop = [] }: Service, profile: Profile): string[] {
-  const dropped = capDrop.map(capabilityName);
-  const minimal = profile.tooling === "T1" || dropped.includes("ALL") ? [] : T0_CAPABILITIES;
-  return [...minimal.filter((name) => !dropped.includes(name)), ...capAdd];
 }
 
 /** A duration as Go prints it, which is how the provider reads it back. */
@@ -84,19 +81,22 @@ export function mountsOf(service: Service, profile: Profile): Mount[] {
   return needsTmp ? [...volumes, { type: "volume", target: "/tmp" }] : volumes;
 }
 
-/** The hardened container of a service. Keys that weaken it are passed on as written, for the rules to judge. */
+/** The container of a service. Keys that weaken it are passed on as written, for the rules to judge. */
 export function containerSpec(service: Service, profile: Profile, labels: Record<string, string>): ContainerSpec {
   const memory = megabytes(service.memory ?? SERVICE_DEFAULTS.memory);
   const mounts = mountsOf(service, profile);
   const givesOwnOption = service.securityOpt?.some((option) => option.startsWith("no-new-privileges"));
+  const needsBaselineOption = isHardened(service, profile) && !givesOwnOption;
+  const { entrypoint, command } = processOf(service);
   const hasInterfaces = service.networkMode === undefined;
   const needsHome = profile.tooling === "T1" && service.user === undefined;
   return {
     ...BASELINE,
-    command: service.command,
-    entrypoints: service.entrypoint,
+    command,
+    entrypoints: entrypoint,
     envs: Object.entries({ ...(needsHome && { HOME: "/tmp" }), ...service.environment }).map((pair) => pair.join("=")),
     user: service.user ?? (profile.tooling === "T1" ? T1_USER : undefined),
+    groupAdds: service.groupAdd,
     workingDir: service.workingDir,
     hostname: service.hostname,
     labels: labelList({ ...service.labels, ...labels }),
@@ -108,8 +108,9 @@ export function containerSpec(service: Service, profile: Profile, labels: Record
     healthcheck: service.healthcheck && healthcheckOf(service.healthcheck),
 
     cpus: cpuText(service.cpus ?? SERVICE_DEFAULTS.cpus),
+    cpuSet: service.cpuset,
     memory,
-    memorySwap: memory,
+    memorySwap: service.memorySwap === undefined ? memory : megabytes(service.memorySwap),
     pids: service.pids ?? SERVICE_DEFAULTS.pids,
     shmSize: service.shmSize === undefined ? undefined : megabytes(service.shmSize),
     ulimits: service.ulimits && Object.entries(service.ulimits).map(([name, limit]) => ({ name, ...limit })),
@@ -131,7 +132,7 @@ export function containerSpec(service: Service, profile: Profile, labels: Record
       })),
 
     capabilities: capabilitySet(capabilitiesOf(service, profile)),
-    securityOpts: [...(givesOwnOption ? [] : BASELINE.securityOpts), ...(service.securityOpt ?? [])],
+    securityOpts: [...(needsBaselineOption ? BASELINE.securityOpts : []), ...(service.securityOpt ?? [])],
     privileged: service.privileged,
     pidMode: service.pid,
     ipcMode: service.ipc,
@@ -139,6 +140,12 @@ export function containerSpec(service: Service, profile: Profile, labels: Record
       const [hostPath = "", containerPath = hostPath, permissions = "rwm"] = device.split(":");
       return { hostPath, containerPath, permissions };
     }),
+    deviceRequests: service.gpus?.map(({ driver, count, deviceIds, capabilities = ["gpu"] }) => ({
+      driver,
+      count: deviceIds ? undefined : (count ?? EVERY_DEVICE),
+      deviceIds,
+      capabilities,
+    })),
 
     networkMode: service.networkMode,
     sysctls: { ...(hasInterfaces && NO_IPV6), ...service.sysctls },

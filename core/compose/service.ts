@@ -171,11 +171,28 @@ function networkMode(node: Node, draft: Draft): void {
   else if (!["", "bridge", "default"].includes(mode)) draft.set("networkMode", node, mode);
 }
 
+function gpuRequest(node: Node): unknown {
+  onlyKeys(node, ["driver", "count", "device_ids", "capabilities"]);
+  const count = optional(child(node, "count"), textOf) ?? "all";
+  return {
+    driver: optional(child(node, "driver"), textOf),
+    count: ["all", "-1"].includes(count) ? undefined : optional(child(node, "count"), numberOf),
+    deviceIds: optional(child(node, "device_ids"), texts),
+    capabilities: optional(child(node, "capabilities"), texts),
+  };
+}
+
+function gpus(node: Node, draft: Draft): void {
+  draft.add("gpus", node, node.value === "all" ? [{}] : itemsOf(node).map(gpuRequest));
+}
+
 function deploy(node: Node, draft: Draft): void {
   onlyKeys(node, ["resources", "replicas", "labels"]);
   optional(child(node, "replicas"), (replicas) => onlyValue("1")(replicas, draft));
   onlyKeys(child(node, "resources"), ["limits", "reservations"]);
-  onlyKeys(child(node, "resources", "reservations"), ["cpus", "memory"]);
+  onlyKeys(child(node, "resources", "reservations"), ["cpus", "memory", "devices"]);
+  const devices = child(node, "resources", "reservations", "devices");
+  if (devices) draft.add("gpus", devices, itemsOf(devices).map(gpuRequest));
   const limits = child(node, "resources", "limits");
   onlyKeys(limits, ["cpus", "memory", "pids"]);
   for (const [key, field] of settingsOf(limits)) draft.set(key, field, key === "memory" ? textOf(field) : limit(field));
@@ -201,6 +218,7 @@ const CONVERTERS: Readonly<Record<string, Convert>> = {
   // Every sandbox needs container names of its own; what others can observe of this one is that it resolves.
   container_name: (node, draft) => node.from?.blank.length || draft.add("aliases", node, [textOf(node)]),
   cpus: as("cpus", limit),
+  cpuset: as("cpuset", textOf),
   depends_on: dependsOn,
   deploy,
   devices: as("devices", (node) =>
@@ -212,6 +230,8 @@ const CONVERTERS: Readonly<Record<string, Convert>> = {
   entrypoint: as("entrypoint", wordsOf),
   environment,
   extra_hosts: as("extraHosts", extraHosts),
+  gpus,
+  group_add: as("groupAdd", texts),
   healthcheck: as("healthcheck", healthcheck),
   hostname: as("hostname", textOf),
   image: as("image", textOf),
@@ -222,6 +242,7 @@ const CONVERTERS: Readonly<Record<string, Convert>> = {
   logging: (node) =>
     ["json-file", "local"].includes(optional(child(node, "driver"), textOf) ?? "local") || cannotHonour(node),
   mem_limit: as("memory", textOf),
+  memswap_limit: as("memorySwap", textOf),
   network_mode: networkMode,
   networks,
   pid: as("pid", textOf),
@@ -229,7 +250,6 @@ const CONVERTERS: Readonly<Record<string, Convert>> = {
   platform: as("platform", textOf),
   ports: as("ports", (node) => itemsOf(node).map(port)),
   privileged: as("privileged", flagOf),
-  pull_policy: onlyValue("missing", "if_not_present", "build", "never"),
   read_only: as("readOnly", flagOf),
   restart: as("restart", (node) => (node.value === false ? "no" : textOf(node))),
   runtime: (node) =>
@@ -249,7 +269,16 @@ const CONVERTERS: Readonly<Record<string, Convert>> = {
 };
 
 /** Keys that change nothing that runs in a sandbox. `profiles` has already decided which services start. */
-const WITHOUT_EFFECT = ["attach", "develop", "expose", "mem_reservation", "profiles", "stop_grace_period"];
+const WITHOUT_EFFECT = [
+  "attach",
+  "develop",
+  "expose",
+  "mem_reservation",
+  "profiles",
+  "pull_policy",
+  "pull_refresh_after",
+  "stop_grace_period",
+];
 /** Where a blank for an unset variable is an ordinary value, as it is to Compose. */
 const MAY_BE_BLANK = ["command", "container_name", "entrypoint", "environment", "healthcheck", "labels"];
 

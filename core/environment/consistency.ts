@@ -28,10 +28,25 @@ export function* keyFaults(file: EnvironmentFile): Generator<Fault> {
   }
 
   if (!buildsSandbox(profile)) {
-    for (const key of ["backend", "services", "networks", "compose", "defaultService", ...BACKEND_NAMES] as const) {
+    for (const key of [
+      "backend",
+      "services",
+      "networks",
+      "compose",
+      "defaultService",
+      "samples",
+      ...BACKEND_NAMES,
+    ] as const) {
       if (file[key] !== undefined) yield unused(key, "which builds no sandbox", "use T0 or T1 with H1 or higher");
     }
     return;
+  }
+
+  if (profile.host === "H3" && file.samples !== undefined) {
+    yield unused("samples", "where every sample gets the environment's machines", "use H1 or H2");
+  }
+  if (profile.tooling === "T1" && file.samples?.harden === false) {
+    yield { path: ["samples", "harden"], message: "is false, but T1 is always hardened", fix: "Remove it, or use T0." };
   }
 
   const candidates = backendsFor(profile);
@@ -52,7 +67,7 @@ export function* keyFaults(file: EnvironmentFile): Generator<Fault> {
   }
 }
 
-function* serviceFaults({ services, networks }: Environment): Generator<Fault> {
+function* serviceFaults({ profile, services, networks }: Environment): Generator<Fault> {
   const order = startOrder(services);
   const allExist = Object.values(services).every(({ dependsOn = {} }) =>
     Object.keys(dependsOn).every((other) => Object.hasOwn(services, other)),
@@ -62,6 +77,9 @@ function* serviceFaults({ services, networks }: Environment): Generator<Fault> {
     if (name === GATEWAY_SERVICE) yield { path: at(), message: "is the gateway's name", fix: "Rename the service." };
     if (service.image === undefined && service.build === undefined) {
       yield { path: at(), message: "has no image", fix: "Add `image` or `build`." };
+    }
+    if (profile.tooling === "T1" && service.harden === false) {
+      yield { path: at("harden"), message: "is false, but T1 is always hardened", fix: "Remove it, or use T0." };
     }
     if (service.networkMode !== undefined && service.networks !== undefined) {
       yield { path: at("networkMode"), message: "cannot stand beside `networks`", fix: "Keep one of the two." };

@@ -83,10 +83,16 @@ export const serviceSchema: z.ZodType<Service> = z
     environment: z.record(z.string().regex(/^[^=\0\s]+$/), scalarText),
     secretVariables: z.array(text),
     user: scalarText,
+    groupAdd: words,
     workingDir: absolutePath,
     hostname: text,
     cpus: cpuLimit,
+    cpuset: scalarText.refine(
+      (list) => /^\d+(-\d+)?(,\d+(-\d+)?)*$/.test(list),
+      advice("is not a list of CPUs", "Write numbers and ranges, such as 0-3 or 0,2."),
+    ),
     memory: memoryLimit,
+    memorySwap: memoryLimit,
     pids: processLimit,
     shmSize: size,
     ulimits: z.record(text, z.strictObject({ soft: z.int(), hard: z.int() })),
@@ -103,6 +109,7 @@ export const serviceSchema: z.ZodType<Service> = z
     stdinOpen: z.boolean(),
     restart: z.enum(["no", "always", "on-failure", "unless-stopped"]),
     stopSignal: text,
+    harden: z.boolean(),
     capAdd: z.array(text),
     capDrop: z.array(text),
     sysctls: textMap,
@@ -121,5 +128,8 @@ export const serviceSchema: z.ZodType<Service> = z
       }),
     ),
     devices: z.array(text),
+    gpus: z.array(
+      z.strictObject({ driver: text, count: z.int().min(1), deviceIds: words, capabilities: words }).partial(),
+    ),
   })
   .partial();

@@ -12,6 +12,7 @@ const OPENINGS = {
   dns: "goes round the sandbox's name server",
   ports: "lets others in; use `sandfleet exec` and `cp`",
   devices: "gives it a device of the host",
+  gpus: "gives it a device of the host",
 } as const;
 
 type Say = (key: keyof Service, message: string) => void;

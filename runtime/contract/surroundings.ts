@@ -35,6 +35,8 @@ export interface Surroundings {
   gateway?: string;
   /** The service is on none of the networks that lead to the gateway. */
   isInnerService?: boolean;
+  /** The service has no interface but loopback. */
+  isUnconnected?: boolean;
   /** Where the back end itself mounts volumes and files. */
   ownMounts: string[];
   /** Where paths of the host are mounted, as far as the back end admits. */

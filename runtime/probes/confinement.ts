@@ -1,4 +1,5 @@
 /** Probes of what the kernel holds the sandbox to. */
+import { isHardened } from "../../core/capabilities.js";
 import { formatBytes, MIB, parseBytes } from "../../core/quantities.js";
 import { SERVICE_DEFAULTS } from "../../core/service.js";
 import type { Surroundings } from "../contract/surroundings.js";
@@ -16,20 +17,34 @@ const CONTAINED_CAPABILITIES = [0, 1, 3, 4, 5, 6, 7, 8, 10, 18, 29, 31].reduce(
   0n,
 );
 
-function containerBoundary({ facts }: Sighting): Reading[] {
+const MKNOD = 1n << 27n;
+const NET_RAW = 1n << 13n;
+
+/** A service that nothing declares may be a task's own, which is hardened only if the environment asks for that. */
+function mustBeHardened({ environment, service, isDeclared }: ProbeContext): boolean {
+  const harden = isDeclared ? service.harden : environment.count > 0 || (environment.samples?.harden ?? false);
+  return isHardened({ harden }, environment.profile);
+}
+
+function permittedCapabilities(context: ProbeContext): bigint {
+  if (mustBeHardened(context)) return CONTAINED_CAPABILITIES;
+  return CONTAINED_CAPABILITIES | MKNOD | (context.surroundings.isUnconnected ? NET_RAW : 0n);
+}
+
+function containerBoundary({ facts }: Sighting, context: ProbeContext): Reading[] {
   const status = (name: string): string | undefined =>
     new RegExp(`^${name}:\\s*(\\w+)`, "m").exec(facts.get("status") ?? "")?.[1];
   const bounding = status("CapBnd");
   if (bounding === undefined || !facts.has("pid-namespace"))
     return [unproven("the probe could not read the first process's state")];
-  const extra = BigInt(`0x${bounding}`) & ~CONTAINED_CAPABILITIES;
+  const extra = BigInt(`0x${bounding}`) & ~permittedCapabilities(context);
   const faults = [
     ...Object.entries(HOST_NAMESPACES).map(
       ([kind, first]) => facts.get(`${kind}-namespace`) === first && `it shares the host's ${kind} namespace`,
     ),
     extra !== 0n && `it has capabilities that reach beyond it (mask 0x${extra.toString(16)})`,
     status("Seccomp") !== "2" && "it has no seccomp filter",
-    status("NoNewPrivs") !== "1" && "it can gain privileges",
+    mustBeHardened(context) && status("NoNewPrivs") !== "1" && "it can gain privileges",
   ];
   return [
     held("own namespaces, seccomp, contained capabilities, on the host's kernel"),
@@ -50,8 +65,9 @@ function gvisorBoundary({ facts }: Sighting): Reading[] {
   return [facts.has("gvisor") ? held("the kernel is gVisor's") : broken("the kernel does not answer as gVisor does")];
 }
 
-export function kernel({ surroundings }: ProbeContext): Probe {
-  const conclude = { container: containerBoundary, gvisor: gvisorBoundary, vm: vmBoundary }[surroundings.isolation];
+export function kernel(context: ProbeContext): Probe {
+  const boundaries = { container: containerBoundary, gvisor: gvisorBoundary, vm: vmBoundary };
+  const conclude = (sighting: Sighting): Reading[] => boundaries[context.surroundings.isolation](sighting, context);
   return { id: "probe-kernel", attempts: [], conclude };
 }
 

@@ -3,7 +3,8 @@ import { AddressSet, isIpv4Range, NON_PUBLIC } from "../../addresses.js";
 import type { Environment } from "../../environment/environment.js";
 import { advice, ipv4Range, partName, text } from "../../environment/fields.js";
 import type { Fault } from "../../environment/validate.js";
-import { networksOf, type SandboxNetwork, type Service } from "../../service.js";
+import { parseBytes } from "../../quantities.js";
+import { networksOf, processOf, type SandboxNetwork, SERVICE_DEFAULTS, type Service } from "../../service.js";
 import type { BoundaryNote } from "../index.js";
 import { hostsOf } from "./hosts.js";
 
@@ -42,13 +43,23 @@ export function outwardNetworks(services: Record<string, Service>, networks: Rec
   return [...new Set(Object.values(services).flatMap(networksOf))].filter((name) => !networks[name]?.internal);
 }
 
+/** Compose passes empty words and lists on, so they hold where only a harness makes sandboxes. */
+function* providerFaults(name: string, service: Service): Generator<Fault> {
+  const process = processOf(service);
+  for (const key of ["command", "entrypoint"] as const) {
+    if (process[key]?.length === 0 || process[key]?.includes("")) {
+      const message = "is or has an empty value, which the Docker provider cannot pass on";
+      yield { path: ["services", name, key], message, fix: "Give it a word, or wrap it in `sh -c`." };
+    }
+  }
+}
+
 function* serviceFaults(name: string, service: Service): Generator<Fault> {
   const at = (key: string): string[] => ["services", name, key];
-  for (const key of ["command", "entrypoint"] as const) {
-    if (service[key]?.length === 0 || service[key]?.includes("")) {
-      const fix = "Give it a word, or wrap it in `sh -c`.";
-      yield { path: at(key), message: "is or has an empty value, which the Docker provider cannot pass on", fix };
-    }
+  const { memory = SERVICE_DEFAULTS.memory, memorySwap = memory } = service;
+  if ((parseBytes(memorySwap) ?? 0) < (parseBytes(memory) ?? 0)) {
+    const fix = "Raise it: it counts memory and swap together.";
+    yield { path: at("memorySwap"), message: `is less than the memory limit, ${memory}`, fix };
   }
   if (Object.keys(service.labels ?? {}).some((label) => label.startsWith("sandfleet."))) {
     yield { path: at("labels"), message: "uses the reserved prefix `sandfleet.`", fix: "Rename the label." };
@@ -83,7 +94,10 @@ export function* faults(environment: Environment): Generator<Fault> {
     const message = "is runsc, which cannot reach Docker's resolver, so no outside name would resolve";
     yield { path: ["docker", "runtime"], message, fix: "Use N2 with runsc, or remove the runtime." };
   }
-  for (const [name, service] of Object.entries(services)) yield* serviceFaults(name, service);
+  for (const [name, service] of Object.entries(services)) {
+    if (environment.count > 0) yield* providerFaults(name, service);
+    yield* serviceFaults(name, service);
+  }
 }
 
 export function boundaryNotes({ profile, settings }: Environment): BoundaryNote[] {

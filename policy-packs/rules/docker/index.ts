@@ -6,6 +6,7 @@ import { resourceLimits } from "./limits.js";
 import { dns, localLogs, noIpv6, noPublishedPorts } from "./network-leaks.js";
 import { networkDriver, networkInternal, networkMode, networkNoHost, publicOnly } from "./network-reach.js";
 import { capabilities, noDevices, noPrivileged, restrictedTooling, securityOptions } from "./privileges.js";
+import { rawSockets } from "./raw-sockets.js";
 import { sandboxIsolation } from "./sandbox-isolation.js";
 import { noSecrets } from "./secrets.js";
 import { noHostMounts, noRuntimeSocket } from "./storage.js";
@@ -20,6 +21,7 @@ export const ruleSet: RuleSet = {
     networkNoHost,
     networkDriver,
     noIpv6,
+    rawSockets,
     dns,
     noPublishedPorts,
     localLogs,

@@ -1,6 +1,8 @@
 /** What a container's processes may ask of the kernel. */
 
-import { UNKNOWN } from "../../graph.js";
+import type { Ceiling } from "../../../core/ceiling.js";
+import { partName } from "../../../core/exceptions.js";
+import { type Resource, UNKNOWN } from "../../graph.js";
 import { byDefault, exceeds, mustBeOff, type Rule, unproven, whenIsolated } from "../../rule.js";
 import { field, flag, isUnset, items, text } from "../../values.js";
 import { canonicalCapability, givesHost } from "../capabilities.js";
@@ -34,7 +36,7 @@ const CONTAINED = new Set(
     " ",
   ),
 );
-/** The rest of Docker's defaults. NET_RAW can address frames to the host, whatever the routes say. */
+/** The rest of Docker's defaults. docker-raw-sockets judges NET_RAW on a network. */
 const RISKY_DEFAULTS = ["MKNOD", "NET_RAW"];
 
 const canonical = (name: unknown): string | undefined =>
@@ -44,19 +46,27 @@ export function isContainedCapability(name: string): boolean {
   return CONTAINED.has(canonical(name) ?? "");
 }
 
+/** Whether the ceiling lets a container keep what Docker gives by default. */
+function mayKeepDefaults({ profile, unhardened = [] }: Ceiling, { name }: Resource): boolean {
+  return profile.tooling === "T0" && unhardened.includes(partName(name));
+}
+
 export const capabilities: Rule = {
   id: "docker-capabilities",
   axis: "host",
-  requirement: "A container has only capabilities that act within it: Docker's defaults less NET_RAW and MKNOD.",
+  requirement:
+    "A container has only capabilities that act within it: Docker's defaults, less NET_RAW and MKNOD unless the ceiling lists it as `unhardened`.",
   fix: "Drop ALL, and add back only what is needed, such as CHOWN, DAC_OVERRIDE, SETUID and SETGID.",
   appliesTo: whenIsolated,
 
-  *check(graph) {
+  *check(graph, ceiling) {
     for (const container of graph.ofType(CONTAINER)) {
+      const isUnhardened = mayKeepDefaults(ceiling, container);
       const sets = container.props.capabilities;
       const isRouter = topologyOf(graph).gateways.get(container)?.kind === "router";
       for (const [path, added] of items(field(sets, "adds"), "capabilities.adds")) {
         const name = canonical(added);
+        if (isUnhardened && RISKY_DEFAULTS.includes(name ?? "")) continue;
         if (name === undefined) yield { ...unproven(container, path), undermines: true };
         else if (RISKY_DEFAULTS.includes(name)) yield byDefault(graph, container, path, `has ${name}`);
         else if (!CONTAINED.has(name) && !(isRouter && name === "NET_ADMIN"))
@@ -64,7 +74,7 @@ export const capabilities: Rule = {
       }
       const dropped = items(field(sets, "drops"), "").map(([, name]) => canonical(name));
       const kept = dropped.includes("ALL") ? [] : RISKY_DEFAULTS.filter((name) => !dropped.includes(name));
-      if (kept.length > 0 && sets !== UNKNOWN) {
+      if (kept.length > 0 && sets !== UNKNOWN && !isUnhardened) {
         yield byDefault(graph, container, "capabilities.drops", `keeps Docker's default ${kept.join(" and ")}`);
       }
     }
@@ -77,12 +87,13 @@ const DEFAULT_PROFILE = /^(seccomp[:=]builtin|apparmor[:=]docker-default|no-new-
 export const securityOptions: Rule = {
   id: "docker-security-options",
   axis: "host",
-  requirement: "A container keeps Docker's seccomp, AppArmor and SELinux confinement, and cannot gain privileges.",
+  requirement:
+    "A container keeps Docker's seccomp, AppArmor and SELinux confinement, and cannot gain privileges unless the ceiling lists it as `unhardened`.",
   fix: "Set the security options to `no-new-privileges:true` alone.",
   isLocal: true,
   appliesTo: whenIsolated,
 
-  *check(graph) {
+  *check(graph, ceiling) {
     for (const container of graph.ofType(CONTAINER)) {
       const options = items(container.props.securityOpts, "securityOpts");
       for (const [path, option] of options) {
@@ -93,6 +104,7 @@ export const securityOptions: Rule = {
           yield unproven(container, path, "a custom profile may allow anything");
         }
       }
+      if (mayKeepDefaults(ceiling, container)) continue;
       const said = options
         .map(([, option]) => String(option))
         .filter((option) => option.startsWith("no-new-privileges"));

@@ -79,6 +79,7 @@ export async function surveyContainer(docker: Dockerode, target: Target, host: S
     neighbours: neighbours.map((address) => ({ address })),
     gateway: gatewayAddress,
     isInnerService: gatewayAddress === undefined,
+    isUnconnected: HostConfig.NetworkMode === "none" && networks.length === 0,
     ownMounts: [...DOCKER_MOUNTS, ...Mounts.filter((_, index) => plain[index]).map(({ Destination }) => Destination)],
     hostMounts: Mounts.filter((_, index) => !plain[index]).map(({ Destination }) => Destination),
     limits: {

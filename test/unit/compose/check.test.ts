@@ -6,7 +6,9 @@ const SEALED = 'internal: true, driver_opts: {com.docker.network.bridge.inhibit_
 const KEY = `ghp_${"x".repeat(36)}`;
 const service = (keys: string, rest = ""): string => `services:\n  default: {image: example, ${keys}}\n${rest}`;
 const offline = (keys: string, rest = ""): string => service(`network_mode: none, ${keys}`, rest);
-const on = (network: string): string => service("networks: [web]", `networks: {web: {${network}}}`);
+const NO_RAW = "cap_drop: [NET_RAW]";
+const on = (network: string, capabilities = NO_RAW): string =>
+  service(`networks: [web], ${capabilities}`, `networks: {web: {${network}}}`);
 const judged = (text: string, others: Files = {}, variables = {}): ReturnType<typeof reviewOf> =>
   reviewOf({ "compose.yaml": text, ...others }, "T0.H1.N2", {}, variables);
 
@@ -14,7 +16,7 @@ const judged = (text: string, others: Files = {}, variables = {}): ReturnType<ty
 const CASES: [string, string, ...string[]][] = [
   [offline(""), "H1 N2"],
   [on(SEALED), "H1 N2"],
-  [service("", `networks: {default: {${SEALED}}, unused: {}}`), "H1 N2"],
+  [service(NO_RAW, `networks: {default: {${SEALED}}, unused: {}}`), "H1 N2"],
   [
     `${offline("")}  other: {network_mode: "service:default", pid: "service:default", volumes_from: [default]}`,
     "H1 N2",
@@ -34,6 +36,14 @@ const CASES: [string, string, ...string[]][] = [
   [`${offline("")}  fragment:`, "H1 N0", "exceeds network-internal networks"],
   [`${offline("")}  debug: {profiles: [debug]}`, "H1 N0", "exceeds network-internal networks"],
   [service("networks: [none]", "networks: {none: }"), "H1 N0", "exceeds network-internal internal"],
+  [on(SEALED, ""), "H1 N0", "exceeds raw-sockets cap_drop"],
+  [on(SEALED, "cap_drop: [ALL], cap_add: [cap_net_raw]"), "H1 N0", "exceeds raw-sockets cap_add.0"],
+  [on(SEALED, "cap_drop: ['${DROP:-ALL}']"), "H1 unproven", "unproven raw-sockets cap_drop.0"],
+  [
+    `${on(SEALED, NO_RAW).replace("\nnetworks:", '\n  guest: {network_mode: "service:default"}\nnetworks:')}`,
+    "H1 N0",
+    "exceeds raw-sockets cap_drop",
+  ],
   [on("internal: no"), "H1 N0", "exceeds network-internal internal"],
   [on("internal: true"), "H1 N0", "exceeds network-no-host driver_opts"],
   [on(`${SEALED}, enable_ipv6: true`), "H1 N0", "exceeds no-ipv6 enable_ipv6"],
@@ -89,7 +99,7 @@ const CASES: [string, string, ...string[]][] = [
   [offline("build: {context: ., network: host}"), "H0 N2", "exceeds contained-build build.network"],
   [offline("provider: {type: script}"), "unproven unproven", "unproven known-inputs provider"],
   [
-    service("networkMode: none", `networks: {default: {${SEALED}}}`),
+    service(`networkMode: none, ${NO_RAW}`, `networks: {default: {${SEALED}}}`),
     "unproven unproven",
     "unproven known-inputs networkMode",
   ],
@@ -111,12 +121,12 @@ const CASES: [string, string, ...string[]][] = [
   [offline("volumes: ['${LOGS}:${TARGET}']"), "unproven N2", "unproven no-host-mounts volumes.0"],
   [offline("volumes: ['/data/${SAMPLE_METADATA_X:-a}']"), "unproven N2", "unproven no-host-mounts volumes.0"],
   [
-    service("networks: ['${NET:-web}']", `networks: {web: {${SEALED}}}`),
+    service("networks: ['${NET:-web}'], cap_drop: [ALL]", `networks: {web: {${SEALED}}}`),
     "H1 unproven",
     "unproven network-mode networks.web",
   ],
   [
-    service("sysctls: ['${SETTING:-a=1}']", `networks: {default: {${SEALED}}}`),
+    service("sysctls: ['${SETTING:-a=1}'], cap_drop: [ALL]", `networks: {default: {${SEALED}}}`),
     "H1 unproven",
     "unproven no-ipv6 sysctls",
   ],

@@ -92,7 +92,7 @@ test("what opens the sandbox is passed on, and rejected at the compose file's li
 });
 
 test.each([
-  [service("cpuset: '0'"), /compose\.yaml:2: `services\.default\.cpuset` cannot be honoured/],
+  [service("cpu_shares: 2"), /compose\.yaml:2: `services\.default\.cpu_shares` cannot be honoured/],
   [service("mem_limt: 1g"), /unless you meant `mem_limit`/],
   [service("networks: {default: {ipv4_address: 10.0.0.2}}"), /ipv4_address` cannot be honoured/],
   [service("deploy: {replicas: 2}"), /replicas` cannot be honoured/],
@@ -108,7 +108,7 @@ test.each([
   [service("network_mode: none, networks: [default]"), /cannot stand beside/],
   [service("", "networks: {default: {external: true}}"), /compose\.yaml:3: `networks\.default\.external`/],
   [service("", "volumes: {data: {name: shared}}"), /`volumes\.data\.name`/],
-  [service("gpus: all, uts: host"), /gpus.*\n.*\n.*uts/],
+  [service("scale: 2, uts: host"), /scale.*\n.*\n.*uts/],
   ["services:\n  main: {command: x}", /compose\.yaml:2: `services\.main` has no image/],
 ])("%j is refused", (text, message) => {
   expect(() => load(text, {}, { HF_TOKEN: "hunter2" })).toThrow(message);

@@ -129,7 +129,7 @@ describe("a sample's services", () => {
 
   test("are refused for a key that cannot be honoured, a reserved label or the gateway's name", () => {
     for (const services of [
-      { default: { ...CLOSED, gpus: "all" } },
+      { default: { ...CLOSED, uts: "host" } },
       { default: { ...CLOSED, labels: { "sandfleet.run": "x" } } },
       { "sandfleet-gateway": CLOSED },
     ])

@@ -65,7 +65,7 @@ test("a compose file is tightened, and every change is told with its line", asyn
     cap_add: [SYS_ADMIN, CHOWN]
     volumes: ["\${LOGS}:\${TARGET}", /var/run/docker.sock:/var/run/docker.sock, data:/data]
     environment: [MODEL_API_KEY, "MODE=\${MODE:-fast}", CI=ghp_${"x".repeat(36)}]
-    cpuset: "0"
+    cpu_shares: 2
     mem_limit: 1g
   fragment:
     networks: {web: {ipv4_address: 10.0.0.2}}
@@ -97,7 +97,7 @@ volumes: {data: }
     "8: .*MODEL_API_KEY",
     "8: .*secret CI",
     "8: .*MODE.*default",
-    "9: .*cpuset",
+    "9: .*cpu_shares",
     "12: .*ipv4_address",
     "13: .*ports",
     "14: .*ipam",

@@ -4,7 +4,6 @@ import { loadEnvironment } from "../../../../core/environment/load.js";
 import { PACKAGE_ROOT } from "../../../../core/package-root.js";
 import { disk } from "../../../../policy-packs/sources/disk.js";
 import type { ResourceState } from "../../../../policy-packs/sources/pulumi.js";
-import { USUAL_CAPABILITIES } from "../../../../review/changes.js";
 import { planEnvironment } from "../../../../stacks/plan.js";
 import { BRIDGE, changed, LATER, verdicts } from "./fixture.js";
 
@@ -39,12 +38,6 @@ test("each example passes at its own level and the weaker ones, and fails at the
     const accepted = (["N0", "N1", "N2"] as const).filter((level) => judged(level, plans[built]).length === 0);
     expect(accepted).toEqual(["N0", "N1", "N2"].filter((level) => level <= built));
   }
-});
-
-test("`diff` knows the capabilities that the components give", () => {
-  expect(inputsOf("N2", "/default").capabilities).toMatchObject({
-    adds: USUAL_CAPABILITIES.map((name) => `CAP_${name}`),
-  });
 });
 
 describe.each(["N0", "N1", "N2"] as const)("a widened %s plan", (level) => {
