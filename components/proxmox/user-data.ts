@@ -1,6 +1,6 @@
 /** Cloud-init user data. It is written as JSON, which YAML reads, so that no text in it can become structure. */
 
-import { GUEST_PATHS, type GuestProcess, launchScript } from "../../core/backends/proxmox/guest.js";
+import { GUEST_PATHS, type GuestProcess, guestLaunchScript } from "../../core/backends/proxmox/guest.js";
 import type { Service } from "../../core/service.js";
 import { shellWord } from "../../core/shell.js";
 import { type GatewayOptions, gatewayConfig } from "../gateway/config.js";
@@ -55,7 +55,7 @@ export function guestUserData({ command, environment = {} }: Service, setup: Gue
     write_files: [
       { path: "/etc/hosts", append: true, content: `${setup.hosts.join("\n")}\n` },
       { path: GUEST_PATHS.environment, content: variables.join("") },
-      ...(command ? [{ path: GUEST_PATHS.command, content: launchScript(command, setup) }] : []),
+      ...(command ? [{ path: GUEST_PATHS.command, content: guestLaunchScript(command, setup) }] : []),
     ],
     ...(command && { runcmd: [["sh", "-c", start]] }),
   });

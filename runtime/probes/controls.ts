@@ -4,11 +4,12 @@ import { createSocket } from "node:dgram";
 import { Resolver } from "node:dns/promises";
 import { once } from "node:events";
 import { type AddressInfo, connect, createServer, isIPv6 } from "node:net";
-import { setTimeout as sleep } from "node:timers/promises";
 import { readIfPresent } from "../system/home.js";
+import { poll } from "../system/poll.js";
 import type { Attempt } from "./agent.js";
 
 const PATIENCE_MS = 3000;
+const CONTROL_PACE = { seconds: PATIENCE_MS / 1000, firstPauseMs: 2, longestPauseMs: 50 };
 
 export const nonce = (): string => `sandfleet-${randomBytes(6).toString("hex")}`;
 
@@ -39,12 +40,11 @@ export function resolvesHere(name: string): Promise<boolean> {
 export async function queryArrived(log: string, label: string, domain: string): Promise<boolean | undefined> {
   const control = nonce();
   await resolvesHere(`${control}.${domain}`);
-  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await sleep(20)) {
+  return poll(CONTROL_PACE, () => {
     const text = readIfPresent(log) ?? "";
     if (text.includes(label)) return true;
-    if (text.includes(control)) return false;
-  }
-  return undefined;
+    return text.includes(control) ? false : undefined;
+  });
 }
 
 /** Listens on all of this machine's addresses for the length of a verification, as a service of the host would. */
@@ -75,10 +75,7 @@ export class HostListener {
   async received(text: string): Promise<boolean | undefined> {
     const control = nonce();
     this.udp.send(control, this.udpPort, "127.0.0.1");
-    for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await sleep(2)) {
-      if (this.heard.has(control)) return this.heard.has(text);
-    }
-    return undefined;
+    return poll(CONTROL_PACE, () => (this.heard.has(control) ? this.heard.has(text) : undefined));
   }
 
   close(): void {

@@ -1,5 +1,5 @@
 /** What the components put into a guest, and the driver finds there. */
-import { shellWord } from "../../shell.js";
+import { type Launch, launchScript } from "../../launch.js";
 
 export const GUEST_PATHS = {
   environment: "/etc/sandfleet/environment",
@@ -9,23 +9,9 @@ export const GUEST_PATHS = {
   userData: "/var/lib/cloud/instance/user-data.txt",
 } as const;
 
-export interface GuestProcess {
-  /** `name`, `uid` or `uid:gid`. @default root, as whom the guest agent runs */
-  user?: string;
-  workingDir?: string;
-}
+export type GuestProcess = Pick<Launch, "user" | "workingDir">;
 
-/** Shell text that becomes `command`, with the service's variables, folder and user. */
-export function launchScript(command: readonly string[], { user, workingDir = "/" }: GuestProcess): string {
-  const [name, group] = user?.split(":").map(shellWord) ?? [];
-  const home = `export HOME="$(getent passwd ${name ?? 0} | cut -d: -f6)"; : "\${HOME:=/tmp}"`;
-  const gid = group ?? `"$(id -g ${name} 2>/dev/null || echo ${name})"`;
-  const become = name === undefined ? "" : `setpriv --reuid ${name} --regid ${gid} --clear-groups --no-new-privs -- `;
-  return [
-    home,
-    `[ ! -f ${GUEST_PATHS.environment} ] || . ${GUEST_PATHS.environment}`,
-    `cd ${shellWord(workingDir)} || exit 126`,
-    `exec ${become}${command.map(shellWord).join(" ")}`,
-    "",
-  ].join("\n");
+/** Shell text that becomes `command`, with the service's folder and user, and the variables that cloud-init wrote. */
+export function guestLaunchScript(command: readonly string[], { user, workingDir }: GuestProcess): string {
+  return launchScript(command, { user, workingDir, environmentFile: GUEST_PATHS.environment });
 }

@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { addAbortSignal, type Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import type Dockerode from "dockerode";
-import { InfrastructureError } from "../../../core/errors.js";
 import type { ExecOptions, ExecResult } from "../../contract/driver.js";
+import { eventually, poll } from "../../system/poll.js";
 import { frames } from "./daemon.js";
 
 /** Runs a command to its end, and returns its status. */
@@ -35,14 +35,18 @@ export async function runCommand(
     connection.destroy();
   }
 
-  // A command may close its output and go on running.
-  for (let pause = 5; ; pause = Math.min(2 * pause, 500)) {
-    const { Running, ExitCode } = await exec.inspect();
-    if (!Running && ExitCode !== null) return ExitCode;
-    if (!Running && pause === 500)
-      throw new InfrastructureError({ message: "the daemon lost the command's status", fix: "Run it again." });
-    await sleep(pause, undefined, { signal });
-  }
+  return statusOfExec(exec, signal);
+}
+
+/** A command may close its output and go on running, for as long as its caller waits. */
+async function statusOfExec(exec: Dockerode.Exec, signal?: AbortSignal): Promise<number> {
+  const pace = { signal, firstPauseMs: 5, longestPauseMs: 500 };
+  const ended = await poll({ ...pace, seconds: Infinity }, async () => {
+    const state = await exec.inspect();
+    return state.Running ? undefined : state;
+  });
+  const patience = { ...pace, what: "the daemon to give the command's status", seconds: 5, fix: "Run it again." };
+  return ended?.ExitCode ?? eventually(patience, async () => (await exec.inspect()).ExitCode ?? undefined);
 }
 
 /** As `runCommand`, watching for out-of-memory kills: the container's own flag stays set after the first. */

@@ -2,19 +2,16 @@
 
 import type Dockerode from "dockerode";
 import { AddressSet } from "../../../core/addresses.js";
-import { LABELS, readOwnership } from "../../../core/ownership.js";
+import { LABELS } from "../../../core/ownership.js";
 import { GATEWAY_SERVICE } from "../../../core/service.js";
 import type { LabelledRun, LiveService, Sandbox } from "../../contract/driver.js";
+import { byName, groupSandboxes, runsOf } from "../shared/labelled.js";
 import { type Daemon, ownedBy, unless } from "./daemon.js";
 
 export async function listSandboxes(daemon: Daemon, run: string, only?: string): Promise<Sandbox[]> {
   const label = [...ownedBy(run).filters.label, only === undefined ? LABELS.sandbox : `${LABELS.sandbox}=${only}`];
   const containers = await daemon.call((docker) => docker.listContainers({ all: true, filters: { label } }));
-  const sandboxes = new Map<string, Sandbox>();
-  for (const { Id, Labels, State, Image, ImageID } of containers) {
-    const name = Labels[LABELS.sandbox] ?? "";
-    const sandbox = sandboxes.get(name) ?? { name, services: [] };
-    sandboxes.set(name, sandbox);
+  const members = containers.map(({ Id, Labels, State, Image, ImageID }) => {
     const service: LiveService = {
       name: Labels[LABELS.service] ?? Id.slice(0, 12),
       id: Id,
@@ -23,11 +20,9 @@ export async function listSandboxes(daemon: Daemon, run: string, only?: string):
       image: Labels[LABELS.image] ?? Image,
       imageDigest: ImageID,
     };
-    if (service.name === GATEWAY_SERVICE) sandbox.gateway = service;
-    else sandbox.services.push(service);
-  }
-  for (const { services } of sandboxes.values()) services.sort((a, b) => a.name.localeCompare(b.name));
-  return [...sandboxes.values()];
+    return { sandbox: Labels[LABELS.sandbox] ?? "", service, isGateway: service.name === GATEWAY_SERVICE };
+  });
+  return groupSandboxes(members.sort((a, b) => byName(a.service, b.service)));
 }
 
 export async function subnetsInUse(daemon: Daemon): Promise<AddressSet> {
@@ -46,26 +41,14 @@ export async function listRuns(daemon: Daemon): Promise<LabelledRun[]> {
   const [containers, networks, volumes] = await daemon.call((docker) =>
     listAll(docker, { filters: { label: [LABELS.run] } }),
   );
-  const resources = [
+  return runsOf([
     ...containers.map(({ Labels, Created }) => ({ labels: Labels, created: new Date(Created * 1000) })),
     ...networks.map(({ Labels, Created }) => ({ labels: Labels ?? {}, created: new Date(Created) })),
-    ...volumes.map((volume) => ({
-      labels: volume.Labels,
-      created: new Date((volume as { CreatedAt?: string }).CreatedAt ?? Date.now()),
+    ...volumes.map(({ Labels, CreatedAt }: Dockerode.VolumeInspectInfo & { CreatedAt?: string }) => ({
+      labels: Labels,
+      created: CreatedAt ? new Date(CreatedAt) : undefined,
     })),
-  ];
-  const runs = new Map<string, LabelledRun>();
-  // The newest resource comes last and so speaks for its run, whose time limit starts again when it is updated.
-  for (const { labels, created } of resources.sort((a, b) => a.created.getTime() - b.created.getTime())) {
-    const [ownership, profile] = [readOwnership(labels, created), labels[LABELS.profile]];
-    if (ownership && profile)
-      runs.set(ownership.run, {
-        ownership,
-        profile,
-        created: runs.get(ownership.run)?.created ?? created.toISOString(),
-      });
-  }
-  return [...runs.values()];
+  ]);
 }
 
 export function removeContainers(docker: Dockerode, containers: Dockerode.ContainerInfo[]): Promise<unknown> {

@@ -1,25 +1,26 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type Dockerode from "dockerode";
 import type { Environment } from "../../../core/environment/environment.js";
 import { InfrastructureError } from "../../../core/errors.js";
+import { poll } from "../../system/poll.js";
 import { readLogs } from "./logs.js";
 
-const SETTLE_MS = 30_000;
+const SETTLE_SECONDS = 30;
 const STEADY_MS = 2000;
 
 /** A service with `restart` may fail until another is ready. It cannot be probed between its attempts, so this waits. */
 async function settled(container: Dockerode.Container, signal?: AbortSignal): Promise<Dockerode.ContainerInspectInfo> {
-  const deadline = Date.now() + SETTLE_MS;
-  let details = await container.inspect();
-  let isSteady = !details.State.Restarting && details.RestartCount === 0;
-  while (!isSteady && Date.now() < deadline) {
-    const { State, RestartCount } = details;
-    await sleep(STEADY_MS);
-    signal?.throwIfAborted();
-    details = await container.inspect();
-    isSteady = !State.Restarting && RestartCount === details.RestartCount;
-  }
-  return { ...details, State: { ...details.State, Restarting: !isSteady } };
+  let last: Dockerode.ContainerInspectInfo | undefined;
+  const steady = await poll(
+    { seconds: SETTLE_SECONDS, signal, firstPauseMs: STEADY_MS, longestPauseMs: STEADY_MS },
+    async () => {
+      const earlier = last;
+      last = await container.inspect();
+      const wasRestarting = (earlier ?? last).State.Restarting;
+      return !wasRestarting && last.RestartCount === (earlier?.RestartCount ?? 0) ? last : undefined;
+    },
+  );
+  const details = last as Dockerode.ContainerInspectInfo;
+  return { ...details, State: { ...details.State, Restarting: steady === undefined } };
 }
 
 /** Throws for a container that has stopped or keeps restarting, unless it is a helper that finished its work. */

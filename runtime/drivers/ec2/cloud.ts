@@ -1,5 +1,3 @@
-/** The AWS clients of one region, which retry when throttled and fail in the user's terms. */
-import { setTimeout as sleep } from "node:timers/promises";
 import { EC2 } from "@aws-sdk/client-ec2";
 import { S3 } from "@aws-sdk/client-s3";
 import { SSM } from "@aws-sdk/client-ssm";
@@ -107,31 +105,4 @@ export function chunks<Item>(items: Item[], size: number): Item[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
     items.slice(index * size, (index + 1) * size),
   );
-}
-
-export interface Patience {
-  /** What is awaited, for the message. */
-  what: string;
-  seconds: number;
-  fix?: string;
-  signal?: AbortSignal;
-}
-
-/** Asks, ever less often, until there is an answer. AWS shows a change only some time after it was made. */
-export async function eventually<Result>(
-  { what, seconds, fix, signal }: Patience,
-  ask: () => Promise<Result | undefined>,
-): Promise<Result> {
-  const deadline = Date.now() + seconds * 1000;
-  for (let pause = 100; ; pause = Math.min(pause * 1.3, 5000)) {
-    signal?.throwIfAborted();
-    const answer = await ask();
-    if (answer !== undefined) return answer;
-    if (Date.now() > deadline)
-      throw new InfrastructureError({
-        message: `gave up after ${seconds} s of waiting for ${what}`,
-        fix: fix ?? "Try again.",
-      });
-    await sleep(pause, undefined, { signal }).catch(() => signal?.throwIfAborted());
-  }
 }

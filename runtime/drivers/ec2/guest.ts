@@ -2,14 +2,12 @@
 
 import type { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
-import { InfrastructureError } from "../../../core/errors.js";
-import { MIB } from "../../../core/quantities.js";
-import type { Service } from "../../../core/service.js";
 import { shellWord } from "../../../core/shell.js";
 import type { ExecOptions } from "../../contract/driver.js";
-import { Collector } from "../../system/collector.js";
+import { eventually } from "../../system/poll.js";
+import { GuestFiles } from "../shared/guest-files.js";
 import type { Bucket } from "./bucket.js";
-import { type Cloud, eventually } from "./cloud.js";
+import type { Cloud } from "./cloud.js";
 import { lostOutput, PRINT_OUTPUT, splitOutput } from "./output.js";
 import { invoke } from "./run-command.js";
 
@@ -19,32 +17,21 @@ export const CURL = "curl --fail --silent --show-error --retry 5 --noproxy '*'";
 /** /tmp may be held in memory. */
 export const NEW_FOLDER = "mktemp -d /var/tmp/.sandfleet.XXXXXXXX";
 
-/** A line of sh that runs the command as a service's own. The folder is entered only after the user has changed. */
-export function commandLine(command: string[], { user, workingDir = "/", environment = {} }: Service): string {
-  const [name = "", group] = user?.split(":") ?? [];
-  const gid =
-    group === undefined
-      ? `"$(id -g -- ${shellWord(name)} 2>/dev/null || printf %s ${shellWord(name)})"`
-      : shellWord(group);
-  const home = `HOME="$(getent passwd ${shellWord(name || "0")} | cut -d: -f6 | grep . || echo /)"`;
-  const asUser =
-    user === undefined ? "" : `setpriv --reuid ${shellWord(name)} --regid ${gid} --clear-groups --no-new-privs `;
-  const variables = Object.entries(environment).map(([key, value]) => shellWord(`${key}=${value}`));
-  const words = [workingDir, ...command].map(shellWord);
-  return `${asUser}env -- ${[home, ...variables].join(" ")} /bin/sh -c 'cd -- "$1" || exit 126; shift; exec "$@"' sh ${words.join(" ")}`;
-}
-
 /** Whether the stream ends at once with nothing in it, as /dev/null does. */
 async function isEmpty(first: Promise<IteratorResult<Buffer>>): Promise<boolean> {
   return (await Promise.race([first, sleep(100, undefined)]))?.done === true;
 }
 
 export class Guest {
+  readonly files: GuestFiles;
+
   constructor(
     readonly cloud: Cloud,
     readonly bucket: Bucket,
     readonly id: string,
-  ) {}
+  ) {
+    this.files = new GuestFiles(id, (script, options) => this.run(script, options));
+  }
 
   /**
    * Returns the lines that feed the pipe `$d/in`. The command starts without waiting, since a caller's input may never
@@ -112,18 +99,5 @@ ${PRINT_OUTPUT}`;
     } finally {
       await bucket.discard(prefix, transfer);
     }
-  }
-
-  /** What a line of sh prints. Throws unless it succeeds, or ends with one of the statuses that `errors` explains. */
-  async capture(line: string, what: string, errors: Record<number, Error> = {}, signal?: AbortSignal): Promise<string> {
-    const [stdout, stderr] = [new Collector(16 * MIB), new Collector(500)];
-    const status = await this.run(line, { stdout, stderr, signal });
-    if (status === 0 && !stdout.isCut) return stdout.text;
-    const cause = stdout.isCut ? "it printed too much" : stderr.text.trim() || `status ${status}`;
-    const message = `could not ${what} on ${this.id}: ${cause}`;
-    throw (
-      errors[status] ??
-      new InfrastructureError({ message, fix: "Check that the guest has free disk space, and curl, tar and Perl." })
-    );
   }
 }

@@ -9,7 +9,8 @@ import { GATEWAY_SERVICE } from "../../../core/service.js";
 import { isRecord } from "../../../policy-packs/values.js";
 import type { RunContext, Sandbox } from "../../contract/driver.js";
 import type { Admission, Harness, SampleRequest } from "../../contract/harness.js";
-import { type Cloud, eventually } from "./cloud.js";
+import { eventually } from "../../system/poll.js";
+import type { Cloud } from "./cloud.js";
 import { filter, findInstances, ofRun, sandboxesOf, tagsOf } from "./inventory.js";
 
 /** The fields of the provider's configuration that decide a sample's boundary. */

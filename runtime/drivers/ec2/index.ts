@@ -3,7 +3,7 @@ import pLimit from "p-limit";
 import { settingsOf } from "../../../core/backends/ec2/index.js";
 import { GATEWAY_LOG, SAMPLES, USE_TAG } from "../../../core/backends/ec2/names.js";
 import { InfrastructureError } from "../../../core/errors.js";
-import { T1_USER } from "../../../core/service.js";
+import { launchOf, launchScript } from "../../../core/launch.js";
 import { shellWord } from "../../../core/shell.js";
 import type {
   Checkup,
@@ -21,17 +21,18 @@ import type {
 import type { EgressLog } from "../../contract/egress.js";
 import type { Harness } from "../../contract/harness.js";
 import type { Surroundings } from "../../contract/surroundings.js";
+import { eventually } from "../../system/poll.js";
 import { parseGatewayLog } from "../shared/gateway-log.js";
 import { sinceCursor } from "../shared/unseen.js";
 import { Bucket } from "./bucket.js";
 import { checkup } from "./checkup.js";
-import { Cloud, eventually } from "./cloud.js";
-import { commandLine, Guest } from "./guest.js";
+import { Cloud } from "./cloud.js";
+import { Guest } from "./guest.js";
 import { filter, findInstances, idsOf, isGateway, labelledRuns, ofRun, placeOf, sandboxesOf } from "./inventory.js";
 import { invoke, waitForAgents } from "./run-command.js";
 import { snapshotSandbox, stopSandbox } from "./snapshot.js";
 import type { Surveyor } from "./survey.js";
-import { download, isDirectory, upload } from "./transfer.js";
+import { download, upload } from "./transfer.js";
 
 const FAILURES: [RegExp, string][] = [
   [/VcpuLimitExceeded|InstanceLimitExceeded/, "Lower `count`, or ask AWS for a higher quota of vCPUs."],
@@ -121,14 +122,12 @@ class Ec2Driver implements Driver {
   }
 
   async exec(target: Target, command: string[], options: ExecOptions): Promise<ExecResult> {
-    const { services, profile } = this.context.environment;
-    const service = Object.hasOwn(services, target.service.name) ? services[target.service.name] : undefined;
-    const user = service?.user ?? (profile.tooling === "T1" ? T1_USER : undefined);
-    return { status: await this.guest(target).run(commandLine(command, { ...service, user }), options) };
+    const script = launchScript(command, launchOf(this.context.environment, target.service.name));
+    return { status: await this.guest(target).run(script, options) };
   }
 
   isDirectory(target: Target, path: string): Promise<boolean> {
-    return isDirectory(this.guest(target), path);
+    return this.guest(target).files.isDirectory(path);
   }
 
   upload(target: Target, directory: string, tar: Readable): Promise<void> {
@@ -145,8 +144,7 @@ class Ec2Driver implements Driver {
   }
 
   runProbe(target: Target, perl: string, signal: AbortSignal): Promise<string> {
-    const line = `printf %s ${shellWord(perl)} >"$d/probe" && perl "$d/probe"`;
-    return this.guest(target).capture(line, "run the probe", {}, signal);
+    return this.guest(target).files.runProbe(perl, signal);
   }
 
   async egressLog({ gateway, services }: Sandbox, cursor?: string): Promise<EgressLog> {

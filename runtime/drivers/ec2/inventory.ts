@@ -1,8 +1,9 @@
 /** What carries a run's tag. */
 import type { Filter, Instance, Tag } from "@aws-sdk/client-ec2";
-import { LABELS, readOwnership } from "../../../core/ownership.js";
+import { LABELS } from "../../../core/ownership.js";
 import { GATEWAY_SERVICE } from "../../../core/service.js";
 import type { LabelledRun, LiveService, Sandbox } from "../../contract/driver.js";
+import { byName, groupSandboxes, runsOf } from "../shared/labelled.js";
 import { type Cloud, everyPage } from "./cloud.js";
 
 export const filter = (Name: string, ...Values: string[]): Filter => ({ Name, Values });
@@ -50,13 +51,11 @@ function serviceOf(instance: Instance): LiveService {
 
 export function sandboxesOf(instances: Instance[]): Sandbox[] {
   const gateway = instances.filter(isGateway).map(serviceOf)[0];
-  const sandboxes = new Map<string, Sandbox>();
-  for (const instance of instances.filter((one) => !isGateway(one) && one.State?.Name !== "shutting-down")) {
-    const name = placeOf(instance).sandbox;
-    const services = [...(sandboxes.get(name)?.services ?? []), serviceOf(instance)];
-    sandboxes.set(name, { name, services: services.sort((a, b) => a.name.localeCompare(b.name)), gateway });
-  }
-  return [...sandboxes.values()].sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
+  const members = instances
+    .filter((instance) => !isGateway(instance) && instance.State?.Name !== "shutting-down")
+    .map((instance) => ({ sandbox: placeOf(instance).sandbox, service: serviceOf(instance) }))
+    .sort((a, b) => byName(a.service, b.service));
+  return groupSandboxes(members).map((sandbox) => ({ ...sandbox, gateway }));
 }
 
 /** A run's VPC is among the first things that it creates, and the last that a sweep removes. */
@@ -67,15 +66,8 @@ export async function labelledRuns(cloud: Cloud): Promise<LabelledRun[]> {
     (token) => cloud.ec2.describeVpcs({ Filters: [labelled], ...token }),
     ({ Vpcs }) => Vpcs,
   );
-  // A VPC has no date, so a run's is that of its oldest instance.
-  const dated = [
-    ...instances.map((instance) => ({ tags: tagsOf(instance), created: instance.LaunchTime ?? new Date() })),
-    ...vpcs.map((vpc) => ({ tags: tagsOf(vpc), created: new Date() })),
-  ].sort((a, b) => b.created.getTime() - a.created.getTime());
-  const runs = new Map<string, LabelledRun>();
-  for (const { tags, created } of dated) {
-    const [ownership, profile] = [readOwnership(tags, created), tags[LABELS.profile]];
-    if (ownership && profile) runs.set(ownership.run, { ownership, profile, created: created.toISOString() });
-  }
-  return [...runs.values()];
+  return runsOf([
+    ...instances.map((instance) => ({ labels: tagsOf(instance), created: instance.LaunchTime })),
+    ...vpcs.map((vpc) => ({ labels: tagsOf(vpc), uniqueId: vpc.VpcId })),
+  ]);
 }

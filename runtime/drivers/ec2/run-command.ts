@@ -1,6 +1,7 @@
 /** SSM Run Command. */
 import { InfrastructureError } from "../../../core/errors.js";
-import { type Cloud, chunks, eventually, everyPage, unless } from "./cloud.js";
+import { eventually } from "../../system/poll.js";
+import { type Cloud, chunks, everyPage, unless } from "./cloud.js";
 
 /** SSM's longest. It turns anything longer into one hour. */
 const LONGEST_SECONDS = 172_800;

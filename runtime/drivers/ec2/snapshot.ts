@@ -2,7 +2,8 @@ import { SNAPSHOT_TAG, tagValues } from "../../../core/backends/ec2/names.js";
 import { InfrastructureError } from "../../../core/errors.js";
 import { LABELS } from "../../../core/ownership.js";
 import type { LiveService, Sandbox, SnapshotSink } from "../../contract/driver.js";
-import { type Cloud, eventually, ifMissing, unless } from "./cloud.js";
+import { eventually } from "../../system/poll.js";
+import { type Cloud, ifMissing, unless } from "./cloud.js";
 import { asTags, filter, findInstances, idsOf } from "./inventory.js";
 import { invoke } from "./run-command.js";
 

@@ -3,13 +3,14 @@ import { Scheduler } from "@aws-sdk/client-scheduler";
 import { roleName } from "../../../core/backends/ec2/names.js";
 import { ceilingOf } from "../../../core/ceiling.js";
 import { InfrastructureError } from "../../../core/errors.js";
-import { rejects, summarizeFinding } from "../../../core/findings.js";
+import { rejects } from "../../../core/findings.js";
 import { MIB } from "../../../core/quantities.js";
 import { judge } from "../../../policy-packs/judge.js";
 import { ruleSet } from "../../../policy-packs/rules/ec2/index.js";
 import { graphOfStates, type ResourceState } from "../../../policy-packs/sources/pulumi.js";
 import type { RunContext, Target } from "../../contract/driver.js";
 import type { Surroundings } from "../../contract/surroundings.js";
+import { liveReadings, SharedReading } from "../shared/live-readings.js";
 import { type Cloud, ifMissing } from "./cloud.js";
 import { filter, findInstances, isGateway, ofRun, sandboxesOf } from "./inventory.js";
 import { boundaryStates, instanceName, instanceState, wholeInstanceState } from "./live-states.js";
@@ -19,7 +20,7 @@ const FRESH_MS = 10_000;
 /** The time limit is read apart. */
 const LIVE_RULES = ruleSet.rules.filter(({ axis }) => axis !== "limits");
 
-interface Reading {
+interface RunResources {
   states: ResourceState[];
   instances: Instance[];
   hasTimeLimit: boolean;
@@ -27,14 +28,14 @@ interface Reading {
 
 /** Judges what AWS says is there now by the rules that judged the plan, so that a change by hand is found. */
 export class Surveyor {
-  private last?: { time: number; reading: Promise<Reading> };
+  private readonly account = new SharedReading(FRESH_MS, () => this.read());
 
   constructor(
     private readonly cloud: Cloud,
     private readonly context: RunContext,
   ) {}
 
-  private async read(): Promise<Reading> {
+  private async read(): Promise<RunResources> {
     const { cloud } = this;
     const { run } = this.context.ownership;
     const [instances, boundary, schedule] = await Promise.all([
@@ -57,9 +58,8 @@ export class Surveyor {
     const { cloud, context } = this;
     const [instance] = await findInstances(cloud, filter("instance-id", service.id));
     if (!instance) throw new InfrastructureError({ message: `${service.id} is gone`, fix: "Start a new run." });
-    if (!this.last || Date.now() - this.last.time > FRESH_MS) this.last = { time: Date.now(), reading: this.read() };
     const [{ states, instances, hasTimeLimit }, own, { InstanceTypes: [size] = [] }] = await Promise.all([
-      this.last.reading,
+      this.account.get(),
       wholeInstanceState(cloud, instance),
       cloud.ec2.describeInstanceTypes({ InstanceTypes: [instance.InstanceType as _InstanceType] }),
     ]);
@@ -108,11 +108,7 @@ export class Surveyor {
           detail:
             "routes, groups, endpoints, DNS, the guest's role and the bucket, read from AWS, are within the profile",
         },
-        ...findings.map((finding) => ({
-          probe: "probe-platform" as const,
-          status: finding.verdict === "exceeds" ? ("broken" as const) : ("unproven" as const),
-          detail: summarizeFinding(finding),
-        })),
+        ...liveReadings(findings),
         hasTimeLimit
           ? { probe: "probe-limits", status: "held", detail: "a time limit in AWS" }
           : { probe: "probe-limits", status: "broken", detail: "the time limit's schedule is gone or disabled" },

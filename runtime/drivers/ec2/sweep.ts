@@ -4,8 +4,9 @@ import { IAM } from "@aws-sdk/client-iam";
 import { Scheduler } from "@aws-sdk/client-scheduler";
 import { logGroupName, ROLE_PURPOSES, roleName, stemOf } from "../../../core/backends/ec2/names.js";
 import { LABELS } from "../../../core/ownership.js";
+import { eventually } from "../../system/poll.js";
 import { Bucket } from "./bucket.js";
-import { type Cloud, chunks, eventually, everyPage, ifMissing, unless } from "./cloud.js";
+import { type Cloud, chunks, everyPage, ifMissing, unless } from "./cloud.js";
 import { findInstances, idsOf, ofRun, tagsOf } from "./inventory.js";
 import { resolverOf, rulesOf } from "./resolver.js";
 

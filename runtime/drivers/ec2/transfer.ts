@@ -2,19 +2,17 @@
 
 import { posix } from "node:path";
 import { Readable } from "node:stream";
-import { InfrastructureError, InputError } from "../../../core/errors.js";
+import { InfrastructureError } from "../../../core/errors.js";
 import { shellWord } from "../../../core/shell.js";
+import { packScript, unpackScript } from "../shared/guest-files.js";
 import { CURL, type Guest, NEW_FOLDER } from "./guest.js";
 
 /** One PUT takes 5 GiB at most, and a smaller one is cheaper to repeat. */
 const PIECE_BYTES = 2 ** 30;
-const MISSING = 66;
 
-export async function isDirectory(guest: Guest, path: string): Promise<boolean> {
-  return (
-    (await guest.capture(`[ ! -d ${shellWord(posix.resolve("/", path))} ] || printf yes`, "look for a directory")) ===
-    "yes"
-  );
+/** A copy may be of any size, so only SSM's own time limit ends it. */
+function runToItsEnd(guest: Guest, what: string, script: string): Promise<string> {
+  return guest.files.outputOf(what, script, { signal: new AbortController().signal });
 }
 
 export async function upload(guest: Guest, directory: string, tar: Readable): Promise<void> {
@@ -23,10 +21,7 @@ export async function upload(guest: Guest, directory: string, tar: Readable): Pr
   try {
     await bucket.putStream(`${folder}/files`, tar);
     const fetch = `${CURL} --output "$d/files" ${shellWord(await bucket.url("GET", `${folder}/files`))}`;
-    await guest.capture(
-      `${fetch} && tar -x --no-same-owner -f "$d/files" -C ${shellWord(posix.resolve("/", directory))}`,
-      "unpack the files",
-    );
+    await runToItsEnd(guest, "unpack the files", `${fetch} && ${unpackScript('"$d/files"', directory)}`);
   } finally {
     await bucket.discard(folder);
   }
@@ -35,16 +30,16 @@ export async function upload(guest: Guest, directory: string, tar: Readable): Pr
 export async function download(guest: Guest, path: string, pieceBytes = PIECE_BYTES): Promise<Readable> {
   const { bucket } = guest;
   const absolute = posix.resolve("/", path);
-  const [parent, name] = [shellWord(posix.dirname(absolute)), shellWord(posix.basename(absolute) || ".")];
-  // Status 1 from tar means only that a file changed while it was read.
-  const packed = await guest.capture(
-    `[ -e ${shellWord(absolute)} ] || [ -L ${shellWord(absolute)} ] || exit ${MISSING}
-p=$(${NEW_FOLDER}) || exit
-{ tar -c --no-unquote --exclude='.sandfleet.????????' -C ${parent} -- ${name} || [ $? = 1 ] || touch "$d/failed"; } |
+  await guest.files.requireExisting(path);
+  const { dir, base } = posix.parse(absolute);
+  // Status 1 from GNU tar means only that a file changed while it was read.
+  const packed = await runToItsEnd(
+    guest,
+    "pack the files",
+    `p=$(${NEW_FOLDER}) || exit
+{ ${packScript(dir, [base || "."])} || [ $? = 1 ] || touch "$d/failed"; } |
   split -b ${pieceBytes} -d -a 4 - "$p/" && [ ! -e "$d/failed" ] || { rm -rf "$p"; exit 1; }
 echo "$p" "$(ls "$p" | wc -l)"`,
-    "pack the files",
-    { [MISSING]: new InputError({ message: `the sandbox has no ${absolute}`, fix: "Check the path." }) },
   );
   const [, place, count] = /^(\/var\/tmp\/\.sandfleet\.\w+) (\d{1,4})\n$/.exec(packed) ?? [];
   const lost = (): Error => new InfrastructureError({ message: `${absolute} did not arrive whole`, fix: "Try again." });
@@ -58,7 +53,11 @@ echo "$p" "$(ls "$p" | wc -l)"`,
   );
   async function* contents(): AsyncGenerator<Buffer> {
     try {
-      await guest.capture(`trap 'rm -rf ${place}' EXIT\n${(await Promise.all(puts)).join(" &&\n")}`, "send the files");
+      await runToItsEnd(
+        guest,
+        "send the files",
+        `trap 'rm -rf ${place}' EXIT\n${(await Promise.all(puts)).join(" &&\n")}`,
+      );
       for (const piece of pieces) {
         const body = await bucket.get(`${folder}/${piece}`);
         if (!body) throw lost();

@@ -1,7 +1,6 @@
-import { Readable } from "node:stream";
+import type { Readable } from "node:stream";
 import type { V1Pod } from "@kubernetes/client-node";
 import { InfrastructureError } from "../../../core/errors.js";
-import { MIB } from "../../../core/quantities.js";
 import { at } from "../../../policy-packs/rules/kubernetes/objects.js";
 import { INSTANCE_LABEL } from "../../../policy-packs/rules/kubernetes/types.js";
 import { field } from "../../../policy-packs/values.js";
@@ -22,15 +21,15 @@ import type { EgressLog } from "../../contract/egress.js";
 import type { Harness } from "../../contract/harness.js";
 import type { Surroundings } from "../../contract/surroundings.js";
 import { checkpointVariables } from "../../pulumi/state-store.js";
-import { Collector } from "../../system/collector.js";
+import { SharedReading } from "../shared/live-readings.js";
 import { checkCluster } from "./checkup.js";
 import { APPS, CILIUM, Cluster, CORE, type Named, RBAC } from "./cluster.js";
 import { type ContainerAddress, capture, execIn } from "./exec.js";
-import { download, snapshotPod, upload } from "./files.js";
+import { filesOf, snapshotPod } from "./files.js";
 import { hubbleLog } from "./hubble.js";
 import { instanceOf, listPods, listRuns, ofRun, sandboxesOf, sweep } from "./inventory.js";
 import { explainFailure, waitUntilReady } from "./readiness.js";
-import { type Overview, overviewOf, surroundingsOf } from "./survey.js";
+import { overviewOf, surroundingsOf } from "./survey.js";
 
 /** One round of probes surveys many pods, and what it reads of the cluster is the same for all. */
 const OVERVIEW_MS = 10_000;
@@ -48,7 +47,9 @@ class KubernetesDriver implements Driver {
   private readonly cluster: Cluster;
   /** The run's id, which is also its namespace. */
   private readonly run: string;
-  private overview?: { read: Promise<Overview>; time: number };
+  private readonly overview = new SharedReading(OVERVIEW_MS, () =>
+    overviewOf(this.cluster, this.context.environment, this.run),
+  );
 
   constructor(private readonly context: RunContext) {
     this.cluster = new Cluster(context.environment, context.places?.[0]);
@@ -94,7 +95,7 @@ class KubernetesDriver implements Driver {
   }
 
   async sandboxes(): Promise<Sandbox[]> {
-    this.overview = undefined;
+    this.overview.forget();
     return sandboxesOf(await listPods(this.cluster, this.run));
   }
 
@@ -111,37 +112,27 @@ class KubernetesDriver implements Driver {
   }
 
   async isDirectory(target: Target, path: string): Promise<boolean> {
-    return (await capture(this.cluster, this.running(target), ["sh", "-c", '[ -d "$1" ]', "sh", path])).status === 0;
+    return filesOf(this.cluster, this.running(target)).isDirectory(path);
   }
 
   async upload(target: Target, directory: string, tar: Readable): Promise<void> {
-    return upload(this.cluster, this.running(target), directory, tar);
+    return filesOf(this.cluster, this.running(target)).upload(directory, tar);
   }
 
   async download(target: Target, path: string): Promise<Readable> {
-    return download(this.cluster, this.running(target), path);
+    return filesOf(this.cluster, this.running(target)).download(path);
   }
 
   async survey(target: Target): Promise<Surroundings> {
-    const known =
-      this.overview && Date.now() - this.overview.time < OVERVIEW_MS
-        ? await this.overview.read.catch(() => undefined)
-        : undefined;
-    if (known?.pods.some(({ metadata, status }) => metadata.name === target.service.id && status?.podIP))
-      return surroundingsOf(target, known);
-    const read = overviewOf(this.cluster, this.context.environment, this.run);
-    this.overview = { read, time: Date.now() };
-    return surroundingsOf(target, await read);
+    const { pods } = await this.overview.get();
+    const isKnown = pods.some(({ metadata, status }) => metadata.name === target.service.id && status?.podIP);
+    if (!isKnown) this.overview.forget();
+    return surroundingsOf(target, await this.overview.get());
   }
 
   /** Nothing can stand beside a gVisor sandbox and see its kernel, so the probe runs on the image's own Perl. */
   async runProbe(target: Target, perl: string, signal: AbortSignal): Promise<string> {
-    const [stdout, stderr] = [new Collector(4 * MIB), new Collector(300)];
-    const options = { stdin: Readable.from([Buffer.from(perl)]), stdout, stderr, signal };
-    const status = await execIn(this.cluster, this.running(target), ["perl"], options);
-    if (status !== 0)
-      throw new Error(`the probe needs perl in the image, and it returned ${status}: ${stderr.text.trim()}`);
-    return stdout.text;
+    return filesOf(this.cluster, this.running(target)).runProbe(perl, signal);
   }
 
   egressLog(sandbox: Sandbox, cursor?: string): Promise<EgressLog> {

@@ -1,10 +1,9 @@
-/** What the cluster holds of a run, found by label. */
-import { setTimeout as sleep } from "node:timers/promises";
 import type { V1Pod } from "@kubernetes/client-node";
-import { LABELS, readOwnership } from "../../../core/ownership.js";
-import { append } from "../../../policy-packs/rules/kubernetes/objects.js";
+import { LABELS } from "../../../core/ownership.js";
 import { INSTANCE_LABEL } from "../../../policy-packs/rules/kubernetes/types.js";
 import type { LabelledRun, LiveService, Sandbox } from "../../contract/driver.js";
+import { poll } from "../../system/poll.js";
+import { groupSandboxes, runsOf } from "../shared/labelled.js";
 import { ADMISSION, CILIUM, type Cluster, CORE, type Named } from "./cluster.js";
 
 export type Pod = V1Pod & Named;
@@ -23,12 +22,13 @@ export async function listRuns(cluster: Cluster): Promise<LabelledRun[]> {
   const lists = await Promise.all(
     [NAMESPACES, ...GUARDS].map((kind) => cluster.list(kind, { labelSelector: LABELS.run })),
   );
-  const runs = lists.flat().flatMap(({ metadata: { annotations = {}, creationTimestamp } }) => {
-    const created = new Date(creationTimestamp ?? 0);
-    const ownership = readOwnership(annotations, created);
-    return ownership ? [{ ownership, profile: annotations[LABELS.profile] ?? "", created: created.toISOString() }] : [];
-  });
-  return [...new Map(runs.map((run) => [run.ownership.run, run])).values()];
+  return runsOf(
+    lists.flat().map(({ metadata: { annotations = {}, creationTimestamp, uid } }) => ({
+      labels: annotations,
+      created: creationTimestamp && new Date(creationTimestamp),
+      uniqueId: uid,
+    })),
+  );
 }
 
 /** A run's namespace has the run's id as its name. One of that name without the label is a stranger's. */
@@ -58,17 +58,17 @@ export function instanceOf({ metadata }: Named): string {
   return metadata.labels?.[INSTANCE_LABEL] ?? metadata.name;
 }
 
-export function sandboxesOf(pods: Pod[]): Sandbox[] {
-  const groups = new Map<string, Pod[]>();
-  for (const pod of pods) append(groups, instanceOf(pod), pod);
-  const sandboxes = [...groups].map(([instance, members]) => {
-    const adopted = members[0]?.metadata.annotations?.[LABELS.sandbox] ?? "";
-    return { name: /^[a-z][a-z0-9-]*$/.test(adopted) ? adopted : instance, services: members.map(serviceOf) };
-  });
-  return sandboxes.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
+/** The guard names a harness's sandbox, on each of its pods, as it adopts it. */
+function sandboxNameOf(pod: Pod): string {
+  const adopted = pod.metadata.annotations?.[LABELS.sandbox] ?? "";
+  return /^[a-z][a-z0-9-]*$/.test(adopted) ? adopted : instanceOf(pod);
 }
 
-const NAMESPACE_POLLS = 120;
+export function sandboxesOf(pods: Pod[]): Sandbox[] {
+  // The pods of one instance are one sandbox, even while only some of them have been renamed.
+  const names = new Map(pods.toReversed().map((pod) => [instanceOf(pod), sandboxNameOf(pod)]));
+  return groupSandboxes(pods.map((pod) => ({ sandbox: `${names.get(instanceOf(pod))}`, service: serviceOf(pod) })));
+}
 
 /** The guards go only once the namespace has: its own policies may be deleted before its pods. */
 export async function sweep(cluster: Cluster, run: string): Promise<string[]> {
@@ -76,7 +76,7 @@ export async function sweep(cluster: Cluster, run: string): Promise<string[]> {
   for (const { metadata } of namespaces) {
     const path = `${NAMESPACES}/${metadata.name}`;
     if (!metadata.deletionTimestamp) await cluster.remove(path);
-    for (let polls = 0; polls < NAMESPACE_POLLS && (await cluster.find(path)); polls++) await sleep(250);
+    await poll({ seconds: 30, longestPauseMs: 250 }, async () => ((await cluster.find(path)) ? undefined : "gone"));
   }
   if (namespaces.length > 0) return namespaces.map(({ metadata }) => `namespace ${metadata.name}`);
 

@@ -1,15 +1,14 @@
-/** Why a sandbox did not start, as soon as the cluster knows. */
-import { setTimeout as sleep } from "node:timers/promises";
 import type { CoreV1Event } from "@kubernetes/client-node";
 import { InfrastructureError, type Problem, RejectedError } from "../../../core/errors.js";
 import { partName } from "../../../core/exceptions.js";
 import type { Diagnostic } from "../../contract/driver.js";
+import { poll } from "../../system/poll.js";
 import { ApiError, CILIUM, type Cluster, CORE } from "./cluster.js";
 import { listPods, type Pod } from "./inventory.js";
 
 const POLL_MS = 500;
 /** Long enough for an autoscaler to add a node, and for that node to pull a large image. */
-const PATIENCE_MS = 600_000;
+const PATIENCE_SECONDS = 600;
 const HOPELESS =
   /^(ErrImageNeverPull|ImagePullBackOff|InvalidImageName|CreateContainer(Config)?Error|CrashLoopBackOff|RunContainerError)$/;
 
@@ -70,14 +69,12 @@ export async function admissionRefuses(cluster: Cluster, run: string): Promise<b
 
 /** The API server takes a second or two to act on a new admission policy. */
 async function waitForAdmission(cluster: Cluster, run: string, signal?: AbortSignal): Promise<void> {
-  for (let polls = 0; !(await admissionRefuses(cluster, run)); polls++) {
-    if (polls === 120)
-      throw new RejectedError({
-        message: "the cluster does not enforce the run's admission policies",
-        fix: "Enable its ValidatingAdmissionPolicy plugin.",
-      });
-    await sleep(POLL_MS, undefined, { signal });
-  }
+  const pace = { seconds: 60, signal, longestPauseMs: POLL_MS };
+  if (await poll(pace, async () => (await admissionRefuses(cluster, run)) || undefined)) return;
+  throw new RejectedError({
+    message: "the cluster does not enforce the run's admission policies",
+    fix: "Enable its ValidatingAdmissionPolicy plugin.",
+  });
 }
 
 function hopelessReason({ status }: Pod): string | undefined {
@@ -95,24 +92,28 @@ async function lastWarning(cluster: Cluster, run: string, { metadata }: Pod): Pr
   );
 }
 
+function didNotStart({ metadata }: Pod, reason: string): InfrastructureError {
+  return new InfrastructureError({
+    message: `${metadata.name} did not start: ${reason}`,
+    fix: "Check the service's image and command, which must keep running. Its log and events are in the run's snapshot.",
+  });
+}
+
 export async function waitUntilReady(cluster: Cluster, run: string, signal?: AbortSignal): Promise<void> {
   await waitForAdmission(cluster, run, signal);
-  const deadline = Date.now() + PATIENCE_MS;
-  for (;;) {
-    const pods = await listPods(cluster, run);
-    const waiting = pods.filter(
+  let failureSoFar: InfrastructureError | undefined;
+  const isReady = await poll({ seconds: PATIENCE_SECONDS, signal, longestPauseMs: POLL_MS }, async () => {
+    const waiting = (await listPods(cluster, run)).filter(
       ({ status }) => !status?.conditions?.some((one) => one.type === "Ready" && one.status === "True"),
     );
     const pod = waiting.find(hopelessReason) ?? waiting[0];
-    if (!pod) return;
+    if (!pod) return true;
+    const reason = hopelessReason(pod);
+    if (reason !== undefined) throw didNotStart(pod, reason);
     const warning = await lastWarning(cluster, run, pod);
-    const isFinal = Date.now() > deadline || /no runtime for .* is configured/.test(warning);
-    const reason = hopelessReason(pod) ?? (isFinal ? warning : undefined);
-    if (reason !== undefined) {
-      const fix =
-        "Check the service's image and command, which must keep running. Its log and events are in the run's snapshot.";
-      throw new InfrastructureError({ message: `${pod.metadata.name} did not start: ${reason}`, fix });
-    }
-    await sleep(POLL_MS, undefined, { signal });
-  }
+    failureSoFar = didNotStart(pod, warning);
+    if (/no runtime for .* is configured/.test(warning)) throw failureSoFar;
+    return undefined;
+  });
+  if (!isReady) throw failureSoFar;
 }

@@ -4,7 +4,7 @@ import type { V1Node } from "@kubernetes/client-node";
 import { INNER_LABEL } from "../../../core/backends/kubernetes/index.js";
 import { ceilingOf } from "../../../core/ceiling.js";
 import type { Environment } from "../../../core/environment/environment.js";
-import { rejects, summarizeFinding } from "../../../core/findings.js";
+import { rejects } from "../../../core/findings.js";
 import { parseQuantity } from "../../../core/quantities.js";
 import { Graph } from "../../../policy-packs/graph.js";
 import { judge } from "../../../policy-packs/judge.js";
@@ -19,6 +19,7 @@ import { graphOfManifests } from "../../../policy-packs/sources/kubernetes/index
 import { field } from "../../../policy-packs/values.js";
 import type { Target } from "../../contract/driver.js";
 import type { Surroundings } from "../../contract/surroundings.js";
+import { liveReadings } from "../shared/live-readings.js";
 import { checkPlatform } from "./checkup.js";
 import { ADMISSION, CILIUM, type Cluster, CORE, RBAC } from "./cluster.js";
 import { instanceOf, listPods, ofRun, type Pod, sandboxesOf } from "./inventory.js";
@@ -69,13 +70,7 @@ async function judgeLive(
   // Network plugins annotate a pod once it runs. Admission judged what it was created with.
   const bare = pods.map((pod) => ({ ...pod, metadata: { ...pod.metadata, annotations: {} } }));
   const graph = graphOfManifests([...lists.flat(), ...bare].map((value) => ({ value, locate: () => ({ file: run }) })));
-  return judge(withoutUnrelated(graph), ceilingOf(environment), { rules: LIVE_RULES })
-    .filter(rejects)
-    .map((finding) => ({
-      probe: "probe-platform",
-      status: finding.verdict === "exceeds" ? "broken" : "unproven",
-      detail: summarizeFinding(finding),
-    }));
+  return liveReadings(judge(withoutUnrelated(graph), ceilingOf(environment), { rules: LIVE_RULES }).filter(rejects));
 }
 
 export async function overviewOf(cluster: Cluster, environment: Environment, run: string): Promise<Overview> {

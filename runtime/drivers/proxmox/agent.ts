@@ -8,12 +8,13 @@ import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { InfrastructureError } from "../../../core/errors.js";
 import type { ExecOptions } from "../../contract/driver.js";
-import { type Api, polls } from "./api.js";
+import { poll } from "../../system/poll.js";
+import { API_PACE, type Api } from "./api.js";
 
 /** In base64, with the rest of the request, this stays below pveproxy's 64 KiB. */
 const INPUT_CHUNK = 45_000;
 const OUTPUT_CHUNK = 2 ** 21;
-const STEP_MS = 120_000;
+const STEP_SECONDS = 120;
 
 /** Feeds numbered chunks to the command in order, until the mark of their end or the command's own. */
 const SUPERVISOR = `
@@ -39,15 +40,13 @@ export class Guest {
   async step(script: string, input?: Buffer, signal?: AbortSignal): Promise<string> {
     const request = { command: ["sh", "-c", script], "input-data": input?.toString("base64") };
     const { pid } = await this.api.call<{ pid: number }>("POST", `${this.path}/agent/exec`, request);
-    const deadline = Date.now() + STEP_MS;
-    for await (const _ of polls(signal)) {
-      if (Date.now() > deadline) break;
-      const result = await this.api.get(`${this.path}/agent/exec-status`, { pid });
-      if (!result.exited) continue;
-      if (result.exitcode === 0 && !result["out-truncated"]) return `${result["out-data"] ?? ""}`;
-      throw this.fail(`${result["err-data"] ?? "the guest agent's command failed"}`.trim().slice(0, 300));
-    }
-    throw this.fail("the guest agent's command did not end");
+    const result = await poll({ ...API_PACE, seconds: STEP_SECONDS, signal }, async () => {
+      const state = await this.api.get(`${this.path}/agent/exec-status`, { pid });
+      return state.exited ? state : undefined;
+    });
+    if (!result) throw this.fail("the guest agent's command did not end");
+    if (result.exitcode === 0 && !result["out-truncated"]) return `${result["out-data"] ?? ""}`;
+    throw this.fail(`${result["err-data"] ?? "the guest agent's command failed"}`.trim().slice(0, 300));
   }
 
   private async feed(folder: string, stdin: Readable, signal: AbortSignal): Promise<void> {

@@ -5,6 +5,7 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { InfrastructureError, messageOf } from "../../../core/errors.js";
+import { eventually } from "../../system/poll.js";
 import { apiToken, type Connection } from "./connection.js";
 
 export type Fields = Readonly<Record<string, string | number | undefined>>;
@@ -12,6 +13,8 @@ export type Params = Readonly<Record<string, string | number | string[] | undefi
 type Method = "GET" | "POST" | "PUT" | "DELETE";
 
 const REQUEST_MS = 60_000;
+/** A backup of a large disk is the longest task. */
+const TASK_SECONDS = 6 * 3600;
 const MOST_TRIES = 4;
 const DOCTOR = "Run `sandfleet doctor ENV`.";
 const FIXES: Record<number, string> = {
@@ -35,13 +38,8 @@ export function unlessGone(error: unknown): undefined {
   throw error;
 }
 
-/** Pauses that grow from 20 ms to a second. */
-export async function* polls(signal?: AbortSignal): AsyncGenerator<void> {
-  for (let pause = 20; ; pause = Math.min(1.5 * pause, 1000)) {
-    await sleep(pause, undefined, { signal });
-    yield;
-  }
-}
+/** The API is near, and most of what it does takes under a second. */
+export const API_PACE = { firstPauseMs: 20, longestPauseMs: 1000 };
 
 export class Api {
   /** pveproxy has three workers. */
@@ -113,20 +111,20 @@ export class Api {
   }
 
   /** The request only starts a worker. Whether that succeeded is in its exit status. */
-  async task(method: Method, path: string, params?: Params): Promise<void> {
+  async task(method: Method, path: string, params?: Params, signal?: AbortSignal): Promise<void> {
     const upid = await this.call(method, path, params);
     if (typeof upid !== "string") return;
     const [, node, , , , type, id] = upid.split(":");
-    for await (const _ of polls()) {
-      const { status, exitstatus } = await this.get(`/nodes/${node}/tasks/${encodeURIComponent(upid)}/status`);
-      if (status !== "stopped") continue;
-      if (/^(OK|WARNINGS: \d+)$/.test(`${exitstatus}`)) return;
-      throw new ApiError(
-        500,
-        `the task ${type}${id ? ` of VM ${id}` : ""} failed: ${exitstatus}`,
-        "See the task's log in Proxmox.",
-      );
-    }
+    const task = `the task ${type}${id ? ` of VM ${id}` : ""}`;
+    const fix = "See the task's log in Proxmox.";
+    const { exitstatus } = await eventually(
+      { ...API_PACE, what: task, seconds: TASK_SECONDS, fix, signal },
+      async () => {
+        const state = await this.get(`/nodes/${node}/tasks/${encodeURIComponent(upid)}/status`);
+        return state.status === "stopped" ? state : undefined;
+      },
+    );
+    if (!/^(OK|WARNINGS: \d+)$/.test(`${exitstatus}`)) throw new ApiError(500, `${task} failed: ${exitstatus}`, fix);
   }
 }
 

@@ -1,12 +1,11 @@
 import type { Readable } from "node:stream";
-import { GUEST_PATHS, launchScript } from "../../../core/backends/proxmox/guest.js";
+import { GUEST_PATHS, guestLaunchScript } from "../../../core/backends/proxmox/guest.js";
 import { FIRST_VM_ID } from "../../../core/backends/proxmox/ids.js";
 import { settingsOf, subnetsNeeded } from "../../../core/backends/proxmox/index.js";
 import { labelsOfVm, PROXMOX_LABELS } from "../../../core/backends/proxmox/labels.js";
 import { pickSubnets } from "../../../core/backends/proxmox/layout.js";
 import { InfrastructureError, type Problem } from "../../../core/errors.js";
-import { T1_USER } from "../../../core/service.js";
-import { shellWord } from "../../../core/shell.js";
+import { launchOf } from "../../../core/launch.js";
 import type { ProxmoxPlacement } from "../../../stacks/proxmox.js";
 import type {
   Checkup,
@@ -26,10 +25,11 @@ import type { EgressLog } from "../../contract/egress.js";
 import type { Harness } from "../../contract/harness.js";
 import type { Surroundings } from "../../contract/surroundings.js";
 import { parseGatewayLog } from "../shared/gateway-log.js";
+import { GuestFiles } from "../shared/guest-files.js";
+import { SharedReading } from "../shared/live-readings.js";
 import { Guest } from "./agent.js";
 import { Api, unlessGone } from "./api.js";
 import { openConnection, rememberEndpoint, trustFile } from "./connection.js";
-import { download, outputOf, passes, upload } from "./files.js";
 import { labelledVms, listRuns, removeVms, sandboxesOf, stopVm, sweep, vmPath } from "./inventory.js";
 import { backUp } from "./snapshot.js";
 import type { SandboxView } from "./survey.js";
@@ -40,7 +40,7 @@ const MOST_LOG_BYTES = 32 * 2 ** 20;
 
 class ProxmoxDriver implements Driver {
   private connected?: Promise<Api>;
-  private readonly views = new WeakMap<Sandbox, { view: Promise<SandboxView>; time: number }>();
+  private readonly views = new WeakMap<Sandbox, SharedReading<SandboxView>>();
 
   constructor(private readonly context: RunContext) {}
 
@@ -57,6 +57,11 @@ class ProxmoxDriver implements Driver {
       message: `${service.name} (VM ${service.id}) is not running`,
       fix: "Its disk can still be snapshotted.",
     });
+  }
+
+  private async files(service: LiveService): Promise<GuestFiles> {
+    const guest = await this.guest(service);
+    return new GuestFiles(service.name, (script, options) => guest.run(script, options));
   }
 
   async identity(): Promise<Place[]> {
@@ -114,37 +119,33 @@ class ProxmoxDriver implements Driver {
   }
 
   async exec({ service }: Target, command: string[], options: ExecOptions): Promise<ExecResult> {
-    const { services, profile } = this.context.environment;
-    const declared = Object.hasOwn(services, service.name) ? services[service.name] : undefined;
-    const user = declared?.user ?? (profile.tooling === "T1" ? T1_USER : undefined);
-    const script = launchScript(command, { user, workingDir: declared?.workingDir });
+    const script = guestLaunchScript(command, launchOf(this.context.environment, service.name));
     return { status: await (await this.guest(service)).run(script, options) };
   }
 
   async isDirectory({ service }: Target, path: string): Promise<boolean> {
-    return passes(await this.guest(service), '[ -d "$p" ]', path);
+    return (await this.files(service)).isDirectory(path);
   }
 
   async upload({ service }: Target, directory: string, tar: Readable): Promise<void> {
-    await upload(await this.guest(service), directory, tar);
+    await (await this.files(service)).upload(directory, tar);
   }
 
   async download({ service }: Target, path: string): Promise<Readable> {
-    return download(await this.guest(service), service.name, path);
+    return (await this.files(service)).download(path);
   }
 
   async survey(target: Target): Promise<Surroundings> {
     const [api, { viewOf, surroundingsOf }] = await Promise.all([this.api(), import("./survey.js")]);
-    let entry = this.views.get(target.sandbox);
-    if (!entry || Date.now() - entry.time > VIEW_LIFE_MS) {
-      entry = { view: viewOf(api, this.context.environment, target.sandbox), time: Date.now() };
-      this.views.set(target.sandbox, entry);
-    }
-    return surroundingsOf(await entry.view, target);
+    const { sandbox } = target;
+    const view =
+      this.views.get(sandbox) ?? new SharedReading(VIEW_LIFE_MS, () => viewOf(api, this.context.environment, sandbox));
+    this.views.set(sandbox, view);
+    return surroundingsOf(await view.get(), target);
   }
 
   async runProbe({ service }: Target, perl: string, signal: AbortSignal): Promise<string> {
-    return outputOf(await this.guest(service), "the probe", `printf %s ${shellWord(perl)} | perl`, signal);
+    return (await this.files(service)).runProbe(perl, signal);
   }
 
   /** The cursor is the number of lines read. A line that is still being written is left for the next read. */
@@ -156,7 +157,7 @@ class ProxmoxDriver implements Driver {
     const start = Number(labelsOfVm(description)[PROXMOX_LABELS.logStart]) || 0;
     const linesRead = Number(cursor);
     const script = `[ -f ${GUEST_PATHS.gatewayLog} ] && tail -c +${start + 1} ${GUEST_PATHS.gatewayLog} | tail -n +${linesRead + 1} | head -c ${MOST_LOG_BYTES}`;
-    const text = await outputOf(await this.guest(gateway), "reading the log", script);
+    const text = await (await this.files(gateway)).outputOf("read the log", script);
     const lines = text.split("\n").slice(0, -1);
     const log = { requests: parseGatewayLog(lines), gaps: [], cursor: `${linesRead + lines.length}` };
     if (Buffer.byteLength(text) < MOST_LOG_BYTES || lines.length === 0) return log;

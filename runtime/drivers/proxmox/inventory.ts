@@ -11,6 +11,7 @@ import {
 import { LABELS, readOwnership } from "../../../core/ownership.js";
 import { GATEWAY_SERVICE } from "../../../core/service.js";
 import type { LabelledRun, LiveService, Sandbox } from "../../contract/driver.js";
+import { groupSandboxes, type Member, runsOf } from "../shared/labelled.js";
 import { type Api, ApiError, type Fields, unlessGone } from "./api.js";
 
 export interface LiveVm {
@@ -56,7 +57,8 @@ export async function labelledVms(api: Api, run?: string): Promise<LiveVm[]> {
     const path = `/nodes/${node}/qemu/${vmid}`;
     const config = await api.get(`${path}/config`, { current: 1 });
     const labels = labelsOfVm(config.description);
-    if (!readOwnership(labels, new Date()) || (run ?? labels[LABELS.run]) !== labels[LABELS.run]) return [];
+    const isOfAnotherRun = run !== undefined && labels[LABELS.run] !== run;
+    if (!readOwnership(labels, new Date()) || isOfAnotherRun) return [];
     // The cluster's list is up to ten seconds old.
     const { status, uptime = 0 } = await api.get(`${path}/status/current`);
     const state = {
@@ -89,36 +91,33 @@ export function serviceOf({ id, node, labels, isRunning }: LiveVm): LiveService 
 /** A harness's samples stand on the templates' vnets, and share that gateway. */
 export function sandboxesOf(vms: LiveVm[]): Sandbox[] {
   const guests = vms.filter((vm) => !vm.isTemplate && !isGateway(vm));
+  const gateways = vms.filter(isGateway);
   const nameOf = ({ labels }: LiveVm): string =>
     `${labels[LABELS.sandbox]}${labels[PROXMOX_LABELS.template] ? "-unadopted" : ""}`;
-  const names = [...new Set(guests.map(nameOf))].sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
-  return names.map((name) => {
-    const members = guests.filter((vm) => nameOf(vm) === name);
-    const gateway = vms.find((vm) => isGateway(vm) && members.some((member) => shareVnet(member, vm)));
-    const position = (vm: LiveVm): number => Number(nicsOf(vm)[0]?.address?.split(".")[3]) % 64;
-    return {
-      name,
-      services: members.sort((a, b) => position(a) - position(b)).map(serviceOf),
-      gateway: gateway && serviceOf(gateway),
-    };
-  });
+  const position = (vm: LiveVm): number => Number(nicsOf(vm)[0]?.address?.split(".")[3]) % 64;
+  const members = guests
+    .sort((a, b) => position(a) - position(b))
+    .flatMap((vm): Member[] => {
+      const sandbox = nameOf(vm);
+      const gateway = gateways.find((candidate) => shareVnet(vm, candidate));
+      const own = { sandbox, service: serviceOf(vm) };
+      return gateway ? [own, { sandbox, service: serviceOf(gateway), isGateway: true }] : [own];
+    });
+  return groupSandboxes(members);
 }
 
 export async function listRuns(api: Api): Promise<LabelledRun[]> {
   const [vms, vnets] = await Promise.all([labelledVms(api), api.list("/cluster/sdn/vnets")]);
-  const runs = new Map<string, LabelledRun>();
-  // A clone keeps its template's creation time, so a VM is dated by its start.
-  const dated = [
-    ...vnets.map(({ alias }) => ({ labels: labelsOfVnet(alias), uptime: 0 })),
-    ...vms.sort((a, b) => a.uptime - b.uptime),
-  ];
-  for (const { labels, uptime } of dated) {
-    const created = new Date(Date.now() - uptime * 1000);
-    const ownership = readOwnership(labels, created);
-    if (ownership)
-      runs.set(ownership.run, { ownership, profile: `${labels[LABELS.profile]}`, created: created.toISOString() });
-  }
-  return [...runs.values()];
+  // A clone keeps its template's creation time, so a VM is dated by its start. Each clone does get a new UUID.
+  const machines = vms.map(({ labels, config, isRunning, uptime }) => ({
+    labels,
+    created: isRunning ? new Date(Date.now() - uptime * 1000) : undefined,
+    uniqueId: settingsIn(config.smbios1).uuid,
+  }));
+  // A vnet's alias has fewer labels, so it speaks only for a run that has no VM.
+  const withVms = new Set(vms.map(({ labels }) => labels[LABELS.run]));
+  const networks = vnets.map(({ alias }) => ({ labels: labelsOfVnet(alias) }));
+  return runsOf([...machines, ...networks.filter(({ labels }) => !withVms.has(labels[LABELS.run]))]);
 }
 
 /** With no shutdown, in which the workload could tidy its traces away. */

@@ -5,14 +5,15 @@ import type { Environment } from "../../../core/environment/environment.js";
 import { causeOf, InfrastructureError } from "../../../core/errors.js";
 import { requireAccepted } from "../../../core/findings.js";
 import { LABELS } from "../../../core/ownership.js";
+import { poll } from "../../system/poll.js";
 import { Guest } from "./agent.js";
-import { type Api, ApiError, polls } from "./api.js";
+import { API_PACE, type Api, ApiError } from "./api.js";
 import { judgeVms } from "./boundary.js";
 import { isGateway, type LiveVm, labelledVms } from "./inventory.js";
 
 /** pve-firewall looks for changes every ten seconds, and the API cannot say when it has. */
 export const FIREWALL_REFRESH_MS = 12_000;
-const BOOT_MS = 10 * 60_000;
+const BOOT_SECONDS = 600;
 
 const CLOUD_INIT_IS_DONE = "! command -v cloud-init >/dev/null || [ -e /run/cloud-init/result.json ]";
 /** Ports 53 and 443, as the kernel lists them. */
@@ -24,21 +25,21 @@ const ADD_HOSTS = `base64 -d | while IFS= read -r line; do grep -qxF -- "$line" 
 export async function settle(api: Api, vm: LiveVm, signal?: AbortSignal): Promise<void> {
   const guest = new Guest(api, vm.path);
   const condition = isGateway(vm) ? GATEWAY_LISTENS : CLOUD_INIT_IS_DONE;
-  const deadline = Date.now() + BOOT_MS;
-  for await (const _ of polls(signal)) {
-    const state = await guest
-      .step(`if ${condition}; then echo ready; fi`, undefined, signal)
-      .catch((error: unknown) => {
-        if (error instanceof ApiError && error.status >= 500) return causeOf(error);
-        throw error;
-      });
-    if (state.trim() === "ready") break;
-    if (Date.now() > deadline || /VM \d+ (is )?not running/.test(state)) {
-      throw new InfrastructureError({
-        message: `${vm.labels[LABELS.service]} (VM ${vm.id}) did not become ready: ${state || "cloud-init or the gateway did not finish"}`,
-        fix: "Check that the template starts qemu-guest-agent and cloud-init; a gateway's must have or reach dnsmasq-base and haproxy.",
-      });
+  let obstacle = "cloud-init or the gateway did not finish";
+  const outcome = await poll({ ...API_PACE, seconds: BOOT_SECONDS, signal }, async () => {
+    try {
+      return (await guest.step(`if ${condition}; then printf ready; fi`, undefined, signal)) || undefined;
+    } catch (error) {
+      if (!(error instanceof ApiError) || error.status < 500) throw error;
+      obstacle = causeOf(error);
+      return (await api.get(`${vm.path}/status/current`)).status === "running" ? undefined : "stopped";
     }
+  });
+  if (outcome !== "ready") {
+    throw new InfrastructureError({
+      message: `${vm.labels[LABELS.service]} (VM ${vm.id}) did not become ready: ${obstacle}`,
+      fix: "Check that the template starts qemu-guest-agent and cloud-init; a gateway's must have or reach dnsmasq-base and haproxy.",
+    });
   }
   const hosts = vm.labels[PROXMOX_LABELS.hosts];
   if (hosts) await guest.step(ADD_HOSTS, Buffer.from(`${hosts}\n`), signal);

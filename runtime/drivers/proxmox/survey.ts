@@ -1,10 +1,11 @@
 import { AddressSet } from "../../../core/addresses.js";
 import { settingsOf } from "../../../core/backends/proxmox/index.js";
 import type { Environment } from "../../../core/environment/environment.js";
-import { type Finding, summarizeFinding } from "../../../core/findings.js";
+import type { Finding } from "../../../core/findings.js";
 import { MIB } from "../../../core/quantities.js";
 import type { Sandbox, Target } from "../../contract/driver.js";
 import type { Surroundings } from "../../contract/surroundings.js";
+import { liveReadings } from "../shared/live-readings.js";
 import type { Api } from "./api.js";
 import { clusterAddresses, judgeVms } from "./boundary.js";
 import { type LiveVm, labelledVms, nicsOf, settingsIn, shareVnet } from "./inventory.js";
@@ -44,11 +45,7 @@ export function surroundingsOf(
   const routers = nicsOf(vm).flatMap(({ slot }) => settingsIn(vm.config[`ipconfig${slot}`]).gw ?? []);
 
   const readings: Surroundings["readings"] = [
-    ...findings.map((finding) => ({
-      probe: "probe-platform" as const,
-      status: finding.verdict === "exceeds" ? ("broken" as const) : ("unproven" as const),
-      detail: summarizeFinding(finding),
-    })),
+    ...liveReadings(findings),
     ...others
       .filter((other) => shareVnet(other, vm))
       .map(

@@ -51,12 +51,12 @@ describe.concurrent("a live run", () => {
   test("a download in several pieces is whole, and leaves nothing in the guest", async () => {
     const cloud = new Cloud(SETTINGS);
     const guest = new Guest(cloud, new Bucket(cloud, run), `${(await instancesOf(run, "sealed-1"))[0]?.InstanceId}`);
-    await guest.capture("seq 5000 >/opt/numbers", "write");
+    await guest.files.outputOf("write", "seq 5000 >/opt/numbers");
     const { stdout } = await execa("tar", ["-xO"], {
       input: await buffer(await download(guest, "/opt/numbers", 10_000)),
     });
     expect(stdout.split("\n")).toHaveLength(5000);
-    expect(await guest.capture("ls -d /var/tmp/.sandfleet.* | wc -l", "count")).toBe("1\n");
+    expect(await guest.files.outputOf("count", "ls -d /var/tmp/.sandfleet.* | wc -l")).toBe("1\n");
   });
 
   test("ls finds it from its tags alone", async () => {

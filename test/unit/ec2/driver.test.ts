@@ -2,8 +2,9 @@ import { PassThrough, Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
+import { launchScript } from "../../../core/launch.js";
 import { AwsFailure, type Cloud } from "../../../runtime/drivers/ec2/cloud.js";
-import { commandLine, Guest } from "../../../runtime/drivers/ec2/guest.js";
+import { Guest } from "../../../runtime/drivers/ec2/guest.js";
 import { choicesOf, type Site } from "../../../runtime/drivers/ec2/harness.js";
 import { splitOutput } from "../../../runtime/drivers/ec2/output.js";
 import { invoke } from "../../../runtime/drivers/ec2/run-command.js";
@@ -41,7 +42,7 @@ describe("output", () => {
 
 test("a command's words, variables and folder stay text", async () => {
   const odd = `'"$(exit 9)\n\\`;
-  const line = commandLine(["sh", "-c", 'printf %s "$0|$V|$PWD"', odd], {
+  const line = launchScript(["sh", "-c", 'printf %s "$0|$V|$PWD"', odd], {
     environment: { V: odd },
     workingDir: "/usr",
   });
@@ -81,7 +82,9 @@ describe("Run Command", () => {
     };
     const bucket = { name: "b", newFolder: () => "f", discard: answering(undefined) };
     const guest = new Guest(cloudOf({ ssm }), bucket as never, "i-1");
-    await expect(guest.capture("true", "run the probe", {}, AbortSignal.timeout(50))).rejects.toThrow("timeout");
+    await expect(guest.files.outputOf("run the probe", "true", { signal: AbortSignal.timeout(50) })).rejects.toThrow(
+      "timeout",
+    );
   });
 
   const sent = { Command: { CommandId: "c" } };

@@ -5,7 +5,7 @@ import { parse } from "yaml";
 import { ProxmoxSandbox, ProxmoxVm } from "../../../components/proxmox/index.js";
 import { guestUserData } from "../../../components/proxmox/user-data.js";
 import { subnetAt } from "../../../core/addresses.js";
-import { launchScript } from "../../../core/backends/proxmox/guest.js";
+import { guestLaunchScript } from "../../../core/backends/proxmox/guest.js";
 import { vmIdOf, vnetIdOf, zoneIdOf } from "../../../core/backends/proxmox/ids.js";
 import { faults, settings } from "../../../core/backends/proxmox/index.js";
 import { hostsLines, layOut, pickSubnets } from "../../../core/backends/proxmox/layout.js";
@@ -110,6 +110,6 @@ test("a service's words stay text in YAML and in the shell", () => {
   const word = "a'\"$(echo b)\n\u2028: - é";
   const data = guestUserData({ command: ["printf", "%s", word] }, { hostname: "a", hosts: [] });
   const script = parse(`${data}`).write_files[2].content;
-  expect(script).toBe(launchScript(["printf", "%s", word], {}));
+  expect(script).toBe(guestLaunchScript(["printf", "%s", word], {}));
   expect(execFileSync("sh", ["-c", script], { encoding: "utf8" })).toBe(word);
 });
