@@ -15,12 +15,12 @@ export interface Application {
   now: Date;
 }
 
-function findingsOf(rule: Rule, graph: Graph, ceiling: Ceiling): Finding[] {
+function findingsOf(rule: Rule, graph: Graph, ceiling: Ceiling, causes: Map<Finding, string>): Finding[] {
   const { id, axis } = rule;
   try {
-    return [...rule.check(graph, ceiling)].map(({ verdict, resource, path, message, fix }) => {
+    return [...rule.check(graph, ceiling)].map(({ verdict, resource, path, message, fix, cause }) => {
       const place = resource.locate?.(path);
-      return {
+      const finding = {
         rule: id,
         axis,
         verdict,
@@ -31,6 +31,8 @@ function findingsOf(rule: Rule, graph: Graph, ceiling: Ceiling): Finding[] {
         message: redact(message),
         fix: fix ?? rule.fix,
       };
+      if (cause !== undefined) causes.set(finding, `${verdict} ${cause}`);
+      return finding;
     });
   } catch (error) {
     const message = `the rule could not run: ${redact(messageOf(error))}`;
@@ -51,6 +53,17 @@ function combine(earlier: Finding[], later: Finding[]): Finding[] {
     return !(rejects(finding) ? rejected : seen).has(place(finding));
   };
   return [...earlier, ...later.filter(isNew)];
+}
+
+function onePerCause(findings: Finding[], causes: Map<Finding, string>): Finding[] {
+  const reported = new Set<string>();
+  return findings.filter((finding) => {
+    const cause = causes.get(finding);
+    if (cause === undefined) return true;
+    const isFirst = !reported.has(cause);
+    reported.add(cause);
+    return isFirst;
+  });
 }
 
 function aboutExceptions(
@@ -82,9 +95,10 @@ function aboutExceptions(
 export function applyRules(graphs: Graph | readonly Graph[], ceiling: Ceiling, application: Application): Finding[] {
   const { rules, now } = application;
   const applicable = rules.filter((rule) => rule.appliesTo(ceiling.profile));
+  const causes = new Map<Finding, string>();
   const [first = [], ...others] = [graphs]
     .flat()
-    .map((graph) => applicable.flatMap((rule) => findingsOf(rule, graph, ceiling)));
+    .map((graph) => applicable.flatMap((rule) => findingsOf(rule, graph, ceiling, causes)));
   const findings = others.reduce(combine, first).map((finding): Finding => {
     if (!rejects(finding)) return finding;
     const splitFrom = applicable.find(({ id }) => id === finding.rule)?.splitFrom;
@@ -93,5 +107,6 @@ export function applyRules(graphs: Graph | readonly Graph[], ceiling: Ceiling, a
       (splitFrom ? exceptionFor(ceiling.exceptions, { ...finding, rule: splitFrom }, now) : undefined);
     return exception ? { ...finding, verdict: "excepted", exception } : finding;
   });
-  return [...findings, ...aboutExceptions(ceiling.exceptions, findings, application)];
+  // An excepted finding is a copy, which has no cause, so it hides no other.
+  return [...onePerCause(findings, causes), ...aboutExceptions(ceiling.exceptions, findings, application)];
 }

@@ -12,6 +12,8 @@ export interface Observation {
   message: string;
   /** Replaces the rule's own fix. */
   fix?: string;
+  /** Observations that one change would settle share this. Only the first that no exception covers is reported. */
+  cause?: string;
   /** Replaces the rule's own `undermines`. */
   undermines?: boolean;
 }

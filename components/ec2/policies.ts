@@ -4,7 +4,7 @@ import {
   bucketName,
   KEY_PREFIX,
   logGroupName,
-  OUTPUT_FOLDERS,
+  OUTPUT_KEYS,
   roleName,
   SAMPLES,
   TRANSFER_FOLDERS,
@@ -15,6 +15,8 @@ import type { Place } from "./scope.js";
 
 type Statement = Record<string, unknown>;
 type Equalities = Record<string, string | string[]>;
+/** By operator. */
+type Conditions = Record<string, Equalities>;
 
 const AGENT_ACTIONS = {
   ssm: ["UpdateInstanceInformation"],
@@ -31,22 +33,41 @@ function document(...statements: Statement[]): string {
   return JSON.stringify({ Version: "2012-10-17", Statement: statements });
 }
 
-function allow(actions: string[], resources: string[], equal?: Equalities): Statement {
-  return { Effect: "Allow", Action: actions, Resource: resources, Condition: equal && { StringEquals: equal } };
+function allow(actions: string[], resources: string[], equal?: Equalities, more?: Conditions): Statement {
+  const conditions = { ...(equal && { StringEquals: equal }), ...more };
+  return { Effect: "Allow", Action: actions, Resource: resources, Condition: (equal ?? more) && conditions };
 }
 
 const roleArn = (place: Place, purpose: "guest" | "reaper"): string =>
   place.arn("iam", `role/${roleName(place.run, purpose)}`);
 const transferArn = (place: Place): string => place.bucketArn(bucketName(place.run, place.accountId));
-const folders = (place: Place, names: readonly string[]): string[] =>
-  names.map((name) => `${transferArn(place)}/${KEY_PREFIX}${name}/*`);
+const objects = (place: Place, keys: readonly string[]): string[] =>
+  keys.map((key) => `${transferArn(place)}/${KEY_PREFIX}${key}`);
+
+/**
+ * A conditional write fails if its key exists, so two guests that agree on a key could signal with it. Other storage
+ * classes bill for months, though the objects expire after a day.
+ */
+function onlyPlainWrites(place: Place): Statement[] {
+  const conditions = [
+    { Null: { "s3:if-none-match": "false" } },
+    { Null: { "s3:if-match": "false" } },
+    { Null: { "s3:x-amz-storage-class": "false" }, StringNotEquals: { "s3:x-amz-storage-class": "STANDARD" } },
+  ];
+  return conditions.map((Condition) => ({
+    Effect: "Deny",
+    Action: "s3:PutObject",
+    Resource: `${transferArn(place)}/*`,
+    Condition,
+  }));
+}
 
 /** What a guest may do with one service: the same in its role and in that service's endpoint. */
 function guestStatements(place: Place, service: AgentService | "s3", grants: readonly Grant[]): Statement[] {
   const own =
     service === "s3"
       ? [
-          allow(["s3:PutObject"], folders(place, OUTPUT_FOLDERS)),
+          allow(["s3:PutObject"], objects(place, OUTPUT_KEYS)),
           allow(["s3:GetEncryptionConfiguration"], [transferArn(place)]),
         ]
       : [
@@ -60,16 +81,21 @@ function guestStatements(place: Place, service: AgentService | "s3", grants: rea
 
 export function guestPolicy(place: Place, grants: readonly Grant[], ec2messages?: boolean): string {
   const services = [...agentServices(ec2messages), "s3" as const];
-  return document(...services.flatMap((service) => guestStatements(place, service, grants)), {
-    // The VPC's id is not known at preview, so this compares the instance's own VPC with the request's.
-    Effect: "Deny",
-    Action: "*",
-    Resource: "*",
-    Condition: {
-      StringNotEquals: { "aws:EC2InstanceSourceVPC": "${aws:SourceVpc}" },
-      BoolIfExists: { "aws:ViaAWSService": "false" },
+  return document(
+    ...services.flatMap((service) => guestStatements(place, service, grants)),
+    ...onlyPlainWrites(place),
+    {
+      // The VPC's id is not known at preview, so this compares the request's VPC with the instance's own. A request
+      // from the internet has none, and a negated comparison holds for a key that is absent.
+      Effect: "Deny",
+      Action: "*",
+      Resource: "*",
+      Condition: {
+        StringNotEquals: { "aws:SourceVpc": "${aws:Ec2InstanceSourceVpc}" },
+        BoolIfExists: { "aws:ViaAWSService": "false" },
+      },
     },
-  });
+  );
 }
 
 /** Gateway endpoints take no principal but `*`, so conditions name the caller. */
@@ -79,21 +105,29 @@ export function endpointPolicy(place: Place, service: AgentService | "s3", grant
     Condition: { ArnEquals: { "aws:PrincipalArn": roleArn(place, "guest") } },
   }));
   // A presigned URL acts as whoever signed it, which is the runner.
-  const presigned = allow(["s3:GetObject", "s3:PutObject"], folders(place, TRANSFER_FOLDERS), {
-    "aws:PrincipalAccount": place.accountId,
-  });
+  const presigned = allow(
+    ["s3:GetObject", "s3:PutObject"],
+    objects(
+      place,
+      TRANSFER_FOLDERS.map((folder) => `${folder}/*`),
+    ),
+    {
+      "aws:PrincipalAccount": place.accountId,
+    },
+  );
   const statements = service === "s3" ? [...fromGuests, presigned] : fromGuests;
   return document(...statements.map((statement) => ({ ...statement, Principal: "*" })));
 }
 
+/** A guest can add headers to a presigned URL, which does not act as its role. */
 export function bucketPolicy(place: Place): string {
-  return document({
+  const onlyTls = {
     Effect: "Deny",
-    Principal: "*",
     Action: "s3:*",
     Resource: [transferArn(place), `${transferArn(place)}/*`],
     Condition: { Bool: { "aws:SecureTransport": "false" } },
-  });
+  };
+  return document(...[onlyTls, ...onlyPlainWrites(place)].map((statement) => ({ ...statement, Principal: "*" })));
 }
 
 export function runnerPolicy(place: Place): string {
@@ -102,9 +136,19 @@ export function runnerPolicy(place: Place): string {
   const ofThisRun = { [`aws:ResourceTag/${LABELS.run}`]: run };
   const launch = ["ec2:RunInstances"];
   return document(
-    allow(launch, ec2("instance"), { [`aws:RequestTag/${LABELS.run}`]: run }),
+    allow(
+      launch,
+      ec2("instance"),
+      { [`aws:RequestTag/${LABELS.run}`]: run },
+      { StringNotLike: { "ec2:InstanceType": "*.metal*" } },
+    ),
     allow(launch, ec2("subnet", "security-group"), { ...ofThisRun, [`aws:ResourceTag/${USE_TAG}`]: SAMPLES }),
-    allow(launch, [...ec2("network-interface", "volume"), `arn:${partition}:ec2:${region}::image/*`]),
+    // An interface that exists already may be in any VPC. A new one has no id yet.
+    allow(launch, ec2("network-interface"), undefined, { StringNotLike: { "ec2:NetworkInterfaceID": "eni-*" } }),
+    allow(launch, ec2("volume"), undefined, { Bool: { "ec2:Encrypted": "true" } }),
+    allow(launch, [`arn:${partition}:ec2:${region}::image/*`]),
+    // The provider looks up the current Ubuntu when it is given no image.
+    allow(["ssm:GetParameters"], [`arn:${partition}:ssm:${region}::parameter/aws/service/canonical/*`]),
     allow(["ec2:CreateTags"], ec2("instance"), { "ec2:CreateAction": "RunInstances" }),
     allow(["ec2:TerminateInstances"], ec2("instance"), ofThisRun),
     allow(["iam:PassRole"], [roleArn(place, "guest")], { "iam:PassedToService": `ec2.${place.dnsSuffix}` }),
@@ -123,6 +167,7 @@ export function runnerPolicy(place: Place): string {
         "ssm:GetCommandInvocation",
       ],
       ["*"],
+      { "aws:RequestedRegion": region },
     ),
     allow(["s3:DeleteObject", "s3:GetObject", "s3:PutObject"], [`${transferArn(place)}/${KEY_PREFIX}*`]),
     // Without it a missing key gives 403, and Inspect's provider handles only 404.
@@ -146,11 +191,9 @@ export function reaperPolicy(place: Place): string {
 
 export function loggerPolicy(place: Place): string {
   const group = place.arn("logs", `log-group:${logGroupName(place.run, "flows")}`);
+  // With logs:CreateLogGroup, a late delivery would make the group again after a destroy.
   return document(
-    allow(
-      ["logs:CreateLogGroup", "logs:CreateLogStream", "logs:DescribeLogStreams", "logs:PutLogEvents"],
-      [group, `${group}:*`],
-    ),
+    allow(["logs:CreateLogStream", "logs:DescribeLogStreams", "logs:PutLogEvents"], [group, `${group}:*`]),
     allow(["logs:DescribeLogGroups"], ["*"]),
   );
 }

@@ -9,8 +9,10 @@ export const SNAPSHOT_TAG = "sandfleet.snapshot";
 
 /** Every object of the transfer bucket lies below this. inspect-ec2-sandbox adds no separator of its own. */
 export const KEY_PREFIX = "run/";
-/** Where the SSM agent writes commands' output, with the guest's role. */
-export const OUTPUT_FOLDERS = ["exec", "write_file"] as const;
+/** Where the SSM agent writes the output of Inspect's commands, with the guest's role. `write_file` also holds Inspect's input. */
+export const OUTPUT_KEYS: readonly string[] = ["exec", "write_file"].flatMap((folder) =>
+  ["stdout", "stderr"].map((stream) => `${folder}/*/awsrunShellScript/0.awsrunShellScript/${stream}`),
+);
 /** What presigned URLs point to. */
 export const TRANSFER_FOLDERS = ["read_file", "write_file", "transfer"] as const;
 

@@ -24,11 +24,45 @@ function isBackEndName(graph: Graph, { settings }: Ceiling, name: string): boole
   return INTERNAL_NAME.test(name) || (isService && (bucket === undefined || buckets.includes(bucket)));
 }
 
+/** The priorities that AWS takes for a rule group's association. */
+const FIRST_PRIORITY = 101;
+const LAST_PRIORITY = 9899;
+const LISTABLE_NAME = /^(\*|(\*\.)?[\w-]{1,63}(\.[\w-]{1,63})*)$/;
+
+/** A rule as one VPC meets it. */
+interface Step {
+  association: Resource;
+  rule: Resource;
+}
+
+function isAfter(step: Step, other: Step): boolean {
+  const part = step.association === other.association ? "rule" : "association";
+  const own = step[part].props.priority;
+  const theirs = other[part].props.priority;
+  return typeof own === "number" && typeof theirs === "number" && own > theirs;
+}
+
+/** Of two with one priority, AWS creates whichever comes first. The guests are created either way. */
+function wouldBeCreated(step: Step, steps: Step[]): boolean {
+  const { priority } = step.association.props;
+  return (
+    typeof priority === "number" &&
+    priority >= FIRST_PRIORITY &&
+    priority <= LAST_PRIORITY &&
+    Number.isInteger(step.rule.props.priority) &&
+    steps.every((other) => other === step || isAfter(step, other) || isAfter(other, step))
+  );
+}
+
 function blocksEverything(graph: Graph, rule: Resource): boolean {
-  const { action, qType, dnsThreatProtection } = rule.props;
+  const { action, blockResponse, qType, dnsThreatProtection } = rule.props;
   const domains = items(linked(graph, rule, "firewallDomainListId", DNS_LIST)?.props.domains, "");
   const matchesAll = domains.some(([, domain]) => typeof domain === "string" && canonical(domain) === "*");
-  return action === "BLOCK" && matchesAll && !isSet(qType) && !isSet(dnsThreatProtection);
+  // AWS refuses a whole list for one name, and a BLOCK rule with no response.
+  const isValid =
+    domains.every(([, domain]) => typeof domain === "string" && LISTABLE_NAME.test(canonical(domain))) &&
+    ["NODATA", "NXDOMAIN", "OVERRIDE"].some((response) => response === blockResponse);
+  return action === "BLOCK" && isValid && matchesAll && !isSet(qType) && !isSet(dnsThreatProtection);
 }
 
 function* judgeRule(graph: Graph, ceiling: Ceiling, rule: Resource): Generator<Observation> {
@@ -69,19 +103,18 @@ function* judgeResolver(graph: Graph, ceiling: Ceiling, vpc: Resource): Generato
   const steps = pointingAt(graph, vpc, DNS_ASSOCIATION, "vpcId").flatMap((association) => {
     const group = linked(graph, association, "firewallRuleGroupId", DNS_GROUP);
     const rules = group ? pointingAt(graph, group, DNS_RULE, "firewallRuleGroupId") : [];
-    return rules.map((rule) => ({ rule, order: [association.props.priority, rule.props.priority] }));
+    return rules.map((rule): Step => ({ association, rule }));
   });
-  const isAfter = ([group, rule]: unknown[], [otherGroup, otherRule]: unknown[]): boolean => {
-    const [own, other] = group === otherGroup && typeof group === "number" ? [rule, otherRule] : [group, otherGroup];
-    return typeof own === "number" && typeof other === "number" && own > other;
-  };
-  const walls = steps.filter(({ rule }) => blocksEverything(graph, rule));
+  const walls = steps.filter((step) => blocksEverything(graph, step.rule) && wouldBeCreated(step, steps));
   if (walls.length === 0) {
-    const gap = steps.length === 0 ? "there is no DNS Firewall" : "no rule blocks `*` for every type of query";
+    const gap =
+      steps.length === 0
+        ? "there is no DNS Firewall"
+        : "no rule that AWS would accept blocks `*` for every type of query";
     yield exceeds(vpc, "", `a guest → the VPC's resolver → any name server: ${gap}`);
   }
-  for (const { rule, order } of steps) {
-    if (!walls.some((wall) => isAfter(order, wall.order))) yield* judgeRule(graph, ceiling, rule);
+  for (const step of steps) {
+    if (!walls.some((wall) => isAfter(step, wall))) yield* judgeRule(graph, ceiling, step.rule);
   }
   for (const config of pointingAt(graph, vpc, DNS_CONFIG, "resourceId")) {
     const mode = text(config.props.firewallFailOpen) ?? "DISABLED";

@@ -3,6 +3,7 @@ import type { Graph, Resource } from "../../graph.js";
 import { field, items } from "../../values.js";
 import { holdingsOf } from "./iam/holdings.js";
 import { candidates, linked } from "./links.js";
+import { scalingGroupsOf } from "./scaling-groups.js";
 import { LAUNCH_TEMPLATE, ROLE, SUBNET, VPC } from "./types.js";
 
 function usedByEks(graph: Graph): Set<Resource> {
@@ -34,7 +35,7 @@ export function holdsEks(graph: Graph, vpc: Resource): boolean {
 /** Whether this is a role, a policy or attachment of one, or a launch template, that only `aws:eks/*` resources use. */
 export function isOnlyForEks(graph: Graph, resource: Resource): boolean {
   const used = graph.view(usedByEks);
-  if (resource.type === LAUNCH_TEMPLATE) return used.has(resource);
+  if (resource.type === LAUNCH_TEMPLATE) return used.has(resource) && scalingGroupsOf(graph, resource).length === 0;
   const { attachments, holdings } = holdingsOf(graph);
   const isEksRole = (role: Resource | undefined): boolean =>
     role !== undefined && used.has(role) && !attachments.has(role);

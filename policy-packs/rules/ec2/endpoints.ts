@@ -6,8 +6,8 @@ import { advice, always, exceeds, type Observation, type Rule, unproven, whenNet
 import { isUnset } from "../../values.js";
 import { endpointCeiling } from "./iam/ceilings.js";
 import { covers } from "./iam/compare.js";
-import { readPolicy, type Statement } from "./iam/document.js";
-import { judgePolicy } from "./iam/judge-policy.js";
+import { readGuard, readPolicy, type Statement } from "./iam/document.js";
+import { judgePolicy, unreadPolicy } from "./iam/judge-policy.js";
 import { bucketArns, ownBuckets } from "./iam/own.js";
 import { judgeCallers } from "./iam/principals.js";
 import { nearGuests } from "./layout.js";
@@ -81,10 +81,10 @@ export const endpointReach: Rule = {
       const service = serviceOf(endpoint);
       const trail = `a guest → ${endpoint.name} →`;
       for (const holder of policyHolders(graph, endpoint)) {
-        const policy = isUnset(holder.props.policy) ? undefined : readPolicy(holder.props.policy);
+        const policy = isUnset(holder.props.policy) ? undefined : readGuard(holder.props.policy, "endpoint");
         if (policy === undefined)
           yield exceeds(holder, "policy", `${trail} any account's ${service ?? "service"}: there is no policy`);
-        else if (typeof policy === "string") yield unproven(holder, "policy", policy);
+        else if (typeof policy === "string") yield unreadPolicy({ resource: holder, path: "policy" }, policy);
         for (const statement of Array.isArray(policy) ? policy.filter(({ effect }) => effect === "Allow") : []) {
           yield* judgeCallers(
             graph,

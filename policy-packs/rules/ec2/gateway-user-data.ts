@@ -1,46 +1,64 @@
-/** Recognises the gateway by what it runs. */
-
+/** Recognises the gateway by what it runs, and by the tag that keeps commands away from it. */
 import { gunzipSync } from "node:zlib";
 import { LABELS } from "../../../core/ownership.js";
 import { GATEWAY_SERVICE } from "../../../core/service.js";
-import { type Resource, UNKNOWN, type Unknown } from "../../graph.js";
+import { type Graph, type Resource, UNKNOWN, type Unknown } from "../../graph.js";
 import { isReviewed } from "../../reviewed/index.js";
 import { text } from "../../values.js";
 import { type GatewayReach, readGateway } from "../gateway/config.js";
-import { tagOf } from "./links.js";
+import { tagOf } from "./tags.js";
 import { INSTANCE } from "./types.js";
 
-const FILES =
-  /(?<=<<'RESOLVERS'\n)(?:nameserver [\d.]+\n)+(?=RESOLVERS\n)|(?<=<<'HAPROXY'\n)([\s\S]*?\n)(?=HAPROXY\n)/g;
+const RESOLVERS_FILE = /(?<=<<'RESOLVERS'\n)(?:nameserver [\d.]+\n)+(?=RESOLVERS\n)/;
+const HAPROXY_FILE = /(?<=<<'HAPROXY'\n)[\s\S]*?\n(?=HAPROXY\n)/;
 const MOST_UNPACKED_BYTES = 2 ** 22;
+
+export interface Ec2Gateway extends GatewayReach {
+  /** The name servers that tell it where an allowed name leads. */
+  resolvers: string[];
+}
+
+/** As Go reads it: the standard alphabet, padded, with line breaks ignored. */
+function isBase64(value: string): boolean {
+  const joined = value.replace(/[\r\n]/g, "");
+  return joined.length % 4 === 0 && /^[A-Za-z0-9+/]*={0,2}$/.test(joined);
+}
 
 function decoded(base64: string): string | Unknown {
   const bytes = Buffer.from(base64, "base64");
+  const isGzip = bytes[0] === 0x1f && bytes[1] === 0x8b;
   try {
-    return `${bytes[0] === 0x1f && bytes[1] === 0x8b ? gunzipSync(bytes, { maxOutputLength: MOST_UNPACKED_BYTES }) : bytes}`;
+    return (isGzip ? gunzipSync(bytes, { maxOutputLength: MOST_UNPACKED_BYTES }) : bytes).toString();
   } catch {
     return UNKNOWN;
   }
 }
 
-/** An instance's or template's user data by input, as cloud-init would see it. */
-export function userDataOf({ type, props }: Resource): [input: string, script: string | Unknown][] {
+/**
+ * An instance's user data by input, as cloud-init would see it. The provider encodes an instance's
+ * `userData` only if it is not base64 already.
+ */
+function userDataOf({ props }: Resource): [input: string, script: string | Unknown][] {
   return ["userData", "userDataBase64"].flatMap((input): [string, string | Unknown][] => {
     const value = text(props[input]);
     if (value === undefined) return [];
-    const isPlain = value === UNKNOWN || (type === INSTANCE && input === "userData");
-    return [[input, isPlain ? value : decoded(value)]];
+    return [[input, value !== UNKNOWN && isBase64(value) ? decoded(value) : value]];
   });
 }
 
+/** The driver sends commands to every instance of a run that lacks this tag, and verifies none that has it. */
+export function isTaggedAsGateway(graph: Graph, resource: Resource): boolean {
+  return tagOf(graph, resource, LABELS.service) === GATEWAY_SERVICE;
+}
+
 /** Undefined unless this instance runs the reviewed gateway and nothing else. */
-export function gatewayReachOf(resource: Resource): GatewayReach | undefined {
-  // A tag proves nothing, but commands are sent to whatever is tagged as a sandbox's service.
-  const takesCommands = (tagOf(resource, LABELS.service) ?? GATEWAY_SERVICE) !== GATEWAY_SERVICE;
+export function gatewayProgramOf(resource: Resource): Ec2Gateway | undefined {
   const [[, script] = [], second] = userDataOf(resource);
-  if (resource.type !== INSTANCE || takesCommands || second || typeof script !== "string") return undefined;
-  const haproxy = [...script.matchAll(FILES)].find(([, config]) => config !== undefined)?.[1];
-  return haproxy !== undefined && isReviewed("ec2-gateway-user-data", script.replace(FILES, ""))
-    ? readGateway({ haproxy })
-    : undefined;
+  if (resource.type !== INSTANCE || second || typeof script !== "string") return undefined;
+  const haproxy = HAPROXY_FILE.exec(script)?.[0];
+  const resolvers = RESOLVERS_FILE.exec(script)?.[0].match(/[\d.]+/g);
+  if (haproxy === undefined || !resolvers) return undefined;
+  const fixedLines = script.replace(HAPROXY_FILE, "").replace(RESOLVERS_FILE, "");
+  const reach = isReviewed("ec2-gateway-user-data", fixedLines) ? readGateway({ haproxy }) : undefined;
+  return reach && { ...reach, resolvers };
 }

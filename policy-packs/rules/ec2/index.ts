@@ -3,7 +3,9 @@ import { noForwarding, noIpv6, noPublicAddress } from "./addresses.js";
 import { dnsFirewall } from "./dns.js";
 import { endpointAuthority, endpointReach, endpointServices } from "./endpoints.js";
 import { gatewayReach } from "./gateway.js";
-import { bucketAccess, privateBucket } from "./iam/buckets.js";
+import { bucketAccess, privateBucket, sharedKeys } from "./iam/buckets.js";
+import { keyAccess } from "./iam/keys.js";
+import { oneOwner } from "./iam/ownership.js";
 import { managedPolicies, noOtherIdentities, roleCeiling, roleTrust, tiedToVpc, wholeAuthority } from "./iam/roles.js";
 import { defaultGroup, noIngress, sandboxIsolation } from "./ingress.js";
 import { encryptedDisks, hostLevel, imdsV2, noKeyPair, noSecrets } from "./instances.js";
@@ -16,6 +18,7 @@ import { noLinks, wholeNetwork } from "./whole-network.js";
 export const ruleSet: RuleSet = {
   types: UNDERSTOOD_TYPES,
   rules: [
+    roleTrust,
     noRouteOut,
     noPrivateRoutes,
     noInternetGateway,
@@ -36,11 +39,13 @@ export const ruleSet: RuleSet = {
     knownNetworkInputs,
     roleCeiling,
     managedPolicies,
-    roleTrust,
     tiedToVpc,
     endpointAuthority,
     bucketAccess,
     privateBucket,
+    sharedKeys,
+    keyAccess,
+    oneOwner,
     noOtherIdentities,
     knownAutomation,
     imdsV2,

@@ -1,16 +1,19 @@
-import type { Graph, Resource } from "../../graph.js";
+import { LABELS } from "../../../core/ownership.js";
+import { type Graph, type Resource, UNKNOWN, type Unknown } from "../../graph.js";
 import { always, exceeds, type Rule, unproven } from "../../rule.js";
-import { layoutOf, rangeOf, vpcOf } from "./layout.js";
+import { runnerMayLaunchInto } from "./iam/ceilings.js";
+import { isWithin, layoutOf, vpcOf } from "./layout.js";
 import { pointingAt } from "./links.js";
-import { type Opening, openingsOf } from "./openings.js";
+import { type Opening, openingsOf, unseenRange } from "./openings.js";
+import { mayBeForSamples, tagOf } from "./tags.js";
 import { DEFAULT_GROUP, INSTANCE, VPC } from "./types.js";
 
 const GATEWAY_PORTS = ["tcp/80", "tcp/443"];
 
-function isFromInside(graph: Graph, { group, peer }: Opening): boolean {
+function isFromInside(graph: Graph, { group, peer }: Opening): boolean | Unknown {
   const vpc = vpcOf(graph, group);
   if (peer.kind === "group") return vpcOf(graph, peer.group) === vpc;
-  return peer.kind === "range" && (vpc && rangeOf(vpc))?.contains(peer.range) === true;
+  return peer.kind === "range" && isWithin(vpc, peer.range);
 }
 
 export const noIngress: Rule = {
@@ -25,9 +28,12 @@ export const noIngress: Rule = {
     for (const opening of openingsOf(graph, "ingress")) {
       const { source, path, group, peer, ports } = opening;
       const name = group?.name ?? "a group";
+      const isInside = isFromInside(graph, opening);
+      const from = peer.kind === "range" ? peer.label : "another network";
       if (peer.kind === "unknown") yield unproven(source, path, `a source that cannot be seen → ${name}`);
-      else if (!isFromInside(graph, opening)) {
-        yield exceeds(source, path, `${peer.kind === "range" ? peer.label : "another network"} → ${name} (${ports})`);
+      else if (isInside === UNKNOWN) yield unseenRange(graph, opening, `${name} (${ports}) is open to ${from}`);
+      else if (!isInside) {
+        yield exceeds(source, path, `${from} → ${name} (${ports})`);
       } else if (group && layoutOf(graph).groupUses.get(group) === "gateway" && !GATEWAY_PORTS.includes(ports)) {
         yield exceeds(source, path, `a guest → ${name} (${ports}) → the gateway's own services`);
       }
@@ -35,17 +41,26 @@ export const noIngress: Rule = {
   },
 };
 
-/** Components name a sandbox's parts `<sandbox>/<part>`. Elsewhere the instances under one parent are one sandbox. */
-function sandboxOf({ urn, parent }: Resource): string {
-  const name = urn.split("::").slice(3).join("::");
-  return JSON.stringify([parent, name.slice(0, name.lastIndexOf("/") + 1)]);
+/** As the driver tells them apart: by tag, and an instance with none is a sandbox of its own. */
+function areOneSandbox(graph: Graph, machines: Resource[]): boolean {
+  const valuesOf = (key: string): Set<unknown> => new Set(machines.map((machine) => tagOf(graph, machine, key)));
+  const [sandbox] = [...valuesOf(LABELS.sandbox)];
+  const services = valuesOf(LABELS.service);
+  return (
+    machines.every(({ type }) => type === INSTANCE) &&
+    typeof sandbox === "string" &&
+    valuesOf(LABELS.sandbox).size === 1 &&
+    valuesOf(LABELS.run).size === 1 &&
+    !valuesOf(LABELS.run).has(UNKNOWN) &&
+    services.size === machines.length
+  );
 }
 
 export const sandboxIsolation: Rule = {
   id: "ec2-sandbox-isolation",
   axis: "network",
   requirement: "A guest takes connections only from the other instances of its own sandbox.",
-  fix: "Remove the rule, or give each sandbox a group of its own that refers only to itself.",
+  fix: `Remove the rule, or give each sandbox a group that refers only to itself and that no harness launches into. Tag its instances with one ${LABELS.sandbox}, and each with its own ${LABELS.service}.`,
   appliesTo: always,
 
   *check(graph) {
@@ -57,14 +72,12 @@ export const sandboxIsolation: Rule = {
     for (const opening of openingsOf(graph, "ingress")) {
       const { source, path, group, peer, ports } = opening;
       if (!group || groupUses.has(group) || !isFromInside(graph, opening)) continue;
-      const sides = peer.kind === "group" ? [members.get(group) ?? [], members.get(peer.group) ?? []] : [[]];
-      const all = new Set(sides.flat());
-      // With fewer than two instances, the rule can only be for those that a harness or a template starts.
-      const isOneSandbox =
-        all.size > 1 &&
-        sides.every((side) => side.length > 0) &&
-        new Set([...all].map(sandboxOf)).size === 1 &&
-        [...all].every(({ type }) => type === INSTANCE);
+      const groups = peer.kind === "group" ? [group, peer.group] : [];
+      const isClosed = (side: Resource): boolean =>
+        members.has(side) && !mayBeForSamples(graph, side) && !runnerMayLaunchInto(graph, side);
+      const machines = [...new Set(groups.flatMap((side) => members.get(side) ?? []))];
+      // With fewer than two instances, the rule can only be for those that something else starts.
+      const isOneSandbox = machines.length > 1 && groups.every(isClosed) && areOneSandbox(graph, machines);
       const from = peer.kind === "group" ? peer.group.name : peer.kind === "range" && peer.label;
       if (!isOneSandbox) yield exceeds(source, path, `another sandbox → ${from} → ${group.name} (${ports})`);
     }

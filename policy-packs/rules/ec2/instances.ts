@@ -1,25 +1,28 @@
-import { credentialIn, looksSecret } from "../../../core/secrets.js";
-import { UNKNOWN } from "../../graph.js";
-import { advice, always, exceeds, type Rule, unproven } from "../../rule.js";
+import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
+import { advice, always, exceeds, type Observation, type Rule, unproven } from "../../rule.js";
 import { field, items, number, text } from "../../values.js";
-import { userDataOf } from "./gateway-user-data.js";
+import { layersOf, secretsIn } from "../guest-text.js";
 import { UNDERSTOOD_TYPES } from "./known-inputs.js";
 import { layoutOf } from "./layout.js";
-import { INSTANCE } from "./types.js";
+import { launchTags, scalingGroupsOf } from "./scaling-groups.js";
+import { type Tags, tagsOf } from "./tags.js";
+import { INSTANCE, LAUNCH_TEMPLATE, SCALING_GROUP } from "./types.js";
 
 export const hostLevel: Rule = {
   id: "ec2-host-level",
   axis: "host",
   requirement: "At H3 a guest is a virtual machine, which a bare-metal instance is not.",
   fix: "Use an instance type that is not `.metal`.",
-  workloads: { types: [INSTANCE], bestLevel: "H3" },
+  workloads: { types: [INSTANCE, SCALING_GROUP], bestLevel: "H3" },
   appliesTo: (profile) => profile.host === "H3",
 
   *check(graph) {
     for (const { resource } of layoutOf(graph).guests) {
       const type = text(resource.props.instanceType);
       if (type === UNKNOWN) yield unproven(resource, "instanceType");
-      else if (type?.includes(".metal"))
+      else if (type === undefined)
+        yield unproven(resource, "instanceType", "whatever launches it chooses the type", "Set `instanceType`.");
+      else if (type.includes(".metal"))
         yield exceeds(resource, "instanceType", "there is no hypervisor between the guest and the machine");
     }
   },
@@ -37,7 +40,7 @@ export const imdsV2: Rule = {
       const option = (key: string): unknown => field(resource.props.metadataOptions, key);
       if (option("httpEndpoint") === "disabled") continue;
       const tokens = text(option("httpTokens"));
-      const hops = number(option("httpPutResponseHopLimit")) ?? 1;
+      const hops = number(option("httpPutResponseHopLimit"));
       if (tokens === UNKNOWN) yield unproven(resource, "metadataOptions.httpTokens");
       else if (tokens !== "required")
         yield exceeds(
@@ -46,6 +49,13 @@ export const imdsV2: Rule = {
           "any forged GET request can fetch the role's credentials",
         );
       if (hops === UNKNOWN) yield unproven(resource, "metadataOptions.httpPutResponseHopLimit");
+      // The provider sends no hop limit for 0.
+      else if (hops === undefined || hops < 1)
+        yield unproven(
+          resource,
+          "metadataOptions.httpPutResponseHopLimit",
+          "the AMI or the account chooses it, and current AMIs choose 2",
+        );
       else if (hops > 1)
         yield exceeds(
           resource,
@@ -72,27 +82,37 @@ export const noKeyPair: Rule = {
   },
 };
 
+/** What AMIs call their root device. A mapping for any other name adds a disk, and leaves the root as the AMI has it. */
+const ROOT_DEVICES: readonly unknown[] = ["/dev/sda1", "/dev/xvda"];
+
+/** Each EBS disk with its path. A root disk that is not described is there all the same. */
+function disksOf({ type, props }: Resource): [path: string, disk: unknown][] {
+  if (type === INSTANCE)
+    return [["rootBlockDevice", props.rootBlockDevice], ...items(props.ebsBlockDevices, "ebsBlockDevices")];
+  const mappings = items(props.blockDeviceMappings, "blockDeviceMappings");
+  const isRoot = (mapping: unknown): boolean => ROOT_DEVICES.includes(field(mapping, "deviceName"));
+  const isNoEbsDisk = (mapping: unknown): boolean =>
+    !isRoot(mapping) &&
+    !field(mapping, "ebs") &&
+    ["noDevice", "virtualName"].some((key) => typeof field(mapping, key) === "string");
+  const disks = mappings
+    .filter(([, mapping]) => !isNoEbsDisk(mapping))
+    .map(([path, mapping]): [string, unknown] => [`${path}.ebs`, field(mapping, "ebs")]);
+  if (mappings.some(([, mapping]) => isRoot(mapping))) return disks;
+  const mayHaveRoot = mappings.some(([, mapping]) => field(mapping, "deviceName") === UNKNOWN);
+  return [...disks, ["blockDeviceMappings", mayHaveRoot ? UNKNOWN : undefined]];
+}
+
 export const encryptedDisks: Rule = {
   id: "ec2-encrypted-disks",
   axis: "secrets",
   requirement: "Every EBS disk is encrypted, and none starts from a snapshot other than the image's.",
-  fix: "Set `encrypted: true` on the root disk and on every other.",
+  fix: "Set `encrypted: true` on the root disk, which a launch template calls /dev/sda1 or /dev/xvda, and on every other.",
   appliesTo: always,
 
   *check(graph) {
     for (const { resource } of layoutOf(graph).machines) {
-      const { rootBlockDevice, ebsBlockDevices, blockDeviceMappings } = resource.props;
-      const mapped = items(blockDeviceMappings, "blockDeviceMappings").map(([path, mapping]): [string, unknown] => [
-        `${path}.ebs`,
-        field(mapping, "ebs"),
-      ]);
-      const disks: [string, unknown][] =
-        resource.type === INSTANCE
-          ? [["rootBlockDevice", rootBlockDevice], ...items(ebsBlockDevices, "ebsBlockDevices")]
-          : mapped.length > 0
-            ? mapped
-            : [["blockDeviceMappings", undefined]];
-      for (const [path, disk] of disks) {
+      for (const [path, disk] of disksOf(resource)) {
         const encrypted = field(disk, "encrypted");
         if (encrypted === UNKNOWN) yield unproven(resource, `${path}.encrypted`);
         else if (encrypted !== true && encrypted !== "true")
@@ -110,31 +130,68 @@ export const encryptedDisks: Rule = {
   },
 };
 
+/** The first line of user data, or a MIME part's type, by which cloud-init fetches more. */
+const INCLUDES_URL = /^\s*#include(-once)?\s|text\/x-include(-once)?-url/i;
+
+function* judgeUserData(graph: Graph, resource: Resource, input: string): Generator<Observation> {
+  const written = text(resource.props[input]);
+  if (written === undefined) return;
+  if (written !== UNKNOWN) {
+    yield* secretsIn(resource, input, written);
+    if (layersOf(written).layers.some((layer) => INCLUDES_URL.test(layer)))
+      yield unproven(
+        resource,
+        input,
+        "has cloud-init fetch more, which cannot be seen",
+        "Write it all in the user data.",
+      );
+    return;
+  }
+  if (resource.secretPaths?.includes(input))
+    return yield unproven(resource, input, "a secret is passed in, and whatever runs in the guest can read it");
+  // The id or address of a network's part is no credential; any other output may be.
+  const sources = graph.referencedBy(resource, input);
+  const isFromParts = sources.length > 0 && sources.every((source) => UNDERSTOOD_TYPES.includes(source?.type ?? ""));
+  const message = "is built from outputs, so a preview cannot show whether the text around them holds a credential";
+  yield isFromParts ? advice(resource, input, message, "Check `pulumi stack export` too.") : unproven(resource, input);
+}
+
+/** The metadata service shows an instance its tags unless it is told not to; the default is the account's. */
+function* judgeTags(graph: Graph, resource: Resource): Generator<Observation> {
+  const option = (key: string): unknown => field(resource.props.metadataOptions, key);
+  if (option("instanceMetadataTags") === "disabled" || option("httpEndpoint") === "disabled") return;
+  const launched = scalingGroupsOf(graph, resource).map((group): [Resource, Tags] => [
+    group,
+    launchTags(graph, group, resource),
+  ]);
+  const holders: [Resource, Tags][] = launched.length > 0 ? launched : [[resource, tagsOf(graph, resource)]];
+  for (const [holder, tags] of holders) {
+    const path = holder.type === LAUNCH_TEMPLATE ? "tagSpecifications" : "tags";
+    for (const [key, value] of Object.entries(tags === UNKNOWN ? {} : tags)) {
+      if (typeof value === "string") yield* secretsIn(holder, path, `${key}=${value}`);
+    }
+    if (holder.secretPaths?.some((secret) => secret.split(".")[0] === path))
+      yield unproven(
+        holder,
+        path,
+        "a tag is secret, and the guest can read its tags",
+        "Set `instanceMetadataTags` to disabled.",
+      );
+  }
+}
+
 export const noSecrets: Rule = {
   id: "ec2-no-secrets",
   axis: "secrets",
-  requirement: "No credential goes into an instance's user data.",
+  requirement: "No credential goes into an instance's user data, however it is packed, or into tags that it can read.",
   fix: "Keep the credential outside the sandbox, and revoke it if the file was shared.",
   appliesTo: always,
 
   *check(graph) {
     for (const { resource } of layoutOf(graph).machines) {
-      for (const [input, script] of userDataOf(resource)) {
-        if (script === UNKNOWN) {
-          // The id or address of a network's part is no credential; anything else may be.
-          const sources = graph.referencedBy(resource, input);
-          const isHarmless =
-            sources.length > 0 && sources.every((source) => UNDERSTOOD_TYPES.includes(source?.type ?? ""));
-          if (resource.secretPaths?.includes(input))
-            yield unproven(resource, input, "a secret is passed in, and whatever runs in the guest can read it");
-          else if (!isHarmless) yield unproven(resource, input);
-          continue;
-        }
-        const kind = credentialIn(script);
-        if (kind) yield exceeds(resource, input, `holds ${kind}`);
-        else if (script.split(/\s+/).some(looksSecret))
-          yield advice(resource, input, "seems to hold a password or key; the agent can read it");
-      }
+      yield* judgeUserData(graph, resource, "userData");
+      yield* judgeUserData(graph, resource, "userDataBase64");
+      yield* judgeTags(graph, resource);
     }
   },
 };

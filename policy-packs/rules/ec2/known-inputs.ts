@@ -41,6 +41,13 @@ const MACHINES: Inputs = [
       ipv6Addresses ipv6PrefixCount ipv6Prefixes primaryIpv6 privateIpAddress securityGroups subnetId`,
     )}`,
   ],
+  [
+    [aws.SCALING_GROUP],
+    `availabilityZoneDistribution capacityRebalance defaultCooldown defaultInstanceWarmup desiredCapacity enabledMetrics forceDelete
+    forceDeleteWarmPool healthCheckGracePeriod healthCheckType ignoreFailedScalingActivities instanceMaintenancePolicy instanceRefresh
+    maxInstanceLifetime maxSize metricsGranularity minSize name namePrefix protectFromScaleIn suspendedProcesses terminationPolicies
+    vpcZoneIdentifiers waitForCapacityTimeout ${under("launchTemplate", "id name version")}`,
+  ],
 ];
 
 const NETWORK: Inputs = [
@@ -149,6 +156,13 @@ const AUTHORITY: Inputs = [
     `actionAfterCompletion description endDate flexibleTimeWindow groupName name namePrefix scheduleExpression
     scheduleExpressionTimezone startDate state ${under("target", "arn input retryPolicy roleArn")}`,
   ],
+  [
+    [aws.KMS_KEY],
+    `bypassPolicyLockoutSafetyCheck customerMasterKeySpec deletionWindowInDays description enableKeyRotation isEnabled keyUsage
+    multiRegion policy rotationPeriodInDays`,
+  ],
+  [[aws.KMS_KEY_POLICY], "bypassPolicyLockoutSafetyCheck keyId policy"],
+  [[aws.KMS_ALIAS], "name namePrefix targetKeyId"],
   [[aws.DOCUMENT], "content documentFormat documentType name"],
 ];
 
@@ -198,11 +212,16 @@ function knownInputs(id: string, axis: Axis, what: string, table: Inputs): Rule 
   };
 }
 
-export const knownMachineInputs = knownInputs("ec2-known-inputs", "host", "an instance or launch template", MACHINES);
+export const knownMachineInputs = knownInputs(
+  "ec2-known-inputs",
+  "host",
+  "an instance, launch template or Auto Scaling group",
+  MACHINES,
+);
 export const knownNetworkInputs = knownInputs("ec2-network-known-inputs", "network", "a VPC and its parts", NETWORK);
 export const knownAuthorityInputs = knownInputs(
   "ec2-iam-known-inputs",
   "iam",
-  "a role, policy, bucket or schedule",
+  "a role, policy, bucket, key or schedule",
   AUTHORITY,
 );

@@ -1,11 +1,12 @@
 /** Which instances are guests, and where they and any that a harness starts can stand. */
-import { AddressSet } from "../../../core/addresses.js";
-import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
+import { AddressSet, ALL_IPV4, NON_PUBLIC, prefixLength } from "../../../core/addresses.js";
+import { type Graph, type Resource, UNKNOWN, type Unknown } from "../../graph.js";
 import { field, items } from "../../values.js";
-import type { GatewayReach } from "../gateway/config.js";
 import { holdsEks, isOnlyForEks } from "./eks.js";
-import { gatewayReachOf } from "./gateway-user-data.js";
+import { type Ec2Gateway, gatewayProgramOf, isTaggedAsGateway } from "./gateway-user-data.js";
 import { candidates, isSet, linked, linkedList, pointingAt } from "./links.js";
+import { scalingGroupsOf } from "./scaling-groups.js";
+import { mayBeForSamples } from "./tags.js";
 import {
   DEFAULT_GROUP,
   DEFAULT_TABLE,
@@ -29,8 +30,8 @@ export interface Machine {
   subnets?: Resource[];
   groups?: Resource[];
   vpc?: Resource;
-  /** Set if it runs the reviewed gateway, and so is no guest. */
-  gateway?: GatewayReach;
+  /** Set if it runs the reviewed gateway and is tagged as one, and so is no guest. */
+  gateway?: Ec2Gateway;
 }
 
 export interface Layout {
@@ -61,6 +62,17 @@ export function rangeOf({ props, outputs }: Resource): AddressSet | undefined {
   return typeof range === "string" ? AddressSet.parse([range]) : undefined;
 }
 
+/** AWS gives a VPC no block that is larger. */
+const SHORTEST_VPC_PREFIX = 16;
+
+/** Whether a range lies within a VPC; `UNKNOWN` if the VPC's own range cannot be seen, and this one could be in it. */
+export function isWithin(vpc: Resource | undefined, range: AddressSet): boolean | Unknown {
+  const own = vpc && rangeOf(vpc);
+  if (own) return own.contains(range);
+  const isSmall = range.toCidrs().every((cidr) => prefixLength(cidr) >= SHORTEST_VPC_PREFIX);
+  return isSmall && NON_PUBLIC.intersect(ALL_IPV4).contains(range) ? UNKNOWN : false;
+}
+
 /** A VPC stands for its default group, unless a resource has adopted that. */
 export function settleGroup(graph: Graph, group: Resource): Resource {
   return (group.type === VPC && pointingAt(graph, group, DEFAULT_GROUP, "vpcId")[0]) || group;
@@ -77,9 +89,13 @@ function machineOf(graph: Graph, resource: Resource): Machine {
     ["subnetId", subnetId],
     ...cards.map(([path, card]): [string, unknown] => [`${path}.subnetId`, field(card, "subnetId")]),
   ];
-  const subnets = joined(
-    named.filter(([, id]) => isSet(id)).map(([path, id]) => candidates(graph, resource, path, id, [SUBNET])),
-  );
+  const launchers = resource.type === LAUNCH_TEMPLATE ? scalingGroupsOf(graph, resource) : [];
+  const subnets = joined([
+    ...named.filter(([, id]) => isSet(id)).map(([path, id]) => candidates(graph, resource, path, id, [SUBNET])),
+    ...launchers.map((group) =>
+      linkedList(graph, group, "vpcZoneIdentifiers", group.props.vpcZoneIdentifiers, [SUBNET]),
+    ),
+  ]);
   const groups = joined([
     linkedList(graph, resource, "vpcSecurityGroupIds", vpcSecurityGroupIds, GROUPS),
     ...cards.map(([path, card]) =>
@@ -89,7 +105,8 @@ function machineOf(graph: Graph, resource: Resource): Machine {
     ),
   ]);
   // An instance with no subnet starts in the account's default VPC, whatever its groups.
-  const places = [...(subnets ?? []), ...(resource.type === INSTANCE && !subnets?.length ? [] : (groups ?? []))];
+  const isLaunched = resource.type === INSTANCE || launchers.length > 0;
+  const places = isLaunched && !subnets?.length ? [] : [...(subnets ?? []), ...(groups ?? [])];
   const vpcs = new Set(places.map((place) => vpcOf(graph, place)));
   const vpc = vpcs.size === 1 ? [...vpcs][0] : undefined;
   return {
@@ -97,7 +114,7 @@ function machineOf(graph: Graph, resource: Resource): Machine {
     subnets,
     groups: (groups?.length === 0 && vpc ? [vpc] : groups)?.map((group) => settleGroup(graph, group)),
     vpc,
-    gateway: gatewayReachOf(resource),
+    gateway: isTaggedAsGateway(graph, resource) ? gatewayProgramOf(resource) : undefined,
   };
 }
 
@@ -135,6 +152,10 @@ function analyse(graph: Graph): Layout {
   for (const { subnets = [], groups = [] } of guests) {
     for (const subnet of subnets) edges.delete(subnet);
     for (const group of groups) groupUses.delete(group);
+  }
+  for (const place of graph.ofType(SUBNET, GROUP).filter((candidate) => mayBeForSamples(graph, candidate))) {
+    edges.delete(place);
+    groupUses.delete(place);
   }
   const isAboutGuests =
     hasGuests || vpcs.length > 0 || !graph.resources.some(({ type }) => type.startsWith("aws:eks/"));

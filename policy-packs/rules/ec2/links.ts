@@ -1,9 +1,18 @@
 /** Follows an id, name or ARN to the resource that it means: by value once that is known, and by edge before. */
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
-import { field, items, text } from "../../values.js";
+import { items, text } from "../../values.js";
+import { isInOwnAccount } from "./providers.js";
 
 /** The outputs by which other resources name one. A VPC stands for its own main route table and default group. */
-const HANDLES = ["id", "arn", "prefixListId", "mainRouteTableId", "defaultRouteTableId", "defaultSecurityGroupId"];
+const HANDLES = [
+  "id",
+  "arn",
+  "keyId",
+  "prefixListId",
+  "mainRouteTableId",
+  "defaultRouteTableId",
+  "defaultSecurityGroupId",
+];
 
 function handlesOf({ type, id, props, outputs }: Resource): unknown[] {
   const name = type.startsWith("aws:s3/")
@@ -14,12 +23,34 @@ function handlesOf({ type, id, props, outputs }: Resource): unknown[] {
 
 function byHandle(graph: Graph): Map<unknown, Resource[]> {
   const index = new Map<unknown, Resource[]>();
-  for (const resource of graph.resources) {
+  // The same name in another account is another thing.
+  for (const resource of graph.resources.filter((candidate) => isInOwnAccount(graph, candidate))) {
     for (const handle of new Set(handlesOf(resource))) {
       if (typeof handle === "string") index.set(handle, [...(index.get(handle) ?? []), resource]);
     }
   }
   return index;
+}
+
+function isBelow(graph: Graph, resource: Resource, component: Resource): boolean {
+  const parent = graph.get(resource.parent);
+  return parent !== undefined && (parent === component || isBelow(graph, parent, component));
+}
+
+/** What an input was computed from. An output of a component from another package, such as awsx, may name only that component. */
+function sourcesOf(
+  graph: Graph,
+  resource: Resource,
+  input: string,
+  types: readonly string[],
+): (Resource | undefined)[] {
+  const sources = graph.referencedBy(resource, input);
+  return sources.flatMap((source) => {
+    if (!source?.isComponent) return [source];
+    const parts = graph.ofType(...types).filter((part) => isBelow(graph, part, source));
+    if (parts.length === 0) return sources.some((other) => other && isBelow(graph, other, source)) ? [] : [source];
+    return parts.some((part) => sources.includes(part)) ? [] : parts;
+  });
 }
 
 /**
@@ -37,10 +68,12 @@ export function candidates(
   let found: Resource[] = [];
   if (typeof value === "string") found = (graph.view(byHandle).get(value) ?? []).filter(isWanted);
   else if (value === UNKNOWN && !resource.secretPaths?.some((secret) => `${path}.`.startsWith(`${secret}.`))) {
-    const sources = [...new Set(graph.referencedBy(resource, path.split(".")[0] ?? ""))];
+    const sources = [...new Set(sourcesOf(graph, resource, path.split(".")[0] ?? "", types))];
     const isNested = /\.[a-z]/i.test(path);
     const isPlausible = (source?: Resource): source is Resource =>
-      source !== undefined && (isNested ? source.type.startsWith("aws:") : isWanted(source));
+      source !== undefined &&
+      isInOwnAccount(graph, source) &&
+      (isNested ? source.type.startsWith("aws:") : isWanted(source));
     if (sources.every(isPlausible)) found = sources.filter(isWanted);
   }
   return found.length > 0 ? found : undefined;
@@ -79,8 +112,4 @@ export function isSet(value: unknown): boolean {
 /** A name that was given or generated, if it is known yet. */
 export function nameOf(resource: Resource, input = "name"): string | undefined {
   return [resource.props[input], resource.outputs?.[input]].find((name) => typeof name === "string");
-}
-
-export function tagOf(resource: Resource, key: string): unknown {
-  return field(resource.props.tags, key) ?? field(resource.props.tagsAll, key);
 }

@@ -2,7 +2,8 @@ import type { Ceiling } from "../../../core/ceiling.js";
 import type { Graph, Resource } from "../../graph.js";
 import { advice, always, exceeds, type Rule, unproven } from "../../rule.js";
 import { covers } from "./iam/compare.js";
-import { bucketArns, logGroupArns, ownBuckets } from "./iam/own.js";
+import { bucketArns, logGroupArns, ownAccount, ownBuckets } from "./iam/own.js";
+import { unknownAccount } from "./iam/principals.js";
 import { layoutOf, nearGuests } from "./layout.js";
 import { linked, pointingAt } from "./links.js";
 import { BUCKETS, FLOW_LOG, LOG_GROUP, QUERY_LOG, QUERY_LOG_ASSOCIATION } from "./types.js";
@@ -10,7 +11,8 @@ import { BUCKETS, FLOW_LOG, LOG_GROUP, QUERY_LOG, QUERY_LOG_ASSOCIATION } from "
 function isOwnDestination(graph: Graph, ceiling: Ceiling, log: Resource, input: string): boolean {
   const arn = log.props[input];
   if (linked(graph, log, input, LOG_GROUP, ...BUCKETS)) return true;
-  const own = [...bucketArns(ownBuckets(graph), "", "/*"), ...logGroupArns(graph, ceiling)];
+  const account = ownAccount(graph, ceiling);
+  const own = [...bucketArns(ownBuckets(graph), "", "/*"), ...(account ? logGroupArns(graph, account) : [])];
   return typeof arn === "string" && own.some((pattern) => covers(pattern, arn));
 }
 
@@ -26,7 +28,13 @@ export const networkLogs: Rule = {
     for (const log of nearGuests(graph, FLOW_LOG, QUERY_LOG)) {
       const input = log.type === FLOW_LOG ? "logDestination" : "destinationArn";
       if (isOwnDestination(graph, ceiling, log, input)) continue;
-      yield (typeof log.props[input] === "string" ? exceeds : unproven)(
+      const arn = log.props[input];
+      const mayBeOwn = typeof arn === "string" && logGroupArns(graph, "*").some((pattern) => covers(pattern, arn));
+      if (mayBeOwn && ownAccount(graph, ceiling) === undefined) {
+        yield unknownAccount({ resource: log, path: input }, "the destination");
+        continue;
+      }
+      yield (typeof arn === "string" ? exceeds : unproven)(
         log,
         input,
         `a guest → ${log.name} → a destination outside this stack`,

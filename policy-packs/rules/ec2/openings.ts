@@ -1,8 +1,9 @@
 /** Security groups' rules in one form, however they were written. */
 import { AddressSet } from "../../../core/addresses.js";
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
+import { type Observation, unproven } from "../../rule.js";
 import { field, flag, items, number, text } from "../../values.js";
-import { GROUPS, nearGuests, settleGroup } from "./layout.js";
+import { GROUPS, nearGuests, settleGroup, vpcOf } from "./layout.js";
 import { candidates, isSet, linked, pointingAt } from "./links.js";
 import {
   DEFAULT_GROUP,
@@ -67,7 +68,8 @@ const PEER_INPUTS = {
 
 function portsOf(rule: unknown): string {
   const protocol = text(field(rule, "protocol") ?? field(rule, "ipProtocol"));
-  const [from, to] = [number(field(rule, "fromPort")), number(field(rule, "toPort"))];
+  const from = number(field(rule, "fromPort"));
+  const to = number(field(rule, "toPort"));
   if (
     typeof protocol !== "string" ||
     ["-1", "all"].includes(protocol) ||
@@ -127,4 +129,15 @@ function analyse(graph: Graph): Opening[] {
 
 export function openingsOf(graph: Graph, direction: Opening["direction"]): Opening[] {
   return graph.view(analyse).filter((opening) => opening.direction === direction);
+}
+
+/** For a range that may be the VPC's own. Where the VPC is not in the stack, that is the cause of more than this. */
+export function unseenRange(graph: Graph, { source, path, group }: Opening, trail: string): Observation {
+  const vpc = vpcOf(graph, group);
+  const found = unproven(source, path, `${trail}, which may be outside the VPC: its range cannot be seen`);
+  return {
+    ...found,
+    fix: "Refer to a group in place of the range, or give the VPC's `cidrBlock` in this stack.",
+    cause: `range of ${vpc?.urn}`,
+  };
 }

@@ -1,11 +1,10 @@
 /** What a guest's packets can reach. Routes and groups must each hold, and a finding shows how far both together lead. */
-import type { Graph, Resource } from "../../graph.js";
-import { always, exceeds, type Rule, unproven, whenNetworkLimited } from "../../rule.js";
-import { inGuestVpcs, layoutOf, type Machine, rangeOf, vpcOf } from "./layout.js";
-import { linked, pointingAt } from "./links.js";
-import { type Opening, openingsOf, type Peer } from "./openings.js";
+import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
+import { advice, always, exceeds, type Rule, unproven, whenNetworkLimited } from "../../rule.js";
+import { inGuestVpcs, isWithin, layoutOf, type Machine, vpcOf } from "./layout.js";
+import { type Opening, openingsOf, type Peer, unseenRange } from "./openings.js";
 import { isEdgeTable, type Route, routesOut, subnetsUsing } from "./routes.js";
-import { EGRESS_ONLY_GATEWAY, INTERNET_ATTACHMENT, INTERNET_GATEWAY, NAT_GATEWAY, VPC } from "./types.js";
+import { EGRESS_ONLY_GATEWAY, INTERNET_ATTACHMENT, INTERNET_GATEWAY, NAT_GATEWAY } from "./types.js";
 
 const LEADS_TO = { internet: "the internet", private: "another network", unknown: "a network that cannot be seen" };
 
@@ -102,12 +101,14 @@ export const groupEgress: Rule = {
       const vpc = vpcOf(graph, group);
       if (group && groupUses.get(group) === "gateway") continue;
       const guest = guests.find(({ groups }) => group && groups?.includes(group))?.resource.name ?? "a guest";
-      const own = vpc && rangeOf(vpc);
+      const isInside = peer.kind !== "range" || isWithin(vpc, peer.range);
       if (peer.kind === "unknown")
         yield unproven(source, path, `${trail(guest, group?.name)} → a destination that cannot be seen`);
       else if (peer.kind === "group" && vpcOf(graph, peer.group) !== vpc) {
         yield exceeds(source, path, `${trail(guest, group?.name, peer.group.name)}, which is in another VPC`);
-      } else if (peer.kind === "range" && !own?.contains(peer.range)) {
+      } else if (isInside === UNKNOWN) {
+        yield unseenRange(graph, opening, trail(guest, group?.name, labelOf(peer)));
+      } else if (peer.kind === "range" && !isInside) {
         const whole = routesOut(graph)
           .map((route) => wayOut(graph, opening, route))
           .find(Boolean);
@@ -118,10 +119,15 @@ export const groupEgress: Rule = {
   },
 };
 
+function hasInternetRoute(graph: Graph, vpc: Resource): boolean {
+  return routesOut(graph).some(({ leadsTo, table }) => leadsTo === "internet" && (vpcOf(graph, table) ?? vpc) === vpc);
+}
+
 export const noInternetGateway: Rule = {
   id: "ec2-no-internet-gateway",
   axis: "network",
-  requirement: "A guests' VPC has no NAT gateway, and an internet gateway only for the domain gateway of N1.",
+  requirement:
+    "A guests' VPC has no NAT gateway, and an internet gateway only for the domain gateway of N1. One that no route uses is advice.",
   fix: "Remove it, and use one VPC for each network level.",
   appliesTo: whenNetworkLimited,
 
@@ -138,18 +144,14 @@ export const noInternetGateway: Rule = {
         profile.network === "N1" &&
         [INTERNET_GATEWAY, INTERNET_ATTACHMENT].includes(resource.type) &&
         machines.some((machine) => machine.gateway && machine.vpc === vpc);
-      if (!isForGateway)
-        yield exceeds(
-          resource,
-          "",
-          `${trail(vpc.name, resource.name, "the internet")}, for whatever is started in the wrong subnet`,
-        );
-    }
-    for (const gateway of layoutOf(graph).isAboutGuests ? graph.ofType(INTERNET_GATEWAY) : []) {
-      const isAttached =
-        linked(graph, gateway, "vpcId", VPC) ||
-        pointingAt(graph, gateway, INTERNET_ATTACHMENT, "internetGatewayId").length > 0;
-      if (!isAttached) yield unproven(gateway, "vpcId", "it is attached to no VPC of this stack");
+      if (isForGateway) continue;
+      const way = trail(vpc.name, resource.name, "the internet");
+      if (resource.type === NAT_GATEWAY || hasInternetRoute(graph, vpc)) {
+        yield exceeds(resource, "", `${way}, for whatever is started in the wrong subnet`);
+      } else {
+        const fix = "Remove it if you can; awsx always makes one.";
+        yield advice(resource, "", `${way}, as soon as a route is added; none uses it now`, fix);
+      }
     }
   },
 };

@@ -4,6 +4,7 @@ function token(module: string, name: string): string {
 
 export const INSTANCE = token("ec2", "Instance");
 export const LAUNCH_TEMPLATE = token("ec2", "LaunchTemplate");
+export const SCALING_GROUP = token("autoscaling", "Group");
 
 export const VPC = token("ec2", "Vpc");
 export const SUBNET = token("ec2", "Subnet");
@@ -69,6 +70,9 @@ export const BUCKET_OWNERSHIP = token("s3", "BucketOwnershipControls");
 export const BUCKET_POLICY = token("s3", "BucketPolicy");
 export const BUCKET_BLOCK = token("s3", "BucketPublicAccessBlock");
 
+export const KMS_KEY = token("kms", "Key");
+export const KMS_ALIAS = token("kms", "Alias");
+export const KMS_KEY_POLICY = token("kms", "KeyPolicy");
+
 export const SCHEDULE = token("scheduler", "Schedule");
 export const DOCUMENT = token("ssm", "Document");
-export const PROVIDER = "pulumi:providers:aws";

@@ -1,10 +1,11 @@
 /** The other network rules hold only if the graph has the whole network, and nothing joins that to another. */
 import type { Graph, Resource } from "../../graph.js";
-import { always, exceeds, type Rule, unproven } from "../../rule.js";
+import { always, exceeds, type Observation, type Rule, unproven } from "../../rule.js";
 import { field, isUnset, items } from "../../values.js";
-import { GROUPS, layoutOf, nearGuests } from "./layout.js";
+import { GROUPS, layoutOf, nearGuests, vpcOf } from "./layout.js";
 import { isSet, linked, linkedList } from "./links.js";
 import { TABLES } from "./routes.js";
+import { launchesLatest, templatesOf } from "./scaling-groups.js";
 import * as aws from "./types.js";
 
 type Reference = [types: string[], input: string, targets: string[], isOptional?: boolean];
@@ -16,7 +17,7 @@ const REFERENCES: Reference[] = [
   [[aws.ROUTE, aws.TABLE_ASSOCIATION, aws.MAIN_TABLE_ASSOCIATION, aws.ENDPOINT_TABLE], "routeTableId", TABLES],
   [[aws.TABLE_ASSOCIATION, aws.ENDPOINT_SUBNET], "subnetId", [aws.SUBNET]],
   [[aws.NAT_GATEWAY], "subnetId", [aws.SUBNET], true],
-  [[aws.NAT_GATEWAY], "vpcId", [aws.VPC], true],
+  [[aws.NAT_GATEWAY, aws.INTERNET_GATEWAY], "vpcId", [aws.VPC], true],
   [[aws.GROUP_RULE, aws.INGRESS_RULE, aws.EGRESS_RULE, aws.ENDPOINT_GROUP], "securityGroupId", GROUPS],
   [[aws.PREFIX_ENTRY], "prefixListId", [aws.PREFIX_LIST]],
   [[aws.ENDPOINT_POLICY, aws.ENDPOINT_TABLE, aws.ENDPOINT_SUBNET, aws.ENDPOINT_GROUP], "vpcEndpointId", [aws.ENDPOINT]],
@@ -28,6 +29,28 @@ const REFERENCES: Reference[] = [
 
 const ELSEWHERE = "refers to something that is not in this stack, so what it allows cannot be seen";
 
+/** Everything that gives the same id has the same cause. */
+function elsewhere(resource: Resource, input: string): Observation {
+  const id = resource.props[input];
+  if (typeof id !== "string") return unproven(resource, input, ELSEWHERE);
+  const unseen = id.startsWith("vpc-") ? "its routes, endpoints and DNS" : "what it allows";
+  return {
+    ...unproven(resource, input, `${id} is not in this stack, so ${unseen} cannot be seen`),
+    cause: `outside ${id}`,
+  };
+}
+
+function* judgeScalingGroup(graph: Graph, group: Resource): Generator<Observation> {
+  const templates = templatesOf(graph, group);
+  if (!templates) return yield unproven(group, "launchTemplate", ELSEWHERE);
+  if (!templates.every((template) => launchesLatest(group, template))) {
+    const message = "launches another version of the template than the stack shows";
+    yield unproven(group, "launchTemplate.version", message, "Give `$Latest`, or the template's `latestVersion`.");
+  }
+  if (isUnset(group.props.vpcZoneIdentifiers))
+    yield unproven(group, "vpcZoneIdentifiers", "with no subnets, it may start instances in the default VPC");
+}
+
 export const wholeNetwork: Rule = {
   id: "ec2-whole-network",
   axis: "network",
@@ -37,14 +60,17 @@ export const wholeNetwork: Rule = {
 
   *check(graph) {
     for (const { resource, subnets, groups, vpc } of layoutOf(graph).machines) {
-      if (!subnets) yield unproven(resource, "subnetId", ELSEWHERE);
+      if (!subnets) yield elsewhere(resource, "subnetId");
       if (!groups) yield unproven(resource, "vpcSecurityGroupIds", ELSEWHERE);
-      if (subnets && groups && !vpc) yield unproven(resource, "subnetId", "it is not placed in one VPC of this stack");
+      // A subnet in a VPC from elsewhere is reported below.
+      if (subnets?.every((subnet) => vpcOf(graph, subnet)) && groups && !vpc)
+        yield unproven(resource, "subnetId", "it is not placed in one VPC of this stack");
     }
+    for (const group of graph.ofType(aws.SCALING_GROUP)) yield* judgeScalingGroup(graph, group);
     for (const [types, input, targets, isOptional] of REFERENCES) {
       for (const resource of nearGuests(graph, ...types)) {
         if (isOptional && !isSet(resource.props[input])) continue;
-        if (!linked(graph, resource, input, ...targets)) yield unproven(resource, input, ELSEWHERE);
+        if (!linked(graph, resource, input, ...targets)) yield elsewhere(resource, input);
       }
     }
     for (const endpoint of nearGuests(graph, aws.ENDPOINT)) {

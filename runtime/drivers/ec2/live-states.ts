@@ -5,7 +5,7 @@ import { bucketName, roleName } from "../../../core/backends/ec2/names.js";
 import * as aws from "../../../policy-packs/rules/ec2/types.js";
 import type { ResourceState } from "../../../policy-packs/sources/pulumi.js";
 import { type Cloud, everyPage, ifMissing } from "./cloud.js";
-import { filter, isGateway, ofRun, placeOf, tagsOf } from "./inventory.js";
+import { asTags, filter, isGateway, ofRun, placeOf, tagsOf } from "./inventory.js";
 import { resolverOf, rulesOf } from "./resolver.js";
 
 function state(
@@ -14,7 +14,13 @@ function state(
   inputs: Record<string, unknown>,
   named: { Tags?: Tag[] } = {},
 ): ResourceState {
-  return { urn: `urn:pulumi:live::${id}::${type}::${tagsOf(named).Name ?? id}`, type, custom: true, id, inputs };
+  return {
+    urn: `urn:pulumi:live::${id}::${type}::${tagsOf(named).Name ?? id}`,
+    type,
+    custom: true,
+    id,
+    inputs: { ...inputs, tags: named.Tags && tagsOf(named) },
+  };
 }
 
 function ruleOf({
@@ -273,7 +279,9 @@ export function instanceState(instance: Instance, more: Record<string, unknown> 
     },
     ...more,
   };
-  return state(aws.INSTANCE, instance.InstanceId, inputs, { Tags: [{ Key: "Name", Value: instanceName(instance) }] });
+  return state(aws.INSTANCE, instance.InstanceId, inputs, {
+    Tags: asTags({ ...tagsOf(instance), Name: instanceName(instance) }),
+  });
 }
 
 /** With its disks, and a gateway's user data. */

@@ -99,7 +99,7 @@ export const AUTHORITY_WIDENINGS: Widening[] = [
   [
     "a denial that never applies",
     "ec2-iam-tied-to-vpc",
-    (stack) => stack.replace("guest-policy", "policy", '"false"', '"true"'),
+    (stack) => stack.replace("guest-policy", "policy", 'ViaAWSService":"false"', 'ViaAWSService":"true"'),
   ],
   [
     "more actions at an endpoint",

@@ -62,7 +62,11 @@ export const NETWORK_WIDENINGS: Widening[] = [
   ["propagated routes", "ec2-no-private-routes", set("guest-routes", { propagatingVgws: ["vgw-1"] })],
   ["a private NAT gateway", "ec2-no-private-routes", set("nat", { connectivityType: "private" }), "N0"],
   ["unknown routes", "ec2-no-private-routes?", set("guest-routes", { routes: UNSEEN })],
-  ["an internet gateway", "ec2-no-internet-gateway", add("ec2.InternetGateway", { vpcId })],
+  [
+    "an internet gateway that a route uses",
+    "ec2-no-internet-gateway",
+    (stack) => route({ gatewayId: ref("extra") })(add("ec2.InternetGateway", { vpcId })(stack)),
+  ],
   ["a NAT gateway", "ec2-no-internet-gateway", add("ec2.NatGateway", { subnetId: ref("edge-subnet") }), "N1"],
   ["egress to everywhere", "ec2-group-egress", egress({ cidrIpv4: "0.0.0.0/0" })],
   ["egress to one address", "ec2-group-egress", egress({ cidrIpv4: "203.0.113.7/32" }), "N1"],

@@ -4,11 +4,12 @@ import { isOnlyForEks } from "../../../policy-packs/rules/ec2/eks.js";
 import { ruleSet } from "../../../policy-packs/rules/ec2/index.js";
 import { graphOfStates } from "../../../policy-packs/sources/pulumi.js";
 import { AUTHORITY_WIDENINGS } from "./authority-widenings.js";
+import { FALSE_PASSES } from "./false-passes.js";
 import { NETWORK_WIDENINGS } from "./network-widenings.js";
 import { ACCOUNT, allow, policy, ref, Stack } from "./stack.js";
 
 const PLANS = { N0: await Stack.of("N0"), N1: await Stack.of("N1"), N2: await Stack.of("N2") };
-const WIDENINGS = [...NETWORK_WIDENINGS, ...AUTHORITY_WIDENINGS];
+const WIDENINGS = [...NETWORK_WIDENINGS, ...AUTHORITY_WIDENINGS, ...FALSE_PASSES];
 const trust = (service: string) =>
   policy({ Effect: "Allow", Action: "sts:AssumeRole", Principal: { Service: `${service}.amazonaws.com` } });
 
@@ -42,7 +43,12 @@ describe("one change", () => {
 
   test("every rule is shown to fail", () => {
     const shown = new Set(WIDENINGS.map(([, rule]) => rule.replace("?", "")));
-    expect(ruleSet.rules.map(({ id }) => id).filter((id) => !shown.has(id))).toEqual([]);
+    const onlyAdvice = "ec2-iam-shared-keys";
+    expect(ruleSet.rules.map(({ id }) => id).filter((id) => !shown.has(id))).toEqual([onlyAdvice]);
+    const stack = PLANS.N2.copy()
+      .remove("bucket-policy")
+      .replace("guest-policy", "policy", "s3:if-none-match", "s3:x-amz-acl");
+    expect(stack.findings().map(({ rule }) => rule)).toContain(onlyAdvice);
   });
 
   test.each<[string, (stack: Stack) => unknown]>([
@@ -75,7 +81,12 @@ describe("one change", () => {
 
 test("without a known account, a policy that names one is unproven", () => {
   const stack = PLANS.N2.copy().remove("aws");
-  expect(stack.rejections()).toContain("ec2-iam-trust unproven");
+  expect(stack.findings()).toMatchObject([{ rule: "ec2-iam-trust", verdict: "unproven" }]);
+  // An exception for the one that is shown brings up the next, and a pack that lacks that rule has its own.
+  const [{ rule, resource }] = stack.findings();
+  const exceptions = [{ rule, resource, reason: "test", owner: "test", expires: "2999-01-01" }];
+  expect(stack.rejections("N2", { exceptions })).toHaveLength(1);
+  expect(effectiveLevels([graphOfStates(stack.states)]).network).toBe("unproven");
   expect(stack.rejections("N2", { settings: { ec2: { accountId: ACCOUNT, region: "us-east-1" } } })).toEqual([]);
 });
 
@@ -83,8 +94,14 @@ test("the VMs of a sandbox may talk, and two sandboxes may not", async () => {
   const image = "ami-0123456789abcdef0";
   const stack = await Stack.of("N2", { count: 2, services: { web: { image }, db: { image } } });
   expect(stack.findings()).toEqual([]);
-  stack.set("ec2-n2-1/db", { vpcSecurityGroupIds: [ref("ec2-n2-0/sandbox-group")] });
-  expect(stack.rejections()).toContain("ec2-sandbox-isolation exceeds");
+  const changes = [
+    stack.copy().set("ec2-n2-1/db", { vpcSecurityGroupIds: [ref("ec2-n2-0/sandbox-group")] }),
+    stack.copy().tag("ec2-n2-0/db", { "sandfleet.sandbox": "other" }),
+    stack.copy().tag("ec2-n2-0/db", { "sandfleet.sandbox": undefined }),
+    stack.copy().remove("runner-policy").tag("ec2-n2-0/sandbox-group", { "sandfleet.use": "samples" }),
+    stack.copy().replace("runner-policy", "policy", ',"aws:ResourceTag/sandfleet.use":"samples"', ""),
+  ];
+  for (const changed of changes) expect(changed.rejections()).toContain("ec2-sandbox-isolation exceeds");
 });
 
 test("each weakness of the reference stack is found, though it has no instance", () => {

@@ -75,6 +75,16 @@ export class Stack {
     return this;
   }
 
+  tag(part: string, tags: Inputs) {
+    return this.set(part, { tags: { ...(this.get(part).inputs.tags as Inputs), ...tags } });
+  }
+
+  /** Has a further provider make the resource. */
+  provide(part: string, inputs: Inputs) {
+    this.add("pulumi:providers:aws", `for-${part}`, inputs).get(part).provider = `${this.get(`for-${part}`).urn}::id`;
+    return this;
+  }
+
   remove(...parts: string[]) {
     for (const part of parts) this.states.splice(this.states.indexOf(this.get(part)), 1);
     return this;

@@ -5,7 +5,9 @@ import { nearGuests } from "../layout.js";
 import { linked, pointingAt } from "../links.js";
 import { BUCKET_BLOCK, BUCKET_LIFECYCLES, BUCKET_POLICY, BUCKETS } from "../types.js";
 import { ROLE_CEILINGS } from "./ceilings.js";
+import { covers } from "./compare.js";
 import { readPolicy, type Statement } from "./document.js";
+import { holdingsOf, rolesFor } from "./holdings.js";
 import { judgePolicy } from "./judge-policy.js";
 import { judgeCallers, mayIncludeGuests } from "./principals.js";
 
@@ -91,6 +93,44 @@ export const privateBucket: Rule = {
           "keeps what passes through it for ever",
           "Add a lifecycle rule that expires objects and old versions.",
         );
+    }
+  },
+};
+
+function concernsWrites({ actions }: Statement): boolean {
+  return actions.patterns.some((action) => covers(action, "s3:putobject"));
+}
+
+function deniesConditionalWrites(statement: Statement): boolean {
+  const [condition, another] = statement.conditions;
+  const isPresent = condition?.operator === "Null" && condition.values.includes("false");
+  return (
+    statement.effect === "Deny" &&
+    concernsWrites(statement) &&
+    isPresent &&
+    condition.key === "s3:if-none-match" &&
+    !another
+  );
+}
+
+export const sharedKeys: Rule = {
+  id: "ec2-iam-shared-keys",
+  axis: "iam",
+  requirement:
+    "Guests that write to one bucket cannot learn whether a key exists, by which they could signal to one another. This is advice.",
+  fix: 'Deny s3:PutObject with the condition `"Null": { "s3:if-none-match": "false" }`, in the role or on the bucket.',
+  appliesTo: always,
+
+  *check(graph) {
+    const onBuckets = graph.ofType(...BUCKETS, BUCKET_POLICY).flatMap(statementsOf);
+    for (const role of rolesFor(graph, "guest")) {
+      const statements = holdingsOf(graph)
+        .holdings.filter((holding) => holding.role === role)
+        .map(({ value }) => readPolicy(value))
+        .flatMap((read) => (Array.isArray(read) ? read : []));
+      const writes = statements.some((statement) => statement.effect === "Allow" && concernsWrites(statement));
+      if (writes && ![...statements, ...onBuckets].some(deniesConditionalWrites))
+        yield advice(role, "", "a guest → a conditional write to S3, which fails if the key exists → another sandbox");
     }
   },
 };

@@ -25,6 +25,8 @@ export interface Statement {
   /** By kind: `AWS`, `Service` and so on. `*` and `NotPrincipal` read as any AWS principal. */
   principals?: Record<string, string[]>;
   conditions: Condition[];
+  /** As it was written. */
+  source: Readonly<Record<string, unknown>>;
 }
 
 const DOCUMENT_KEYS = ["Version", "Id", "Statement"];
@@ -68,7 +70,8 @@ function patternsOf(
   label: string,
   absent?: string,
 ): Patterns {
-  const [plain, negated] = [statement[key], statement[`Not${key}`]];
+  const plain = statement[key];
+  const negated = statement[`Not${key}`];
   if (plain !== undefined && negated !== undefined) refuse(`${label} has both ${key} and Not${key}`);
   return { patterns: strings(plain ?? negated ?? absent, `the ${key} of ${label}`), negated: negated !== undefined };
 }
@@ -84,6 +87,7 @@ function statementOf(value: unknown, index: number): Statement {
   const where = `the Condition of ${label}`;
   return {
     label,
+    source: statement,
     effect,
     actions: { ...actions, patterns: actions.patterns.map((action) => action.toLowerCase()) },
     resources: patternsOf(statement, "Resource", label, "*"),
@@ -126,6 +130,56 @@ export function readPolicy(policy: unknown): Statement[] | string {
     if (error instanceof Unreadable) return error.message;
     throw error;
   }
+}
+
+/** What each kind of policy must have or lack, and its longest text without white space. */
+const POLICY_KINDS = {
+  identity: { hasPrincipal: false, hasResource: true, mostCharacters: 10_240 },
+  trust: { hasPrincipal: true, hasResource: false, mostCharacters: 2048 },
+  endpoint: { hasPrincipal: true, hasResource: undefined, mostCharacters: 20_480 },
+};
+type PolicyKind = keyof typeof POLICY_KINDS;
+
+const VERSIONS: readonly unknown[] = [undefined, "2008-10-17", "2012-10-17"];
+const COMPARISON = "(Not)?Equals|(Less|Greater)Than(Equals)?";
+const OPERATOR = new RegExp(
+  `^(Null|(For(AllValues|AnyValue):)?(String(Not)?(Equals(IgnoreCase)?|Like)|Arn(Not)?(Equals|Like)|(Numeric|Date)(${COMPARISON})|Bool|BinaryEquals|(Not)?IpAddress)(IfExists)?)$`,
+);
+
+function faultOf(
+  { source, actions, resources, principals, conditions }: Statement,
+  kind: PolicyKind,
+): string | undefined {
+  const { hasPrincipal, hasResource } = POLICY_KINDS[kind];
+  const namesResource = (source.Resource ?? source.NotResource) !== undefined;
+  if (hasPrincipal !== (principals !== undefined)) return `has ${hasPrincipal ? "no" : "a"} Principal`;
+  if (hasResource === !namesResource) return `has ${hasResource ? "no" : "a"} Resource`;
+  if (kind !== "endpoint" && !/^[A-Za-z0-9]*$/.test(String(source.Sid ?? "")))
+    return "has more than letters and digits in its Sid";
+  if (!actions.patterns.every((action) => /^(\*|[a-z0-9-]+:[\w*?-]+)$/.test(action))) return "has a malformed Action";
+  if (!resources.patterns.every((arn) => /^(\*$|arn:)/.test(arn))) return "has a Resource that is no ARN";
+  const isCondition = ({ operator, key }: Condition): boolean => OPERATOR.test(operator) && key.includes(":");
+  return conditions.every(isCondition) ? undefined : "has a malformed Condition";
+}
+
+/** As `readPolicy`, for a policy that something relies on. AWS refuses a whole policy for one fault, and creates the rest of the stack. */
+export function readGuard(policy: unknown, kind: PolicyKind): Statement[] | string {
+  const statements = readPolicy(policy);
+  if (typeof statements === "string") return statements;
+  const document = mapping(typeof policy === "string" ? parse(policy) : policy, "the policy");
+  const ids = statements.flatMap(({ source }) => source.Sid || []);
+  const faults = [
+    !VERSIONS.includes(document.Version) && "its Version is not 2012-10-17",
+    statements.length === 0 && "it has no statement",
+    new Set(ids).size < ids.length && "it repeats a Sid",
+    JSON.stringify(document).length > POLICY_KINDS[kind].mostCharacters && "it is too long",
+    ...statements.map((statement) => {
+      const fault = faultOf(statement, kind);
+      return fault && `${statement.label} ${fault}`;
+    }),
+  ];
+  const fault = faults.find(Boolean);
+  return fault ? `AWS would refuse the policy: ${fault}` : statements;
 }
 
 /** These are false when the key is absent, unlike the `IfExists` and `ForAllValues` forms. */

@@ -2,9 +2,10 @@
 import type { RolePurpose } from "../../../../core/backends/ec2/names.js";
 import type { Graph, Resource } from "../../../graph.js";
 import { field, items } from "../../../values.js";
-import { candidates, isSet, linked, linkedList } from "../links.js";
+import { candidates, isSet, linked, linkedList, nameOf, pointingAt } from "../links.js";
 import {
   EXCLUSIVE_ATTACHMENTS,
+  EXCLUSIVE_POLICIES,
   FLOW_LOG,
   POLICY,
   POLICY_ATTACHMENT,
@@ -32,7 +33,7 @@ export interface Holdings {
   attachments: Map<Resource, Set<RolePurpose>>;
   holdings: Holding[];
   /** Inputs that attach a role from outside the graph. */
-  strangers: [resource: Resource, path: string][];
+  outsideRoles: [resource: Resource, path: string][];
 }
 
 function attached(graph: Graph, roles: (Resource | undefined)[], via: Resource, arns: [string, unknown][]): Holding[] {
@@ -91,21 +92,52 @@ const ATTACHED_BY: [type: string, path: string, purpose: RolePurpose][] = [
 
 function analyse(graph: Graph): Holdings {
   const attachments: Holdings["attachments"] = new Map();
-  const strangers: Holdings["strangers"] = [];
+  const outsideRoles: Holdings["outsideRoles"] = [];
   for (const [type, path, purpose] of ATTACHED_BY) {
     for (const user of graph.ofType(type)) {
       const value = path.split(".").reduce<unknown>(field, user.props);
       const roles = candidates(graph, user, path, value, [ROLE]);
-      if (!roles && isSet(value)) strangers.push([user, path]);
+      if (!roles && isSet(value)) outsideRoles.push([user, path]);
       for (const role of roles ?? []) attachments.set(role, new Set([...(attachments.get(role) ?? []), purpose]));
     }
   }
   const givers = graph.ofType(ROLE, ROLE_POLICY, ROLE_ATTACHMENT, POLICY_ATTACHMENT, EXCLUSIVE_ATTACHMENTS);
-  return { attachments, strangers, holdings: givers.flatMap((via) => holdingsIn(graph, via)) };
+  return { attachments, outsideRoles, holdings: givers.flatMap((via) => holdingsIn(graph, via)) };
 }
 
 export function holdingsOf(graph: Graph): Holdings {
   return graph.view(analyse);
+}
+
+function inlineNameOf({ via, path }: Holding): unknown {
+  if (via.type === ROLE_POLICY) return nameOf(via);
+  return field(items(via.props.inlinePolicies, "inlinePolicies").find(([at]) => path === `${at}.policy`)?.[1], "name");
+}
+
+/** An exclusive list removes every policy that it does not name, and an inline policy replaces any other of its name. */
+function mayBeRemoved(graph: Graph, role: Resource, holding: Holding, all: Holding[]): boolean {
+  const isInline = ({ source, isOutside }: Holding): boolean => !isOutside && source.type !== POLICY;
+  if (!isInline(holding)) {
+    const lists = [
+      ...(Array.isArray(role.props.managedPolicyArns) ? [role] : []),
+      ...pointingAt(graph, role, EXCLUSIVE_ATTACHMENTS, "roleName"),
+    ];
+    return !lists.every((list) => all.some(({ via, source }) => via === list && source === holding.source));
+  }
+  const name = inlineNameOf(holding);
+  const isReplaced =
+    name !== undefined && all.some((other) => other !== holding && isInline(other) && inlineNameOf(other) === name);
+  const isListed = (list: Resource): boolean =>
+    items(list.props.policyNames, "").some(([, listed]) => listed === name) ||
+    graph.referencedBy(list, "policyNames").includes(holding.via);
+  const isOverruled = holding.via !== role && items(role.props.inlinePolicies, "").length > 0;
+  return isReplaced || isOverruled || !pointingAt(graph, role, EXCLUSIVE_POLICIES, "roleName").every(isListed);
+}
+
+/** The policies that a role is sure to keep. A ceiling judges all that it may have; a guard counts only if it is among these. */
+export function keptHoldings(graph: Graph, role: Resource): Holding[] {
+  const all = holdingsOf(graph).holdings.filter((holding) => holding.role === role);
+  return all.filter((holding) => !mayBeRemoved(graph, role, holding, all));
 }
 
 /** A role that is attached to nothing can only be assumed by people and their tools, so it is a runner's. */

@@ -9,9 +9,16 @@ export interface PolicyPlace {
   path: string;
 }
 
-export const MAKE_IT_KNOWN =
-  "Write valid JSON whose ARNs are built from names, so that it is known at preview, and not secret.";
 const MOST_SHOWN = 3;
+
+export const causeAt = ({ resource, path }: PolicyPlace): string => `policy ${resource.urn} ${path}`;
+
+/** Every rule that needs this policy has the same cause. */
+export function unreadPolicy(place: PolicyPlace, why: string): Observation {
+  const fix =
+    "Write valid JSON that is not secret. A preview cannot show a policy that is built from an output such as `bucket.arn`: build the ARNs from names, or check `pulumi stack export`, which shows it.";
+  return { ...unproven(place.resource, place.path, why, fix), cause: causeAt(place) };
+}
 
 /** One finding for each statement that allows `whom` more than the ceiling for that statement. */
 export function* judgePolicy(
@@ -21,7 +28,7 @@ export function* judgePolicy(
   ceilingFor: (statement: Statement) => Allowance[],
 ): Generator<Observation> {
   const statements = readPolicy(policy);
-  if (typeof statements === "string") return yield unproven(resource, path, statements, MAKE_IT_KNOWN);
+  if (typeof statements === "string") return yield unreadPolicy({ resource, path }, statements);
   for (const statement of statements) {
     const excess = excessOf(statement, statements, ceilingFor(statement));
     const more = excess.length > MOST_SHOWN ? ` and ${excess.length - MOST_SHOWN} more` : "";

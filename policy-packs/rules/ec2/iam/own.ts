@@ -1,41 +1,51 @@
 /** What is the stack's own, as policies would name it. */
-import { isAccountId, PARTITION_NAMES } from "../../../../core/backends/ec2/partitions.js";
+import { roleName } from "../../../../core/backends/ec2/names.js";
+import { PARTITION_NAMES } from "../../../../core/backends/ec2/partitions.js";
 import type { Ceiling } from "../../../../core/ceiling.js";
 import { isRunId, LABELS } from "../../../../core/ownership.js";
 import type { Graph, Resource } from "../../../graph.js";
-import { nameOf, tagOf } from "../links.js";
-import { BUCKETS, LOG_GROUP, PROVIDER, ROLE, VPC } from "../types.js";
+import { nameOf } from "../links.js";
+import { homeAccount, isInOwnAccount } from "../providers.js";
+import { tagOf } from "../tags.js";
+import { BUCKETS, KMS_KEY, LOG_GROUP, ROLE, VPC } from "../types.js";
 
-function accountInGraph(graph: Graph): string | undefined {
-  // Providers get their lists as JSON text.
-  const allowed = graph
-    .ofType(PROVIDER)
-    .flatMap(({ props }) => JSON.stringify(props.allowedAccountIds)?.match(/\d+/g) ?? []);
-  const created = graph
-    .ofType(ROLE, VPC)
-    .flatMap(({ outputs }) => (typeof outputs?.arn === "string" ? (outputs.arn.split(":")[4] ?? []) : []));
-  const [account, other] = new Set([...allowed, ...created]);
-  return account !== undefined && other === undefined && isAccountId(account) ? account : undefined;
-}
-
-/** From the ceiling, the provider's `allowedAccountIds` or what was created; never from a policy's own words. */
+/** From the ceiling, the guests' provider or what was created; never from a policy's own words. */
 export function ownAccount(graph: Graph, { settings }: Ceiling): string | undefined {
-  return settings.ec2?.accountId ?? graph.view(accountInGraph);
+  return settings.ec2?.accountId ?? graph.view(homeAccount);
 }
 
 /** A name becomes part of a pattern, so one with a wildcard or a variable counts as unknown. */
-function literalNames(resources: Resource[], input?: string): string[] {
-  return resources.flatMap((resource) => nameOf(resource, input) ?? []).filter((name) => /^[^*?$]+$/.test(name));
+function literalNames(graph: Graph, resources: Resource[], input?: string): string[] {
+  return resources
+    .filter((resource) => isInOwnAccount(graph, resource))
+    .flatMap((resource) => nameOf(resource, input) ?? [])
+    .filter((name) => /^[^*?$]+$/.test(name));
 }
 
 export function ownBuckets(graph: Graph): string[] {
-  return literalNames(graph.ofType(...BUCKETS), "bucket");
+  return literalNames(graph, graph.ofType(...BUCKETS), "bucket");
 }
 
-/** The values of the run tag on the stack's own resources. */
+/** A key's ARN is known only once it exists. */
+export function ownKeyArns(graph: Graph): string[] {
+  return literalNames(graph, graph.ofType(KMS_KEY), "arn");
+}
+
+/**
+ * The stack's run. Where its resources name several, a tag is not enough: a run is the stack's if the stack makes that
+ * run's guest role, whose name is unique in the account. Failing that, it is the one run of its VPCs.
+ */
 export function ownRuns(graph: Graph): Set<string> {
-  const values = graph.resources.map((resource) => tagOf(resource, LABELS.run));
-  return new Set(values.filter((value): value is string => typeof value === "string" && isRunId(value)));
+  const runsOn = (resources: readonly Resource[]): string[] => {
+    const values = new Set(resources.map((resource) => tagOf(graph, resource, LABELS.run)));
+    return [...values].filter((value): value is string => typeof value === "string" && isRunId(value));
+  };
+  const runs = runsOn(graph.resources);
+  if (runs.length < 2) return new Set(runs);
+  const roles = literalNames(graph, graph.ofType(ROLE));
+  const named = runs.filter((run) => roles.includes(roleName(run, "guest")));
+  const ofVpcs = runsOn(graph.ofType(VPC));
+  return new Set(named.length === 0 && ofVpcs.length === 1 ? ofVpcs : named);
 }
 
 /** Each partition is spelt out, since a wildcard there could match on into another bucket's key. */
@@ -55,26 +65,27 @@ export function bucketArns(buckets: string[], ...suffixes: string[]): string[] {
 }
 
 export function namedArns(
+  graph: Graph,
   service: string,
   account: string,
   resources: Resource[],
   forms: (name: string) => string[],
 ): string[] {
-  return arns(service, "*", account, literalNames(resources).flatMap(forms));
+  return arns(service, "*", account, literalNames(graph, resources).flatMap(forms));
 }
 
-export function logGroupArns(graph: Graph, ceiling: Ceiling): string[] {
-  const account = ownAccount(graph, ceiling);
-  return account === undefined
-    ? []
-    : namedArns("logs", account, graph.ofType(LOG_GROUP), (name) => [`log-group:${name}`, `log-group:${name}:*`]);
+export function logGroupArns(graph: Graph, account: string): string[] {
+  return namedArns(graph, "logs", account, graph.ofType(LOG_GROUP), (name) => [
+    `log-group:${name}`,
+    `log-group:${name}:*`,
+  ]);
 }
 
-export function roleArns(account: string, roles: Resource[]): string[] {
+export function roleArns(graph: Graph, account: string, roles: Resource[]): string[] {
   const resources = roles.flatMap((role) => {
     const path = role.props.path ?? "/";
     return typeof path === "string" && !/[*?$]/.test(path)
-      ? literalNames([role]).map((name) => `role${path}${name}`)
+      ? literalNames(graph, [role]).map((name) => `role${path}${name}`)
       : [];
   });
   return arns("iam", "", account, resources);

@@ -9,7 +9,11 @@ import { ownAccount } from "./own.js";
 
 const ACCOUNT_OF = /^(?:(\d{12})$|arn:aws(?:-cn|-us-gov)?:[a-z0-9-]+:[a-z0-9-]*:(\d{12}):)/;
 
-export const NAME_THE_ACCOUNT = "Set `allowedAccountIds` on the AWS provider, or `ec2.accountId` in the ceiling.";
+export function unknownAccount({ resource, path }: PolicyPlace, what: string): Observation {
+  const fix = "Set `allowedAccountIds` on the AWS provider, or `ec2.accountId` in the ceiling.";
+  const found = unproven(resource, path, `${what} names an account, and the stack's own is not known`, fix);
+  return { ...found, cause: "the account is not known" };
+}
 
 /** The account of an id or an ARN, where that is spelt out. */
 export function accountIn(principal: string): string | undefined {
@@ -25,7 +29,8 @@ export function namedPrincipals({ principals = {} }: Statement): string[] | unde
 
 function isLimitedTo(statement: Statement, isOwn: (principal: string) => boolean): boolean {
   return (
-    namedPrincipals(statement)?.every(isOwn) || requires(statement, ["aws:PrincipalAccount", "aws:PrincipalArn"], isOwn)
+    namedPrincipals(statement)?.every(isOwn) ||
+    requires(statement, ["aws:PrincipalAccount", "aws:PrincipalArn", "kms:CallerAccount"], isOwn)
   );
 }
 
@@ -39,12 +44,7 @@ export function* judgeCallers(
 ): Generator<Observation> {
   const account = ownAccount(graph, ceiling);
   if (account === undefined && isLimitedTo(statement, (principal) => accountIn(principal) !== undefined)) {
-    yield unproven(
-      resource,
-      path,
-      `${statement.label} names an account, and the stack's own is not known`,
-      NAME_THE_ACCOUNT,
-    );
+    yield unknownAccount({ resource, path }, statement.label);
   } else if (account === undefined || !isLimitedTo(statement, (principal) => accountIn(principal) === account)) {
     yield exceeds(resource, path, `${message} (${statement.label})`);
   }

@@ -9,11 +9,11 @@ import { candidates, isSet } from "../links.js";
 import { INSTANCE, POLICY, POLICY_ATTACHMENT, PROFILE, ROLE, VPC } from "../types.js";
 import { shortType } from "../whole-network.js";
 import { ROLE_CEILINGS } from "./ceilings.js";
-import { type Condition, readPolicy, requires, type Statement } from "./document.js";
-import { type Holding, holdingsOf, purposesOf, rolesFor } from "./holdings.js";
-import { judgePolicy, MAKE_IT_KNOWN } from "./judge-policy.js";
+import { type Condition, readGuard, readPolicy, requires, type Statement } from "./document.js";
+import { type Holding, holdingsOf, keptHoldings, purposesOf, rolesFor } from "./holdings.js";
+import { causeAt, judgePolicy, unreadPolicy } from "./judge-policy.js";
 import { ownAccount } from "./own.js";
-import { accountIn, judgeCallers, mayIncludeGuests, NAME_THE_ACCOUNT, namedPrincipals } from "./principals.js";
+import { accountIn, judgeCallers, mayIncludeGuests, namedPrincipals, unknownAccount } from "./principals.js";
 
 function judgedHoldings(graph: Graph): (Holding & { role: Resource })[] {
   return holdingsOf(graph).holdings.flatMap(({ role, ...rest }) =>
@@ -103,21 +103,16 @@ function* judgeTrust(
   }
   if (purpose === "guest") return;
   const account = ownAccount(graph, ceiling);
-  if (
-    !requires(
-      statement,
-      ["aws:SourceAccount", "aws:SourceArn"],
-      (source) => accountIn(source) === (account ?? accountIn(source) ?? ""),
-    )
-  ) {
+  const isOwnSource = (source: string): boolean =>
+    account === undefined ? accountIn(source) !== undefined : accountIn(source) === account;
+  if (!requires(statement, ["aws:SourceAccount", "aws:SourceArn"], isOwnSource)) {
     yield exceeds(
       role,
       path,
       `${label} trusts the service on any account's behalf`,
       "Add a condition that aws:SourceAccount is this account.",
     );
-  } else if (account === undefined)
-    yield unproven(role, path, `${label} names an account, and the stack's own is not known`, NAME_THE_ACCOUNT);
+  } else if (account === undefined) yield unknownAccount({ resource: role, path }, label);
 }
 
 export const roleTrust: Rule = {
@@ -132,7 +127,7 @@ export const roleTrust: Rule = {
     for (const role of graph.ofType(ROLE).filter((candidate) => !isOnlyForEks(graph, candidate))) {
       const statements = readPolicy(role.props.assumeRolePolicy);
       if (typeof statements === "string") {
-        yield unproven(role, "assumeRolePolicy", statements, MAKE_IT_KNOWN);
+        yield unreadPolicy({ resource: role, path: "assumeRolePolicy" }, statements);
         continue;
       }
       for (const statement of statements.filter(({ effect }) => effect === "Allow")) {
@@ -171,20 +166,20 @@ export const tiedToVpc: Rule = {
   id: "ec2-iam-tied-to-vpc",
   axis: "iam",
   requirement: "A guest's credentials are refused outside its VPC, since root in the guest can always take them.",
-  fix: "Deny `*` on `*` when aws:EC2InstanceSourceVPC is not ${aws:SourceVpc} and aws:ViaAWSService is false.",
+  fix: "Deny `*` on `*` when aws:SourceVpc is not ${aws:Ec2InstanceSourceVpc} and aws:ViaAWSService is false.",
   appliesTo: always,
 
   *check(graph) {
     for (const role of rolesFor(graph, "guest")) {
-      const policies = judgedHoldings(graph)
-        .filter((holding) => holding.role === role && !holding.isOutside)
-        .map(({ value }) => readPolicy(value));
-      if (
-        policies.some((policy) => Array.isArray(policy) && policy.some((statement) => deniesOutside(graph, statement)))
-      )
+      const policies = keptHoldings(graph, role)
+        .filter(({ isOutside }) => !isOutside)
+        .map(({ source, path, value }) => ({ place: { resource: source, path }, read: readGuard(value, "identity") }));
+      if (policies.some(({ read }) => Array.isArray(read) && read.some((statement) => deniesOutside(graph, statement))))
         continue;
-      const isUnread = policies.some((policy) => typeof policy === "string");
-      yield (isUnread ? unproven : exceeds)(role, "", "nothing is seen to stop its credentials from working anywhere");
+      const message = "nothing that it is sure to keep stops its credentials from working anywhere";
+      const unread = policies.find(({ read }) => typeof read === "string");
+      if (unread) yield { ...unproven(role, "", `${message}: ${unread.read}`), cause: causeAt(unread.place) };
+      else yield exceeds(role, "", message);
     }
   },
 };
@@ -205,7 +200,7 @@ const GRANTING: readonly [RegExp, string][] = [
     "opens a bucket, or passes its contents on",
   ],
   [
-    /^(ram\/|ec2\/(AmiLaunchPermission|SnapshotCreateVolumePermission)|lambda\/Permission|kms\/(Grant|KeyPolicy))/,
+    /^(ram\/|ec2\/(AmiLaunchPermission|SnapshotCreateVolumePermission)|lambda\/Permission|kms\/Grant)/,
     "shares a resource",
   ],
 ];
@@ -235,9 +230,9 @@ export const wholeAuthority: Rule = {
   appliesTo: always,
 
   *check(graph) {
-    const { holdings, strangers } = holdingsOf(graph);
+    const { holdings, outsideRoles } = holdingsOf(graph);
     const outside = "uses a role that is not in this stack, so its authority cannot be seen";
-    for (const [resource, path] of strangers) yield unproven(resource, path, outside);
+    for (const [resource, path] of outsideRoles) yield unproven(resource, path, outside);
     for (const { resource } of layoutOf(graph).machines) {
       const profile = resource.props.iamInstanceProfile;
       const named =
