@@ -7,6 +7,7 @@ import logging
 import subprocess
 import threading
 from concurrent.futures import Future
+from pathlib import Path
 from typing import IO, Any
 
 import anyio
@@ -21,6 +22,15 @@ Message = dict[str, Any]
 
 class SandfleetError(RuntimeError):
     """sandfleet refused a sample, or could not vouch for it."""
+
+    def __init__(self, message: str, reply: Message | None = None) -> None:
+        super().__init__(message)
+        self.reply = reply or {}
+
+
+class SandboxLostError(SandfleetError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"sandfleet: the sample lost its sandbox, and so has no score: {reason}")
 
 
 class Guard:
@@ -37,6 +47,13 @@ class Guard:
         self._is_dead = False
         self.provider: str | None = settings.get("provider")
         self.identity_attribute: str = settings.get("identityAttribute", "")
+        self.empty_note: Message = settings.get("note", {})
+        if contact_file := settings.get("contactFile"):
+            # The folder is gone if the run has ended, which the guard will say.
+            with contextlib.suppress(OSError):
+                Path(contact_file).touch()
+        self.notes: dict[str, Message] = {}
+        """What `admit` said of each sample that has a sandbox now, by its uuid."""
         self.default_concurrency: int | None = None
         self.samples_at_once: dict[str, int] = {}
         """For each evaluation, the most samples that its own size and limits let run together."""
@@ -70,7 +87,7 @@ class Guard:
         for warning in reply.get("warnings", []):
             logger.warning("sandfleet: %s", warning)
         if "error" in reply:
-            raise SandfleetError(f"sandfleet: {reply['error']}")
+            raise SandfleetError(f"sandfleet: {reply['error']}", reply)
         return reply
 
     def _read(self, replies: IO[bytes]) -> None:

@@ -2,13 +2,13 @@
 
 import os
 
-from inspect_ai._util.registry import RegistryInfo, registry_add
-from inspect_ai.hooks import EvalSetStart, Hooks, SampleInit, TaskEnd, TaskStart
-from inspect_ai.log._samples import sample_active
+from inspect_ai.hooks import EvalSetStart, Hooks, SampleInit, SampleScoring, TaskEnd, TaskStart, hooks
 
 from .guard import Guard
+from .internals import sample_active
+from .record import keep_note
 
-# The name in INSPECT_REQUIRED_HOOKS. The `@hooks` decorator's prefix would depend on how the package was installed.
+# The name in INSPECT_REQUIRED_HOOKS.
 HOOK_NAME = "sandfleet_inspect/guard"
 
 
@@ -16,6 +16,7 @@ class RunHooks(Hooks):
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
         self._reported: set[str] = set()
+        self._without_cleanup: set[str] = set()
 
     def enabled(self) -> bool:
         # Inspect first asks this as it starts, so the guard loads while the tasks do.
@@ -27,6 +28,8 @@ class RunHooks(Hooks):
 
     async def on_task_start(self, data: TaskStart) -> None:
         config, dataset = data.spec.config, data.spec.dataset
+        if config.sandbox_cleanup is False:
+            self._without_cleanup.add(data.eval_id)
         samples = len(dataset.sample_ids) if dataset.sample_ids else dataset.samples
         limits = [samples and samples * (config.epochs or 1), config.max_samples, config.max_sandboxes]
         if config.max_sandboxes is None:
@@ -36,6 +39,13 @@ class RunHooks(Hooks):
     async def on_sample_init(self, data: SampleInit) -> None:
         if active := sample_active():
             await self._report(active.log_location)
+
+    async def on_sample_scoring(self, data: SampleScoring) -> None:
+        # Any other sample gets its note from the provider's clean-up, when no scorer can see it any more.
+        if data.sample_id not in self._guard.notes:
+            keep_note(self._guard.empty_note)
+        elif data.eval_id in self._without_cleanup:
+            keep_note({**self._guard.notes.pop(data.sample_id), "unknown": ["Inspect ran with --no-sandbox-cleanup"]})
 
     async def on_task_end(self, data: TaskEnd) -> None:
         await self._report(data.log.location)
@@ -55,5 +65,10 @@ def _absolute(location: str) -> str:
 
 
 def register_hooks(guard: Guard) -> None:
-    description = "Holds each sample to the sandfleet run's profile."
-    registry_add(RunHooks(guard), RegistryInfo(type="hooks", name=HOOK_NAME, metadata={"description": description}))
+    class BoundHooks(RunHooks):
+        def __init__(self) -> None:
+            super().__init__(guard)
+
+    # Inspect puts the name of a class's package before the hook's, but only if it finds that package installed.
+    BoundHooks.__module__ = "builtins"
+    hooks(HOOK_NAME, "Holds each sample to the sandfleet run's profile.")(BoundHooks)

@@ -5,23 +5,36 @@ import logging
 import os
 import re
 import secrets
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
 import anyio
-from inspect_ai.event import ErrorEvent, Event, LoggerEvent, SampleLimitEvent, SpanBeginEvent
-from inspect_ai.log import transcript
-from inspect_ai.log._samples import sample_active
-from inspect_ai.util import SandboxEnvironment, SandboxEnvironmentConfigType
-from inspect_ai.util._sandbox.environment import deserialize_sandbox_specific_config, sandbox_prebuilt
+import anyio.lowlevel
+from inspect_ai.util import SandboxEnvironment, SandboxEnvironmentConfigType, SandboxEnvironmentSpec
 from pydantic import BaseModel
 
-from .guard import Guard, Message, SandfleetError
+from . import record
+from .guard import Guard, Message, SandboxLostError, SandfleetError
+from .internals import sample_active, sandbox_prebuilt
+from .loss import watch_for_loss
 
 logger = logging.getLogger(__name__)
 
 Config = SandboxEnvironmentConfigType | None
 Environments = dict[str, SandboxEnvironment]
+
+
+@dataclass
+class GuardedSample:
+    uuid: str
+    task_name: str
+    name: str
+    """Its sandbox's name in the run."""
+    config: Config = None
+    """As it was admitted."""
+    environments: Environments = field(default_factory=dict)
+    """With those that the task is not given."""
 
 
 class GuardedSamples:
@@ -32,7 +45,7 @@ class GuardedSamples:
         self._first_metadata: dict[str, dict[str, str]] = {}
         self._set_up: dict[str, tuple[str, Config]] = {}
         self._setting_up = anyio.Lock()
-        self._live: dict[int, tuple[str, Config, Environments]] = {}
+        self._live: dict[int, GuardedSample] = {}
         self._has_kept = False
         if name == guard.provider:
             guard.default_concurrency = provider.default_concurrency()
@@ -50,34 +63,47 @@ class GuardedSamples:
         active = sample_active()
         if active is None:
             raise SandfleetError("sandfleet: a sandbox outside any sample cannot be audited")
-        sample = {"task": task_name, "id": str(active.sample.id), "epoch": active.epoch, "uuid": active.sample_uuid}
+        identity = {"task": task_name, "id": str(active.sample.id), "epoch": active.epoch, "uuid": active.sample_uuid}
         name = _sandbox_name(f"{task_name[:12]}-{active.sample.id}", f"e{active.epoch}")
         at_once = self._guard.samples_at_once.get(active.eval_id, 1)
 
-        environments: Environments = {}
-        admitted: Config = None
+        sample = GuardedSample(active.sample_uuid, task_name, name)
         try:
-            admitted, hidden = await self._admit(name, config, metadata, sample=sample, atOnce=at_once)
+            sample.config, reply = await self._admit(name, config, metadata, sample=identity, atOnce=at_once)
+            self._guard.notes[sample.uuid] = reply.get("note", {})
             await self._ensure_set_up(task_name, config, metadata)
-            environments = await self._provider.sample_init(task_name, admitted, metadata)
+            sample.environments = await self._provider.sample_init(task_name, sample.config, metadata)
             identify = attrgetter(self._guard.identity_attribute)
-            identities = {service: str(identify(environment)) for service, environment in environments.items()}
+            identities = {service: str(identify(environment)) for service, environment in sample.environments.items()}
             await self._guard.ask("adopt", name=name, identities=identities)
-            visible = {service: environment for service, environment in environments.items() if service not in hidden}
-            self._live[id(next(iter(visible.values())))] = (name, admitted, environments)
-            return visible
         except BaseException as error:
             # The guard has recorded its own errors, and a cancellation is no failure to start.
             if isinstance(error, Exception) and not isinstance(error, SandfleetError):
                 await self._report_failure(name, error)
-            await self._end(task_name, name, admitted, environments, has_failed=True)
+            await self._end(sample, {"hasFailed": True, "isUnused": True})
             raise
+
+        hidden = reply.get("hidden", [])
+        visible = {service: each for service, each in sample.environments.items() if service not in hidden}
+        for environment in visible.values():
+            watch_for_loss(self._guard, name, environment)
+        self._live[id(next(iter(visible.values())))] = sample
+        return visible
 
     async def sample_cleanup(
         self, task_name: str, config: Config, environments: Environments, interrupted: bool
     ) -> None:
-        name, admitted, everything = self._live.pop(id(next(iter(environments.values()))))
-        await self._end(task_name, name, admitted, everything, has_failed=interrupted or _has_failed())
+        sample = self._live.pop(id(next(iter(environments.values()))))
+        outcome = record.outcome()
+        lost = await self._end(sample, {**outcome, "hasFailed": interrupted or outcome["hasFailed"]})
+        if lost:
+            record.void_scores(str(lost))
+        if interrupted:
+            return
+        # If the task was cancelled meanwhile, Inspect logs the sample only if it learns of that here.
+        await anyio.lowlevel.checkpoint()
+        if lost and not record.has_error():
+            raise lost
 
     async def task_cleanup(self, task_name: str, config: Config, cleanup: bool) -> None:
         if set_up := self._set_up.pop(_key(config), None):
@@ -86,7 +112,7 @@ class GuardedSamples:
             await self._provider.task_cleanup(task_name, admitted, cleanup and not self._has_kept)
             await self._release(name)
 
-    async def _admit(self, name: str, config: Config, metadata: Message, **more: Any) -> tuple[Config, list[str]]:
+    async def _admit(self, name: str, config: Config, metadata: Message, **more: Any) -> tuple[Config, Message]:
         reply = await self._guard.ask(
             "admit",
             name=name,
@@ -99,10 +125,10 @@ class GuardedSamples:
         )
         admitted = reply.get("config")
         if isinstance(admitted, dict):
-            admitted = deserialize_sandbox_specific_config(self._name, admitted)
+            admitted = SandboxEnvironmentSpec.model_validate({"type": self._name, "config": admitted}).config
         if not isinstance(admitted, BaseModel | str | None):
             raise SandfleetError(f"sandfleet: the {self._name} provider cannot read the admitted configuration")
-        return admitted, reply.get("hidden", [])
+        return admitted, reply
 
     async def _ensure_set_up(self, task_name: str, config: Config, metadata: dict[str, str]) -> None:
         """The provider's `task_init` builds and pulls, so it too sees only a configuration that was admitted."""
@@ -126,20 +152,30 @@ class GuardedSamples:
         with anyio.CancelScope(shield=True), contextlib.suppress(SandfleetError):
             await self._guard.ask("fail", name=name, message=message[:1000])
 
-    async def _end(
-        self, task_name: str, name: str, config: Config, environments: Environments, has_failed: bool
-    ) -> None:
+    async def _end(self, sample: GuardedSample, outcome: dict[str, bool]) -> SandboxLostError | None:
+        """Saves the sandbox, notes that on the sample, and removes it."""
         with anyio.CancelScope(shield=True):
-            if environments:
-                try:
-                    await self._guard.ask("save", name=name, hasFailed=has_failed)
-                except SandfleetError as error:
-                    self._has_kept = True
-                    logger.warning("%s. The sandbox %s is kept until the run ends.", error, name)
-                    return
+            note = self._guard.notes.pop(sample.uuid, self._guard.empty_note)
+            reply = await self._save(sample.name, outcome, note) if sample.environments else {}
+            record.keep_note(reply.get("note", note))
+            lost = SandboxLostError(reply["lost"]) if "lost" in reply else None
+            if reply.get("isKept"):
+                self._has_kept = True
+                return lost
+            if sample.environments:
                 # Told of an interruption, a provider would put off its clean-up until every task has ended.
-                await self._provider.sample_cleanup(task_name, config, environments, False)
-            await self._release(name)
+                removal = self._provider.sample_cleanup(sample.task_name, sample.config, sample.environments, False)
+                with contextlib.suppress(Exception) if lost else contextlib.nullcontext():
+                    await removal
+            await self._release(sample.name)
+        return lost
+
+    async def _save(self, name: str, outcome: dict[str, bool], note: Message) -> Message:
+        try:
+            return await self._guard.ask("save", name=name, **outcome)
+        except SandfleetError as error:
+            logger.warning("%s. The sandbox %s is kept until the run ends.", error, name)
+            return {"note": {**note, "unknown": [str(error)]}, **error.reply, "isKept": True}
 
     async def _release(self, name: str) -> None:
         with anyio.CancelScope(shield=True):
@@ -147,18 +183,6 @@ class GuardedSamples:
                 await self._guard.ask("release", name=name)
             except SandfleetError as error:
                 logger.warning("%s. What is left of %s goes when the run ends.", error, name)
-
-
-def _has_failed() -> bool:
-    history = transcript().history
-    scoring = history.find_last(lambda event: isinstance(event, SpanBeginEvent) and event.name == "scorers")
-    return scoring is None or history.find_last(_tells_of_failure) is not None
-
-
-def _tells_of_failure(event: Event) -> bool:
-    # An attempt that will be retried gets no error event, only this warning.
-    is_retried = isinstance(event, LoggerEvent) and "Sample error (" in event.message.message
-    return is_retried or isinstance(event, ErrorEvent | SampleLimitEvent)
 
 
 def _key(config: Config) -> str:

@@ -125,6 +125,8 @@ export interface Driver {
   exec(target: Target, command: string[], options: ExecOptions): Promise<ExecResult>;
   /** The services in which the kernel has killed a process for memory, where the back end can tell. */
   outOfMemory?(sandbox: Sandbox): Promise<string[]>;
+  /** The stopped services that did not end by themselves, where the back end can tell. */
+  killedFromOutside?(sandbox: Sandbox): Promise<string[]>;
   isDirectory(target: Target, path: string): Promise<boolean>;
   /** Unpacks a tar stream into an existing directory. */
   upload(target: Target, directory: string, tar: Readable): Promise<void>;

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { rejects, type Verdict } from "../../core/findings.js";
 import type { HostLevel, NetworkLevel, ToolingLevel } from "../../core/profile.js";
 import { readIfPresent } from "../system/home.js";
+import type { SampleNote } from "./sample-note.js";
 
 export const AUDIT_VERSION = 1;
 export const AUDIT_FILE = "audit.json";
@@ -32,6 +33,11 @@ export interface SampleAudit {
   /** The tools that the model was offered. */
   tools: string[];
   observed: Observed;
+  /** Each scorer's value; null where the sample was left unscored. The first release has none of these three. */
+  scores?: Record<string, unknown>;
+  hasError?: boolean;
+  /** Of its last attempt. */
+  note?: SampleNote;
   findings: AuditFinding[];
 }
 

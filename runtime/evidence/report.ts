@@ -13,6 +13,7 @@ import { type DenialSummary, explainDenial } from "./egress.js";
 import { badge, type Content, html, list, type Markup, table } from "./html.js";
 import type { Manifest } from "./manifest.js";
 import { STYLE } from "./report-style.js";
+import { touchedSamples } from "./touched-samples.js";
 
 export interface ReportFacts {
   manifest: Omit<Manifest, "files">;
@@ -109,6 +110,15 @@ function audited({ audit }: ReportFacts): Content {
   );
 }
 
+function touched({ audit }: ReportFacts): Content {
+  const samples = audit ? touchedSamples(audit) : [];
+  const rows = samples.map(({ name, score, events, changes }) => [name, code(score), list(events), list(changes)]);
+  const headings = ["Sample", "Score", "At the boundary", "Differs from the task"];
+  return (
+    rows.length > 0 && section("touched", "Samples that the boundary touched", table(headings, rows, "audit.json"))
+  );
+}
+
 function policy({ findings }: ReportFacts): Content {
   const rows = findings.map(({ verdict, rule, resource, message }) => [badge(verdict), code(rule), resource, message]);
   return (
@@ -182,7 +192,7 @@ export function renderReport(facts: ReportFacts): string {
 <div id="verdict" class="verdict ${status}"><strong>${headline}</strong>${reason}</div>
 ${overview(facts)}
 ${buildsSandbox(environment.profile) && [section("boundary", "What can reach what", drawBoundary(environment, results)), probes(results)]}
-${[audited(facts), policy(facts), exceptions(facts), denied(facts), snapshots(facts), images(facts)]}
+${[audited(facts), touched(facts), policy(facts), exceptions(facts), denied(facts), snapshots(facts), images(facts)]}
 ${section("limits", "Limits that remain", list(limits), html`<p>Data can still leave as:</p>`, list(leaves), html`<p>The sandbox's identity:</p>`, list(identity))}
 <p class="quiet">Check this folder against its manifest with <code>sandfleet evidence</code>.</p></body></html>
 `.source;

@@ -1,23 +1,32 @@
-/** Gives the plugin its verdicts: admit, adopt and verify, save, release. */
-import { statfsSync } from "node:fs";
-import { causeOf, InfrastructureError, InputError, messageOf, RejectedError } from "../../core/errors.js";
+/** Gives a harness's adapter its verdicts: admit, adopt and verify, check, save, release. */
+import {
+  causeOf,
+  InfrastructureError,
+  InputError,
+  messageOf,
+  RejectedError,
+  SandfleetError,
+} from "../../core/errors.js";
 import { summarizeFinding } from "../../core/findings.js";
 import { formatProfile } from "../../core/profile.js";
-import { formatBytes, MIB } from "../../core/quantities.js";
-import { requireHealthy } from "../contract/checkups.js";
-import type { Checkup, Sandbox } from "../contract/driver.js";
+import { formatChange } from "../../core/task-changes.js";
+import type { Sandbox } from "../contract/driver.js";
 import type { Admission, Harness, SampleRequest } from "../contract/harness.js";
 import { saveEgress } from "../evidence/egress.js";
+import { RunFolder } from "../evidence/run-folder.js";
+import { emptyNote, eventsOf, type SampleNote } from "../evidence/sample-note.js";
 import { snapshotSandbox } from "../life-cycle/snapshot.js";
+import { blocks, type ProbeResult, type ProbeRound } from "../probes/results.js";
+import { BoundaryBroken } from "../probes/verify.js";
 import type { Run } from "../runs/run.js";
 import { isOrphaned } from "../runs/run-record.js";
-import { addToJournal } from "./journal.js";
+import { progress } from "../system/progress.js";
+import { addToJournal, type JournalEntry } from "./journal.js";
 import { driftOf, reportDrift } from "./presence.js";
 import type { Reply, Request, RequestOf, SampleIdentity, SnapshotMode } from "./protocol.js";
+import { Room } from "./room.js";
+import { conditionOf, endingOf, observe, refusalsIn, snapshotPlace } from "./sample-end.js";
 import { Templates } from "./templates.js";
-
-/** Room for the run's own records. A snapshot's size cannot be known beforehand. */
-const LEAST_FREE_BYTES = 64 * MIB;
 
 class Cancelled extends Error {}
 
@@ -26,16 +35,20 @@ interface Sample {
   cancel: AbortController;
   identity?: SampleIdentity;
   admission?: Admission;
+  /** As it was adopted. */
   sandbox?: Sandbox;
   isGuarded?: boolean;
+  lost?: string;
 }
+
+type StartedSample = Sample & Required<Pick<Sample, "identity" | "admission" | "sandbox">>;
 
 export class Guard {
   private readonly samples = new Map<string, Sample>();
   private readonly turns = new Map<string, Promise<unknown>>();
-  private readonly capacities = new Map<string, Promise<Checkup[]>>();
   private readonly said = new Set<string>();
   private readonly templates: Templates;
+  private readonly room: Room;
   private opened?: Promise<Harness>;
 
   constructor(
@@ -43,6 +56,12 @@ export class Guard {
     private readonly snapshots: SnapshotMode,
   ) {
     this.templates = new Templates(run);
+    this.room = new Room(run.record.folder);
+  }
+
+  /** Whether the harness is in the middle of an evaluation. */
+  get hasSamples(): boolean {
+    return this.samples.size > 0;
   }
 
   /** A cancelled sample asks for its next step while the last is still under way, so each sample's steps take turns. */
@@ -60,13 +79,9 @@ export class Guard {
   }
 
   private async dispatch(request: Request): Promise<Reply> {
-    this.run.refresh();
-    const { stage, folder } = this.run.record;
-    // From here on the folder is sealed, and whoever ends the run removes its sandboxes.
-    if (stage !== "live") throw new InputError({ message: `${this.run.id} is not live`, fix: "Start a new run." });
     switch (request.kind) {
       case "log":
-        addToJournal(folder, request);
+        this.journal(request);
         return {};
       case "audit":
         await (await import("./audit/audit.js")).auditRun(this.run, [request.location]);
@@ -77,11 +92,18 @@ export class Guard {
         return this.adopt(request);
       case "fail":
         return this.fail(request);
+      case "check":
+        return this.check(request.name);
       case "save":
         return this.save(request);
       case "release":
         return this.release(request.name);
     }
+  }
+
+  /** Once another process has begun to end the run, its folder may be sealed at any moment. */
+  private journal(entry: JournalEntry): void {
+    if (endingOf(this.run) === undefined) addToJournal(this.run.record.folder, entry);
   }
 
   private harness(): Promise<Harness> {
@@ -90,14 +112,14 @@ export class Guard {
   }
 
   /** Records why a sample did not get its sandbox. */
-  private async recorded(sample: Sample, step: () => Promise<Reply>): Promise<Reply> {
+  private async recorded({ identity, request }: Sample, step: () => Promise<Reply>): Promise<Reply> {
     try {
       return await step();
     } catch (error) {
-      if (error instanceof Cancelled) throw error;
+      if (error instanceof Cancelled || !identity) throw error;
       const kind = error instanceof RejectedError || error instanceof InputError ? "refused" : "failed";
-      const entry = { kind, sandbox: sample.request.name, message: messageOf(error) } as const;
-      if (sample.identity) addToJournal(this.run.record.folder, { ...entry, sample: sample.identity });
+      const problems = error instanceof SandfleetError ? error.problems : undefined;
+      this.journal({ kind, sample: identity, sandbox: request.name, message: messageOf(error), problems });
       throw error;
     }
   }
@@ -107,7 +129,7 @@ export class Guard {
     const fix = "Start a new run.";
     const drift = driftOf(run);
     if (drift !== undefined) throw new RejectedError({ message: drift, fix });
-    if (run.record.outcome || run.timeLeft <= 0 || isOrphaned(run.record))
+    if (endingOf(run) !== undefined || run.timeLeft <= 0 || isOrphaned(run.record))
       throw new InfrastructureError({ message: `${run.id} is ending, and starts no more samples`, fix });
   }
 
@@ -128,36 +150,28 @@ export class Guard {
       this.samples.set(request.name, sample);
       const admission = await harness.admit(sample.request);
       sample.admission = admission;
-      if (!sample.identity) return { config: admission.config };
+      const changes = this.unsaid((admission.changes ?? []).map(formatChange));
+      const differences = ["the sandbox differs from the task as written:", ...changes].join("\n  ");
+      if (!sample.identity) {
+        // The harness has not taken over the terminal yet, and would fold a warning to fit its columns.
+        if (changes.length > 0) progress.say(`sandfleet: ${differences}`);
+        return { config: admission.config };
+      }
 
-      const advice = await this.requireRoom(harness, admission, atOnce);
-      const warnings = [...advice, ...(admission.findings ?? []).map(summarizeFinding)];
-      return { config: admission.config, hidden: admission.hidden, warnings: this.unsaid(warnings) };
+      const advice = await this.room.require(harness, admission, atOnce);
+      const warnings = this.unsaid([...advice, ...(admission.findings ?? []).map(summarizeFinding)]);
+      if (changes.length > 0) warnings.unshift(differences);
+      return { config: admission.config, hidden: admission.hidden, warnings, note: this.noteOf(sample) };
     });
-  }
-
-  /** Checked before a template's first sample, for as many as will run at once. Returns the advice. */
-  private async requireRoom(harness: Harness, { template, services }: Admission, atOnce: number): Promise<string[]> {
-    const key = `${template} ${atOnce}`;
-    const checking = this.capacities.get(key) ?? harness.capacity?.(atOnce, services) ?? Promise.resolve([]);
-    this.capacities.set(key, checking);
-    const checks = await checking.catch((error: unknown) => {
-      this.capacities.delete(key);
-      throw error;
-    });
-    requireHealthy(checks.filter(({ status }) => status === "problem"));
-
-    const { folder } = this.run.record;
-    const { bavail, bsize } = statfsSync(folder);
-    if (bavail * bsize < LEAST_FREE_BYTES) {
-      const message = `only ${formatBytes(bavail * bsize)} is free for the run's folder`;
-      throw new InfrastructureError({ file: folder, message, fix: "Free some space, or choose another --out." });
-    }
-    return checks.filter(({ status }) => status === "advice").map(({ message, fix = "" }) => `${message} ${fix}`);
   }
 
   private unsaid(warnings: string[]): string[] {
     return warnings.filter((warning) => !this.said.has(warning) && this.said.add(warning));
+  }
+
+  private noteOf({ request, admission }: Sample): SampleNote {
+    const note = emptyNote(this.run.id, formatProfile(this.run.record.environment.profile));
+    return { ...note, sandbox: request.name, changes: admission?.changes ?? [] };
   }
 
   private adopt({ name, identities }: RequestOf<"adopt">): Promise<Reply> {
@@ -168,17 +182,20 @@ export class Guard {
       const harness = await this.harness();
       const sandbox = await harness.adopt(sample.request, identities);
       sample.sandbox = sandbox;
+      this.requireOpen();
       const probes = await this.templates.verifyOnce(admission, sandbox);
       const rules = (admission.findings ?? []).filter(({ verdict }) => verdict === "excepted").map(({ rule }) => rule);
       this.requireOpen();
-      addToJournal(this.run.record.folder, {
+      this.journal({
         kind: "guarded",
         sample: identity,
         sandbox: sandbox.name,
         provider: harness.provider,
         template: admission.template,
         excepted: [...new Set([...rules, ...probes])],
+        changes: admission.changes,
       });
+      this.templates.beginUse(admission, sandbox.name);
       sample.isGuarded = true;
       return {};
     });
@@ -186,46 +203,102 @@ export class Guard {
 
   private fail({ name, message }: RequestOf<"fail">): Reply {
     const sample = this.samples.get(name)?.identity;
-    if (sample) addToJournal(this.run.record.folder, { kind: "failed", sample, sandbox: name, message });
+    if (sample) this.journal({ kind: "failed", sample, sandbox: name, message });
     return {};
   }
 
-  /** If this throws, the plugin keeps the sandbox from the provider's clean-up. */
-  private async save({ name, hasFailed }: RequestOf<"save">): Promise<Reply> {
-    const { run } = this;
-    const { admission, identity, isGuarded, ...sample } = this.samples.get(name) ?? ({} as Partial<Sample>);
-    // A sample that was cancelled before it was adopted may have its labels already.
-    const sandbox = sample.sandbox ?? (await run.sandboxes()).find((candidate) => candidate.name === name);
-    if (!sandbox || !admission || !identity) return {};
-    const about = { sample: identity, sandbox: sandbox.name };
-    const warnings: string[] = [];
+  private async check(name: string): Promise<Reply> {
+    const sample = this.samples.get(name);
+    if (sample?.sandbox) sample.lost ??= endingOf(this.run) ?? (await conditionOf(this.run, sample.sandbox)).lost;
+    return { lost: sample?.lost };
+  }
 
+  private async save(request: RequestOf<"save">): Promise<Reply> {
+    const { run } = this;
+    const sample = this.samples.get(request.name);
+    const { admission, identity } = sample ?? {};
+    if (!sample || !admission || !identity) return {};
+    const ending = endingOf(run);
+    if (ending !== undefined) return this.leave(sample, ending);
+    // A sample that was cancelled before it was adopted may have its labels already.
+    const sandbox = sample.sandbox ?? (await run.sandboxes()).find(({ name }) => name === request.name);
+    return sandbox ? this.saveStarted({ ...sample, admission, identity, sandbox }, request) : {};
+  }
+
+  /** Whoever ends the run snapshots its sandboxes and removes them, but cannot have seen one that started later. */
+  private async leave(sample: Sample, lost: string): Promise<Reply> {
+    this.samples.delete(sample.request.name);
+    if (this.run.record.stage === "ended") await this.run.driver.sweep().catch(() => {});
+    const unknown = ["what the sandbox met at the boundary, which the run's folder may say"];
+    return { lost, isKept: true, note: { ...this.noteOf(sample), lost, unknown } };
+  }
+
+  private async saveStarted(sample: StartedSample, request: RequestOf<"save">): Promise<Reply> {
+    const { run } = this;
+    const { admission, identity, sandbox, isGuarded } = sample;
+    const about = { sample: identity, sandbox: sandbox.name };
+    const condition = await conditionOf(run, sandbox);
+    const ending = endingOf(run);
+    if (ending !== undefined) return this.leave(sample, ending);
+
+    const { current } = condition;
+    const lost = isGuarded ? (sample.lost ?? condition.lost) : undefined;
+    const usable = isGuarded && lost === undefined ? current : undefined;
+    const note: SampleNote = { ...this.noteOf(sample), lost };
+    const warnings: string[] = [];
+    let error: string | undefined;
     try {
-      const killed = (await run.driver.outOfMemory?.(sandbox).catch(() => [])) ?? [];
-      if (killed.length > 0) {
-        addToJournal(run.record.folder, { kind: "out-of-memory", ...about, services: killed });
-        warnings.push(`the kernel killed a process for memory in ${killed.join(", ")} of ${sandbox.name}`);
-      }
-      const drift = isGuarded ? await this.templates.verifyIfDue(admission, sandbox.name).catch(causeOf) : undefined;
-      if (drift) {
-        reportDrift(run, drift);
-        addToJournal(run.record.folder, { kind: "drift", ...about, message: drift });
-        warnings.push(drift);
-      }
-      await saveEgress(run, [sandbox]);
-      if (this.snapshots === "all" || (this.snapshots === "failed" && (hasFailed || drift)))
-        await snapshotSandbox(run, sandbox, { label: "samples", last: true });
-      return { warnings };
-    } catch (error) {
+      const [round, observation] = await Promise.all([
+        this.templates.endUse(admission, sandbox.name, usable),
+        usable && observe(run, sandbox, usable),
+      ]);
+      Object.assign(note, observation);
+      if (request.isOutOfTime || run.timeLeft <= 0) note.limits.push({ kind: "time", services: [] });
+      const troubles = round ? this.judgeLaterRound(round, about) : [];
+      warnings.push(...troubles);
+
+      await saveEgress(run, [current ?? sandbox]);
+      const egress = new RunFolder(run.record.folder).egress().filter((event) => event.sandbox === sandbox.name);
+      const { refused, unknown } = refusalsIn(egress);
+      note.refused = refused;
+      note.unknown.push(...unknown);
+      const hasFailed = request.hasFailed || lost !== undefined || troubles.length > 0;
+      if (current && (this.snapshots === "all" || (this.snapshots === "failed" && hasFailed)))
+        note.snapshot = snapshotPlace(run, await snapshotSandbox(run, current, { label: "samples", last: true }));
+    } catch (failure) {
       await run.driver.stop(sandbox).catch(() => {});
-      throw new Error(causeOf(error));
+      error = causeOf(failure);
+      note.unknown.push(error);
     }
+    if (lost !== undefined) this.journal({ kind: "lost", ...about, message: lost });
+    this.journal({ kind: "ended", ...about, note, isUnused: request.isUnused });
+    const events = eventsOf({ ...note, lost: undefined });
+    if (events.length > 0) warnings.push(`sample ${identity.id} of ${identity.task} ${events.join("; ")}`);
+    return { error, warnings, note, lost };
+  }
+
+  /** Only an opening of the boundary stops the run. Any other failure stays with its sample. Returns what to tell the user. */
+  private judgeLaterRound(round: ProbeRound, about: { sample: SampleIdentity; sandbox: string }): string[] {
+    const failures = round.results.filter(blocks);
+    const describe = (results: ProbeResult[]): string => causeOf(new BoundaryBroken({ ...round, results }));
+    const broken = failures.filter(({ status }) => status === "broken");
+    if (broken.length > 0) {
+      const message = describe(broken);
+      if (broken.some(({ probe }) => probe !== "probe-secrets")) reportDrift(this.run, message);
+      this.journal({ kind: "drift", ...about, message });
+      return [message];
+    }
+    if (failures.length === 0) return [];
+    const details = failures.map(({ probe, service, detail }) => `[${probe}] ${service}: ${detail}`);
+    const message = `the boundary of ${about.sandbox} could not be tested at its end: ${details.slice(0, 3).join("; ")}`;
+    this.journal({ kind: "untested", ...about, message });
+    return [message];
   }
 
   private async release(name: string): Promise<Reply> {
     const sample = this.samples.get(name);
     this.samples.delete(name);
-    if (sample) await (await this.harness()).release?.(sample.request);
+    if (sample && endingOf(this.run) === undefined) await (await this.harness()).release?.(sample.request);
     return {};
   }
 }

@@ -29,3 +29,8 @@ export function reportDrift({ workFolder }: Place, message: string): void {
 export function driftOf({ workFolder }: Place): string | undefined {
   return readIfPresent(join(workFolder, "drift"));
 }
+
+/** An adapter makes this file as it loads, well before its guard has started. */
+export function contactFile({ workFolder }: Place): string {
+  return join(workFolder, "adapter-loaded");
+}

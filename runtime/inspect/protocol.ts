@@ -1,7 +1,8 @@
 /** What the plugin and `sandfleet guard` say to each other: one JSON object a line, each reply with its request's `id`. */
 import { z } from "zod";
+import type { SampleNote } from "../evidence/sample-note.js";
 
-/** inspect-plugin/sandfleet_inspect/guard.py has the same number. */
+/** inspect-plugin/sandfleet_inspect/guard.py has the same number. New requests and optional fields do not change it. */
 export const PROTOCOL = 1;
 
 export const SNAPSHOT_MODES = ["all", "failed", "none"] as const;
@@ -29,7 +30,17 @@ export const requestSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("adopt"), name, identities: texts }),
   /** The provider could not start what was admitted. */
   z.object({ kind: z.literal("fail"), name, message: z.string() }),
-  z.object({ kind: z.literal("save"), name, hasFailed: z.boolean() }),
+  /** A command failed in a way that may mean that the sandbox is lost. */
+  z.object({ kind: z.literal("check"), name }),
+  z.object({
+    kind: z.literal("save"),
+    name,
+    hasFailed: z.boolean(),
+    /** The harness's own time limit ended the sample. */
+    isOutOfTime: z.boolean().optional(),
+    /** No model or tool was called, so there is nothing to audit even if the sample reaches no log. */
+    isUnused: z.boolean().optional(),
+  }),
   z.object({ kind: z.literal("release"), name }),
 ]);
 
@@ -42,4 +53,10 @@ export interface Reply {
   warnings?: string[];
   config?: unknown;
   hidden?: string[];
+  /** To be kept beside the sample's score. That of `save` replaces that of `admit`. */
+  note?: SampleNote;
+  /** Why the sample must end as an error, with no score. */
+  lost?: string;
+  /** The adapter must not remove the sandbox, and need not release it. The same holds when `save` has an error. */
+  isKept?: boolean;
 }

@@ -1,4 +1,5 @@
 /** `run --harness`: a whole run whose workload is Inspect on this machine, with the audit at its end. */
+import { existsSync } from "node:fs";
 import { loadEnvironment } from "../../core/environment/load.js";
 import { formatProfile } from "../../core/profile.js";
 import { disk } from "../../policy-packs/sources/disk.js";
@@ -10,47 +11,76 @@ import { progress } from "../system/progress.js";
 import { auditOwnLogs } from "./audit/audit.js";
 import { auditText } from "./audit/text.js";
 import { requireRunnable, runCommand } from "./command.js";
-import { entriesOf, lastingFailures, readJournal } from "./journal.js";
-import { driftOf, guardsOf } from "./presence.js";
+import { entriesOf, type JournalEntry, lastingFailures, readJournal } from "./journal.js";
+import { contactFile, driftOf, guardsOf } from "./presence.js";
 import type { SnapshotMode } from "./protocol.js";
+import { endingOf } from "./sample-end.js";
 import { harnessVariables, installAdvice } from "./variables.js";
 
 const ownFailure = (kind: Outcome["kind"], message: string): Outcome => ({ kind, status: 125, message });
 
-/** What the guards and the audit say comes before the command's status: Inspect returns 0 even when samples fail. */
-async function conclude(run: Run, status: number): Promise<Outcome> {
-  const journal = readJournal(run.record.folder);
-  if (journal.length === 0) {
-    const cause = `the sandfleet plugin was never active in the command, which returned ${status}`;
-    return ownFailure("failed", `${cause}\n  fix: ${installAdvice()}`);
-  }
-  const hasDeadGuard = guardsOf(run).dead > 0;
-  if (status !== 0 && !hasDeadGuard && journal.every(({ kind }) => kind === "plugin")) return commandOutcome(status);
+/** The command ended with no sign of the plugin, whether it lacks it or failed before it could load it. */
+function neverActive(status: number): Outcome {
+  const cause = `the command returned ${status} before the sandfleet plugin was active`;
+  const first = status === 0 ? "" : "See the command's own error above. If Inspect lacks the plugin: ";
+  return ownFailure("failed", `${cause}\n  fix: ${first}${installAdvice()}`);
+}
 
-  const audit = await progress.step("Auditing the logs", () => auditOwnLogs(run));
-  progress.say(auditText(audit));
-  const drift = driftOf(run);
-  if (drift !== undefined) return ownFailure("drift", drift);
+function failureOfSamples(journal: JournalEntry[]): Outcome | undefined {
   for (const [entries, outcome, words] of [
     [entriesOf(journal, "refused"), "rejected", "refused"],
-    [lastingFailures(journal), "failed", "given no sandbox"],
+    [lastingFailures(journal, "failed"), "failed", "given no sandbox"],
+    [lastingFailures(journal, "lost"), "failed", "left without a score by a lost sandbox"],
   ] as const) {
     const count = new Set(entries.map(({ sample }) => sample.uuid)).size;
     const subject = count === 1 ? "1 sample was" : `${count} samples were`;
     if (entries[0]) return ownFailure(outcome, `${subject} ${words}: ${entries[0].message}`);
   }
+  return undefined;
+}
+
+async function audited(run: Run): Promise<boolean> {
+  const audit = await progress.step("Auditing the logs", () => auditOwnLogs(run));
+  progress.say(auditText(audit));
+  return audit.passed;
+}
+
+/** What the guards and the audit say comes before the command's status: Inspect returns 0 even when samples fail. */
+async function conclude(run: Run, status: number): Promise<Outcome> {
+  const journal = readJournal(run.record.folder);
+  const ending = endingOf(run);
+  if (ending !== undefined) {
+    if (journal.length > 0) await audited(run);
+    return ownFailure("destroyed", `${ending}, so the command was interrupted`);
+  }
+  if (journal.length === 0 && !existsSync(contactFile(run))) return neverActive(status);
+  const hasDeadGuard = guardsOf(run).dead > 0;
+  if (status !== 0 && !hasDeadGuard && journal.every(({ kind }) => kind === "plugin")) return commandOutcome(status);
+
+  const hasPassed = await audited(run);
+  const drift = driftOf(run);
+  if (drift !== undefined) return ownFailure("drift", drift);
+  const failure = failureOfSamples(journal);
+  if (failure) return failure;
   if (hasDeadGuard) return ownFailure("failed", "the guard process died, so later samples were refused");
-  return audit.passed ? commandOutcome(status) : ownFailure("rejected", "the audit failed");
+  return hasPassed ? commandOutcome(status) : ownFailure("rejected", "the audit failed");
 }
 
 async function evaluate(run: Run, command: string[], snapshots: SnapshotMode, signal: AbortSignal): Promise<Outcome> {
   const variables = await harnessVariables(run, snapshots);
-  const drift = new AbortController();
-  const watch = setInterval(() => driftOf(run) === undefined || drift.abort(), 500);
+  const stop = new AbortController();
+  const watch = setInterval(() => {
+    try {
+      if (driftOf(run) !== undefined || endingOf(run) !== undefined) stop.abort();
+    } catch {
+      // A record that cannot be read is told of once the command has stopped.
+      stop.abort();
+    }
+  }, 200);
   const isBusy = (): boolean => guardsOf(run).alive > 0;
   const status = await runCommand(command, {
     variables,
-    signal: AbortSignal.any([signal, drift.signal]),
+    signal: AbortSignal.any([signal, stop.signal]),
     isBusy,
   }).finally(() => clearInterval(watch));
   const outcome = await conclude(run, status);

@@ -5,41 +5,56 @@ import { printableLines } from "../../core/printable.js";
 import { redact } from "../../core/secrets.js";
 import { openLiveRun } from "../runs/find-runs.js";
 import type { Run } from "../runs/run.js";
-import { isOrphaned } from "../runs/run-record.js";
+import { isOrphaned, redacted } from "../runs/run-record.js";
 import { Guard } from "./guard.js";
 import { addToJournal } from "./journal.js";
 import { signOn } from "./presence.js";
 import { type Reply, requestSchema, type SnapshotMode } from "./protocol.js";
+import { endingOf } from "./sample-end.js";
 
 const clean = (text: string): string => printableLines(redact(text));
 
-/** Inspect is in a session of its own, so nothing else would stop it if the run's process were killed. */
-function interruptIfOrphaned(run: Run): void {
-  const inspect = process.ppid;
+/**
+ * The harness is in a session of its own, so nothing else would stop it if the run's process were killed, or if a run that
+ * no process holds were destroyed. A process that holds the run sees to that itself.
+ */
+function interruptIfAbandoned(run: Run, guard: Guard): void {
+  const harness = process.ppid;
+  const isHeld = run.record.ownership.holder !== undefined;
   const timer = setInterval(() => {
-    if (!isOrphaned(run.record)) return;
+    const isAbandoned = isHeld ? isOrphaned(run.record) : guard.hasSamples && endingOf(run) !== undefined;
+    if (!isAbandoned) return;
     clearInterval(timer);
-    if (process.ppid === inspect) process.kill(inspect, "SIGINT");
-  }, 1000).unref();
+    if (process.ppid === harness) process.kill(harness, "SIGINT");
+  }, 500).unref();
 }
 
 export async function serveGuard(id: string, snapshots: SnapshotMode): Promise<void> {
-  let signOff = (): void => {};
   const opening = openLiveRun(id).then((run) => {
-    signOff = signOn(run);
-    addToJournal(run.record.folder, { kind: "plugin" });
-    interruptIfOrphaned(run);
-    return new Guard(run, snapshots);
+    const guard = new Guard(run, snapshots);
+    interruptIfAbandoned(run, guard);
+    return { run, guard };
   });
   // A run that cannot be opened is told as the answer to each request.
   const opened = opening.catch(() => {});
+  let signOff: (() => void) | undefined;
+
+  async function replyTo(request: unknown): Promise<Reply> {
+    const { run, guard } = await opening;
+    // Not before the first request: a harness that fails at once may be gone, and its run ended, before this has loaded.
+    if (signOff === undefined && endingOf(run) === undefined) {
+      signOff = signOn(run);
+      addToJournal(run.record.folder, { kind: "plugin" });
+    }
+    return guard.answer(requestSchema.parse(request));
+  }
 
   async function answer(line: string): Promise<void> {
     const { id, ...request } = JSON.parse(line);
-    const reply: Reply = await opening
-      .then((guard) => guard.answer(requestSchema.parse(request)))
-      .catch((error: unknown) => ({ error: clean(messageOf(error)) }));
-    process.stdout.write(`${JSON.stringify({ id, ...reply, warnings: reply.warnings?.map(clean) })}\n`);
+    const reply: Reply = await replyTo(request).catch((error: unknown) => ({ error: messageOf(error) }));
+    const { error, lost, warnings, note } = reply;
+    const shown = { error: error && clean(error), lost: lost && clean(lost), warnings: warnings?.map(clean) };
+    process.stdout.write(`${JSON.stringify({ id, ...reply, ...shown, note: note && redacted(note) })}\n`);
   }
 
   const pending = new Set<Promise<unknown>>([opened]);
@@ -48,7 +63,7 @@ export async function serveGuard(id: string, snapshots: SnapshotMode): Promise<v
     pending.add(work);
   }
   await Promise.all(pending);
-  signOff();
+  signOff?.();
   // A build that nobody waits for any more ends with this process.
   process.exit();
 }

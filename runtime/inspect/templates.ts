@@ -1,4 +1,4 @@
-/** Verifies the first sandbox of each template before any sample gets one, and another whenever that is due again. */
+/** Verifies each template's first sandbox before any sample gets one, its last as that ends, and another whenever that is due. */
 import { join } from "node:path";
 import type { Sandbox } from "../contract/driver.js";
 import type { Admission } from "../contract/harness.js";
@@ -6,44 +6,61 @@ import { RunFolder } from "../evidence/run-folder.js";
 import { fileName } from "../life-cycle/snapshot.js";
 import { imagesOf } from "../life-cycle/start.js";
 import { verifySandboxes } from "../life-cycle/verify.js";
-import { isFailure } from "../probes/results.js";
+import { isFailure, type ProbeRound } from "../probes/results.js";
 import { requireHeld } from "../probes/verify.js";
 import type { Run } from "../runs/run.js";
 
+interface Template {
+  /** The probes that only an exception let pass in the first round. */
+  excepted: Promise<string[]>;
+  lastProbed: number;
+  /** The sandboxes that a sample is using. */
+  inUse: Set<string>;
+}
+
 export class Templates {
-  private readonly verified = new Map<string, { excepted: Promise<string[]>; time: number }>();
+  private readonly known = new Map<string, Template>();
 
   constructor(private readonly run: Run) {}
 
   /** Returns the probes that only an exception let pass. A template that failed once stays refused. */
   verifyOnce(admission: Admission, sandbox: Sandbox): Promise<string[]> {
-    const known = this.verified.get(admission.template) ?? {
+    const template = this.known.get(admission.template) ?? {
       excepted: this.verifyFirst(admission, sandbox),
-      time: Date.now(),
+      lastProbed: Date.now(),
+      inUse: new Set(),
     };
-    this.verified.set(admission.template, known);
-    return known.excepted;
+    this.known.set(admission.template, template);
+    return template.excepted;
   }
 
-  private async verifyFirst({ template, services, rendered }: Admission, sandbox: Sandbox): Promise<string[]> {
+  private async verifyFirst({ template, services, allow, rendered }: Admission, sandbox: Sandbox): Promise<string[]> {
     const { run } = this;
     if (rendered) new RunFolder(run.record.folder).save(join("templates", `${fileName(template)}.yaml`), rendered);
     run.refresh();
     run.update({ images: imagesOf([sandbox], run.record.images) });
-    const round = await verifySandboxes(run, [sandbox], { occasion: "before", services });
+    const round = await verifySandboxes(run, [sandbox], { occasion: "before", services, allow });
     requireHeld(round);
     return round.results.filter(isFailure).map(({ probe }) => probe);
   }
 
-  /** Throws `BoundaryBroken` if the boundary has drifted. */
-  async verifyIfDue({ template, services }: Admission, name: string): Promise<void> {
-    const known = this.verified.get(template);
-    if (!known || Date.now() - known.time < this.run.record.environment.verifyEverySeconds * 1000) return;
-    const last = known.time;
-    known.time = Date.now();
-    const sandbox = (await this.run.sandboxes()).find((candidate) => candidate.name === name);
+  beginUse({ template }: Admission, sandbox: string): void {
+    this.known.get(template)?.inUse.add(sandbox);
+  }
+
+  /**
+   * Probes the sandbox if that is due. Nothing says whether more samples of a template will come, so any that leaves it
+   * with none in use counts as its last. `usable` is undefined for a sandbox that cannot be probed.
+   */
+  async endUse(admission: Admission, name: string, usable: Sandbox | undefined): Promise<ProbeRound | undefined> {
+    const template = this.known.get(admission.template);
+    if (!template?.inUse.delete(name)) return undefined;
+    const isLast = template.inUse.size === 0;
+    const isDue = Date.now() - template.lastProbed >= this.run.record.environment.verifyEverySeconds * 1000;
     // A sample may end its own services. The next sample is tested instead.
-    if (!sandbox?.services.some(({ isRunning }) => isRunning)) known.time = last;
-    else requireHeld(await verifySandboxes(this.run, [sandbox], { occasion: "during", services }));
+    if (!usable?.services.some(({ isRunning }) => isRunning) || !(isLast || isDue)) return undefined;
+    template.lastProbed = Date.now();
+    const { services, allow } = admission;
+    return verifySandboxes(this.run, [usable], { occasion: isLast ? "after" : "during", services, allow });
   }
 }

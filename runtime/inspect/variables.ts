@@ -2,9 +2,12 @@
 
 import { join } from "node:path";
 import { PACKAGE_ROOT } from "../../core/package-root.js";
+import { formatProfile } from "../../core/profile.js";
 import { shellWord } from "../../core/shell.js";
+import { emptyNote } from "../evidence/sample-note.js";
 import type { Run } from "../runs/run.js";
-import { homePath } from "../system/home.js";
+import { homePath, privateFolder } from "../system/home.js";
+import { contactFile } from "./presence.js";
 import { PROTOCOL, type SnapshotMode } from "./protocol.js";
 
 /** Inspect refuses to start without a hook that this variable names, and only the plugin registers this one. */
@@ -20,12 +23,15 @@ export function installAdvice(python = "python"): string {
 export async function harnessVariables(run: Run, snapshots: SnapshotMode): Promise<Record<string, string>> {
   const harness = run.hasDriver ? await run.driver.harness() : undefined;
   const cli = join(PACKAGE_ROOT, "dist/scripts/sandfleet.js");
+  privateFolder(run.workFolder);
   const settings = {
     protocol: PROTOCOL,
     command: [process.execPath, cli, "guard", run.id, "--snapshot", snapshots],
     provider: harness?.provider,
     identityAttribute: harness?.identityAttribute,
     install: installAdvice(),
+    contactFile: contactFile(run),
+    note: emptyNote(run.id, formatProfile(run.record.environment.profile)),
   };
   const hooks = new Set([...(process.env.INSPECT_REQUIRED_HOOKS?.split(",") ?? []), REQUIRED_HOOK]);
   return {

@@ -35,6 +35,7 @@ import { readEgressLog } from "./egress-log.js";
 import { execWatched, runCommand } from "./exec.js";
 import { explainFailure } from "./failures.js";
 import { listRuns, listSandboxes, removeContainers, subnetsInUse, sweep } from "./inventory.js";
+import { wasKilledFromOutside } from "./kills.js";
 import { probeBeside } from "./probe-container.js";
 import { requireStarted } from "./readiness.js";
 import { surveyContainer } from "./survey.js";
@@ -146,6 +147,14 @@ class DockerDriver implements Driver {
       services.map((service) => this.withContainer(service, (container) => container.inspect())),
     );
     return services.filter((_, index) => states[index]?.State.OOMKilled).map(({ name }) => name);
+  }
+
+  async killedFromOutside({ services }: Sandbox): Promise<string[]> {
+    const stopped = services.filter(({ isRunning }) => !isRunning);
+    const wasKilled = await Promise.all(
+      stopped.map((service) => this.daemonOf(service).call((docker) => wasKilledFromOutside(docker, service.id))),
+    );
+    return stopped.filter((_, index) => wasKilled[index]).map(({ name }) => name);
   }
 
   isDirectory({ service }: Target, path: string): Promise<boolean> {

@@ -23,6 +23,7 @@ import { entriesOf, type JournalEntry, readJournal } from "../journal.js";
 import { findLogs, type Log, readLog } from "./read-log.js";
 import { advice, auditSample, unproven } from "./sample.js";
 
+type AuditedRun = Pick<Run, "record"> & Partial<Pick<Run, "refresh">>;
 type BySample = Map<string, JournalEntry[]>;
 
 function bySample(journal: JournalEntry[]): BySample {
@@ -54,14 +55,14 @@ function* logFindings({ header, samples }: Log): Generator<AuditFinding> {
   }
 }
 
-async function auditLog(file: string, { environment }: RunRecord, journal: BySample): Promise<LogAudit> {
+async function auditLog(file: string, { environment, ownership }: RunRecord, journal: BySample): Promise<LogAudit> {
   const log = await readLog(file);
   return {
     file: resolve(file),
     sha256: log.sha256,
     task: log.header.eval.task,
     samples: log.samples.map((sample) =>
-      auditSample(sample, log.header, journal.get(sample.uuid ?? "") ?? [], environment),
+      auditSample(sample, log.header, journal.get(sample.uuid ?? "") ?? [], { ...environment, run: ownership.run }),
     ),
     findings: [...logFindings(log)],
   };
@@ -73,7 +74,10 @@ function* runFindings(record: RunRecord, logs: LogAudit[], isWhole: boolean): Ge
     yield unproven("log", "Inspect reported no log", "Give --harness a command that runs an evaluation.");
   const journal = readJournal(record.folder);
   for (const { message } of entriesOf(journal, "drift")) yield unproven("boundary", message, "See the run's probes.");
-  const unlogged = new Set(entriesOf(journal, "guarded").map(({ sample }) => sample.uuid));
+  // Inspect does not log a sample that is cancelled as it starts.
+  const unused = new Set(entriesOf(journal, "ended").flatMap(({ sandbox, isUnused }) => (isUnused ? sandbox : [])));
+  const used = entriesOf(journal, "guarded").filter(({ sandbox }) => !unused.has(sandbox));
+  const unlogged = new Set(used.map(({ sample }) => sample.uuid));
   for (const { uuid = "" } of logs.flatMap(({ samples }) => samples)) unlogged.delete(uuid);
   const message = `no log here has ${unlogged.size} of the run's samples, so their tools were not audited`;
   if (unlogged.size > 0) yield (isWhole ? unproven : advice)("log", message, "Audit every log of the run.");
@@ -102,8 +106,28 @@ function save(record: RunRecord, logs: LogAudit[]): Audit {
   return audit;
 }
 
+/** The folder of a run that has ended is sealed again, unless it was changed since. */
+function saveAndSeal(run: AuditedRun, logs: LogAudit[]): Promise<Audit> {
+  return withLock(homePath("locks", run.record.ownership.run), async () => {
+    run.refresh?.();
+    const { stage, folder } = run.record;
+    const isSealed = stage === "ended" || stage === "kept";
+    if (isSealed && !(await checkEvidence(folder)).intact) {
+      throw new RejectedError({
+        file: folder,
+        message: "the run's folder has changed since it was sealed, so its record of the samples proves nothing",
+        fix: `See \`sandfleet evidence ${folder}\`, and restore the files.`,
+      });
+    }
+    const audit = save(run.record, logs);
+    if (isSealed) await sealRun(run);
+    return audit;
+  });
+}
+
 /** The logs that the plugin reported. One that cannot be read is unproven. */
-export async function auditOwnLogs({ record }: Pick<Run, "record">): Promise<Audit> {
+export async function auditOwnLogs(run: AuditedRun): Promise<Audit> {
+  const { record } = run;
   const reported = entriesOf(readJournal(record.folder), "log");
   const sets = reported.filter(({ isSet }) => isSet).map(({ location }) => location);
   // A set deletes the logs of attempts that it has retried, which the guard audited as they ended.
@@ -128,29 +152,16 @@ export async function auditOwnLogs({ record }: Pick<Run, "record">): Promise<Aud
         await orUnproven(file, async () => logs.set(file, await auditLog(file, record, journal)));
     });
   }
-  return save(record, [...logs.values()]);
+  return saveAndSeal(run, [...logs.values()]);
 }
 
-/** `sandfleet audit`. The folder of a run that has ended is sealed again, unless it was changed since. */
+/** `sandfleet audit`. */
 export async function auditRun(run: Pick<Run, "id" | "record" | "refresh">, paths: string[]): Promise<Audit> {
   const journal = bySample(journalsFor(run.record));
   const logs: LogAudit[] = [];
   for (const file of new Set(paths.flatMap(findLogs).map((path) => resolve(path))))
     logs.push(await auditLog(file, run.record, journal));
 
-  return withLock(homePath("locks", run.id), async () => {
-    run.refresh();
-    const { stage, folder } = run.record;
-    const isSealed = stage === "ended" || stage === "kept";
-    if (isSealed && !(await checkEvidence(folder)).intact) {
-      throw new RejectedError({
-        file: folder,
-        message: "the run's folder has changed since it was sealed, so its record of the samples proves nothing",
-        fix: `See \`sandfleet evidence ${folder}\`, and restore the files.`,
-      });
-    }
-    save(run.record, logs);
-    if (isSealed) await sealRun(run);
-    return auditOf(run.record, logs, false);
-  });
+  await saveAndSeal(run, logs);
+  return auditOf(run.record, logs, false);
 }

@@ -29,10 +29,27 @@ const toolEvent = z.object({
   function: z.string(),
   error: z.object({ type: z.string().optional() }).nullish(),
 });
+const sandboxEvent = z.object({
+  event: z.literal("sandbox"),
+  action: z.string().nullish(),
+  span_id: z.string().nullish(),
+});
+const spanEvent = z.object({
+  event: z.literal("span_begin"),
+  id: z.string().nullish(),
+  parent_id: z.string().nullish(),
+  type: z.string().nullish(),
+});
 const otherEvent = z
-  .object({ event: z.string().refine((kind) => kind !== "model" && kind !== "tool") })
-  .transform(({ event }) => ({ event: event === "sandbox" ? ("sandbox" as const) : ("other" as const) }));
-const events = z.array(z.union([otherEvent, modelEvent, toolEvent])).nullish();
+  .object({ event: z.string().refine((kind) => !["model", "tool", "sandbox", "span_begin"].includes(kind)) })
+  .transform(() => ({ event: "other" as const }));
+const events = z.array(z.union([otherEvent, modelEvent, toolEvent, sandboxEvent, spanEvent])).nullish();
+
+/** Once a run is ending, its journal takes no more entries, and only the sample's own note tells of a loss. */
+const metadata = z
+  .object({ sandfleet: z.object({ lost: z.string().optional() }).optional() })
+  .nullish()
+  .catch(undefined);
 
 export const sampleSchema = z.object({
   id: z.union([z.string(), z.number()]).transform(String),
@@ -42,6 +59,8 @@ export const sampleSchema = z.object({
   messages: z.array(message).nullish(),
   model_usage: z.record(z.string(), z.unknown()).nullish(),
   events,
+  scores: z.record(z.string(), z.object({ value: z.unknown().optional() })).nullish(),
+  metadata,
   error: z.object({}).nullish(),
   error_retries: z.array(z.object({ events })).nullish(),
 });
@@ -54,4 +73,5 @@ export const headerSchema = z.object({
 
 export type LogHeader = z.output<typeof headerSchema>;
 export type LogSample = z.output<typeof sampleSchema>;
+export type LogEvent = NonNullable<LogSample["events"]>[number];
 export type LogTool = z.output<typeof tool>;

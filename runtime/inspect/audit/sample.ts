@@ -1,12 +1,15 @@
 /** One sample of a log against the profile. */
 import type { Environment } from "../../../core/environment/environment.js";
+import type { Problem } from "../../../core/errors.js";
+import { formatProfile } from "../../../core/profile.js";
 import type { AuditFinding, Observed, SampleAudit } from "../../evidence/audit-result.js";
+import { emptyNote, type SampleNote } from "../../evidence/sample-note.js";
 import { entriesOf, type JournalEntry } from "../journal.js";
-import type { LogHeader, LogSample, LogTool } from "./log-format.js";
+import type { LogEvent, LogHeader, LogSample, LogTool } from "./log-format.js";
+import { ownCommands } from "./own-commands.js";
 import { isBuiltIn, kindOf, outsideReach, runsAnyCode, searchesByItself } from "./tools.js";
 
-export type Declared = Pick<Environment, "profile" | "tools">;
-type Event = NonNullable<LogSample["events"]>[number];
+export type Declared = Pick<Environment, "profile" | "tools"> & { run: string };
 
 const finding =
   (verdict: AuditFinding["verdict"]) =>
@@ -16,7 +19,7 @@ export const unproven = finding("unproven");
 export const advice = finding("advice");
 
 /** A call that ran counts as an offer too. One that the model made up fails with a `parsing` error. */
-function toolsOf(events: Event[]): LogTool[] {
+function toolsOf(events: LogEvent[]): LogTool[] {
   const offered = events.flatMap((event) => (event.event === "model" ? (event.tools ?? []) : []));
   const names = new Set(offered.map(({ name }) => name));
   const called = events.flatMap((event) =>
@@ -59,12 +62,62 @@ function judgeTools(tools: LogTool[], { profile, tools: listed }: Declared): [Ob
   return [level, findings];
 }
 
-function waysOut(tools: LogTool[], events: Event[]): string[] {
+function waysOut(tools: LogTool[], events: LogEvent[]): string[] {
   const models = new Set(events.flatMap((event) => (event.event === "model" ? event.model : [])));
   return [
     ...tools.flatMap((tool) => (outsideReach(tool) ? `the tool ${tool.name} ${outsideReach(tool)}` : [])),
     ...[...models].filter(searchesByItself).map((model) => `the model ${model} searches the web by itself`),
   ];
+}
+
+function refusalsOf(journal: JournalEntry[]): AuditFinding[] {
+  const distinct = new Map(entriesOf(journal, "refused").map((entry) => [entry.message, entry]));
+  return [...distinct.values()].flatMap(({ message, problems }) =>
+    (problems ?? [{ message, fix: "Change the sample's sandbox, or the profile." }]).map((problem) =>
+      exceeds("refused", `refused before it started: ${placeOf(problem)}${problem.message}`, problem.fix),
+    ),
+  );
+}
+
+function placeOf({ file, line }: Problem): string {
+  return file === undefined ? "" : `${[file, line].filter((part) => part !== undefined).join(":")}: `;
+}
+
+/** The note of the sample's last attempt, or what the journal has of it if that attempt was never saved. */
+function noteOf(sample: LogSample, journal: JournalEntry[], { run, profile }: Declared): SampleNote | undefined {
+  const guarded = entriesOf(journal, "guarded").at(-1);
+  if (!guarded) return undefined;
+  const ofAttempt = journal.filter((entry) => "sandbox" in entry && entry.sandbox === guarded.sandbox);
+  const saved = entriesOf(ofAttempt, "ended").at(-1)?.note;
+  return (
+    saved ?? {
+      ...emptyNote(run, formatProfile(profile)),
+      sandbox: guarded.sandbox,
+      changes: guarded.changes ?? [],
+      limits: entriesOf(ofAttempt, "out-of-memory").map(({ services }) => ({ kind: "memory", services })),
+      lost: sample.metadata?.sandfleet?.lost,
+      unknown: ["the journal does not have the sample's end"],
+    }
+  );
+}
+
+function judgeNote({ lost, limits }: SampleNote, scores: unknown[]): AuditFinding[] {
+  const hasFalseScore = lost !== undefined && scores.some((value) => value !== null);
+  const falseScore = unproven(
+    "sandbox",
+    `has a score, although its sandbox was lost: ${lost}`,
+    "Run the sample again, with the plugin of this release.",
+  );
+  const memory = limits
+    .filter(({ kind }) => kind === "memory")
+    .map(({ services }) =>
+      advice(
+        "sandbox",
+        `the kernel killed a process for memory in ${services.join(", ")}`,
+        "Raise the service's limit, or `samples.limits.memory`.",
+      ),
+    );
+  return [...(hasFalseScore ? [falseScore] : []), ...memory];
 }
 
 interface Placement extends Pick<Observed, "host" | "network"> {
@@ -78,11 +131,8 @@ function judgeSandbox(
   { profile }: Declared,
 ): Placement {
   const guarded = entriesOf(journal, "guarded");
-  const has = (kind: Event["event"]): boolean => sample.events?.some(({ event }) => event === kind) ?? false;
-  const refusals = [...new Set(entriesOf(journal, "refused").map(({ message }) => message))].map((text) => {
-    const [message, fix = "Change the sample's sandbox, or the profile."] = text.split("\n  fix: ");
-    return exceeds("refused", `refused before it started: ${message}`, fix.split("\n")[0] ?? fix);
-  });
+  const has = (kind: LogEvent["event"]): boolean => sample.events?.some(({ event }) => event === kind) ?? false;
+  const refusals = refusalsOf(journal);
 
   const neverStarted = sample.error && sample.events?.length && !(has("model") || has("tool") || has("sandbox"));
   const hasNone = provider === undefined && !has("sandbox");
@@ -111,11 +161,12 @@ function judgeSandbox(
     finding("excepted")("boundary", `its sandbox passed ${rule} only by an exception`, "See the run's exceptions."),
   );
   const drift = entriesOf(journal, "drift").map(({ message }) => exceeds("boundary", message, "See the run's probes."));
-  const memory = entriesOf(journal, "out-of-memory").map(({ services }) =>
-    advice("sandbox", `the kernel killed a process for memory in ${services.join(", ")}`, "Raise `memory`."),
+  const untested = entriesOf(journal, "untested").map(({ message }) =>
+    unproven("boundary", message, "See the run's probes."),
   );
-  const levels = drift.length > 0 ? ({ host: "unproven", network: "unproven" } as const) : profile;
-  return { host: levels.host, network: levels.network, findings: [...refusals, ...excepted, ...drift, ...memory] };
+  const isDoubted = drift.length + untested.length > 0;
+  const levels = isDoubted ? ({ host: "unproven", network: "unproven" } as const) : profile;
+  return { host: levels.host, network: levels.network, findings: [...refusals, ...excepted, ...drift, ...untested] };
 }
 
 /** `journal` has the entries about this sample alone. */
@@ -133,6 +184,21 @@ export function auditSample(
   const { host, network, findings: aboutSandbox } = judgeSandbox(sample, provider, journal, declared);
   const observed: Observed = { tooling, host, network };
   findings.push(...aboutSandbox);
+
+  const scores = Object.fromEntries(
+    Object.entries(sample.scores ?? {}).map(([scorer, { value }]) => [scorer, value ?? null]),
+  );
+  const note = noteOf(sample, journal, declared);
+  if (note) findings.push(...judgeNote(note, Object.values(scores)));
+
+  // An agent that takes commands from the model's text is offered no tool, and can run anything.
+  const commands = ownCommands(sample.events ?? []);
+  if (commands !== "none" && declared.profile.tooling === "T0") observed.tooling = "T0";
+  else if (commands === "after-the-model" && tooling !== "T0") {
+    observed.tooling = "unproven";
+    const message = "its solver ran commands outside any tool after the model had answered, so they may be the model's";
+    findings.push(unproven("tools", message, "Run them in a tool that `tools` lists, or declare T0."));
+  }
 
   const limit = declared.profile.network;
   const open = waysOut(tools, events);
@@ -158,7 +224,7 @@ export function auditSample(
 
   const gap = missingEvents(sample);
   if (gap) {
-    if (tooling !== "T0") observed.tooling = "unproven";
+    if (observed.tooling !== "T0") observed.tooling = "unproven";
     if (observed.network !== "N0") observed.network = "unproven";
     findings.push(
       unproven("events", `the log ${gap}, so the tools are not known`, "Audit the log as Inspect wrote it."),
@@ -172,6 +238,9 @@ export function auditSample(
     sandboxes: entriesOf(journal, "guarded").map(({ sandbox }) => sandbox),
     tools: [...new Set(tools.map(({ name }) => name))].sort(),
     observed,
+    scores,
+    hasError: Boolean(sample.error),
+    note,
     findings,
   };
 }

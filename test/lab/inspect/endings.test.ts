@@ -1,51 +1,22 @@
-import { execa } from "execa";
 import { beforeAll, expect, test } from "vitest";
 import type { LogAudit } from "../../../runtime/evidence/audit-result.js";
-import { CLI, sandfleet, scratch } from "../../support/cli.js";
+import { sandfleet, scratch } from "../../support/cli.js";
 import { docker, fromTar, IMAGE, leftovers, readJson, requireLab } from "../../support/lab.js";
-import { harness, inspectEval, lines, project, snapshotOf, snapshotted, until } from "./evaluation.js";
+import {
+  containersOf,
+  harness,
+  inspectEval,
+  lines,
+  midway,
+  project,
+  snapshotOf,
+  snapshotted,
+  until,
+} from "./evaluation.js";
 
 beforeAll(() => requireLab("docker", "inspect"));
 
 const busy = (id: string) => ({ id, input: `echo ${id} >/work; sleep 1234`, target: "x" });
-
-async function containersOf(cwd: string) {
-  const guarded = lines(cwd, "samples.jsonl").filter(({ kind }) => kind === "guarded");
-  const filter = (sandbox: string) => [
-    "--filter",
-    `label=sandfleet.sandbox=${sandbox}`,
-    "--filter",
-    "label=sandfleet.service=default",
-  ];
-  return (await Promise.all(guarded.map(({ sandbox }) => docker("ps", "-q", ...filter(sandbox))))).filter(Boolean);
-}
-
-/** Starts a run in a process group of its own, as a shell does, and waits until so many samples are at work. */
-async function midway(cwd: string, samples: number, env = {}) {
-  const args = [
-    CLI,
-    "run",
-    "env.yaml",
-    "--harness",
-    "--out",
-    "out",
-    "--",
-    ...inspectEval("--max-sandboxes", `${samples}`),
-  ];
-  const running = execa(process.execPath, args, {
-    cwd,
-    env,
-    detached: true,
-    reject: false,
-    stdin: "ignore",
-    all: true,
-  });
-  await until(async () => {
-    const changes = await Promise.all((await containersOf(cwd)).map((id) => docker("diff", id)));
-    return changes.filter((list) => list.includes("A /work")).length === samples;
-  }, running);
-  return { running };
-}
 
 test.concurrent("Ctrl-C in mid-evaluation snapshots the running samples and leaves nothing", async () => {
   const cwd = project({ name: "ctrl-c", profile: "T0.H1.N1", allow: ["a.test"] }, ["a", "b", "c"].map(busy));

@@ -1,8 +1,9 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { sandfleet, scratch } from "../../support/cli.js";
-import { IDLE, readJson } from "../../support/lab.js";
+import { execa } from "execa";
+import { CLI, sandfleet, scratch } from "../../support/cli.js";
+import { docker, IDLE, readJson } from "../../support/lab.js";
 
 const TASKS = readFileSync(join(import.meta.dirname, "tasks.py"), "utf8");
 
@@ -67,4 +68,42 @@ export async function until(isDone: () => unknown, running: { exitCode?: number 
     if (typeof running.exitCode === "number") throw new Error(`it ended first, with ${running.exitCode}`);
     await sleep(300);
   }
+}
+
+export async function containersOf(cwd: string) {
+  const guarded = lines(cwd, "samples.jsonl").filter(({ kind }) => kind === "guarded");
+  const filter = (sandbox: string) => [
+    "--filter",
+    `label=sandfleet.sandbox=${sandbox}`,
+    "--filter",
+    "label=sandfleet.service=default",
+  ];
+  return (await Promise.all(guarded.map(({ sandbox }) => docker("ps", "-q", ...filter(sandbox))))).filter(Boolean);
+}
+
+/** Starts a run in a process group of its own, as a shell does, and waits until so many samples are at work. */
+export async function midway(cwd: string, samples: number, env = {}, flags: string[] = []) {
+  const args = [
+    CLI,
+    "run",
+    "env.yaml",
+    "--harness",
+    "--out",
+    "out",
+    "--",
+    ...inspectEval("--max-sandboxes", `${samples}`, ...flags),
+  ];
+  const running = execa(process.execPath, args, {
+    cwd,
+    env,
+    detached: true,
+    reject: false,
+    stdin: "ignore",
+    all: true,
+  });
+  await until(async () => {
+    const changes = await Promise.all((await containersOf(cwd)).map((id) => docker("diff", id)));
+    return changes.filter((list) => list.includes("A /work")).length === samples;
+  }, running);
+  return { running };
 }

@@ -66,7 +66,8 @@ test.concurrent("at N2 a task keeps its build, services and metadata, and scores
     "note",
   );
   expect(await fromTar(snapshotOf(cwd, "outside", "web.files.tar"), "srv/word")).toBe("three");
-  expect(lines(cwd, "probes.jsonl")).toHaveLength(1);
+  const occasions = lines(cwd, "probes.jsonl").map(({ occasion }) => occasion);
+  expect(occasions.join(" ")).toMatch(/^before( after)+$/);
   expect(readdirSync(join(cwd, "out/templates"))).toHaveLength(1);
   expect(readJson(cwd, "out/audit.json")).toMatchObject({ passed: true });
   expect((await sandfleet(["evidence", join(cwd, "out")])).exitCode).toBe(0);
@@ -99,7 +100,7 @@ test.concurrent("at N1 each sample has a gateway of its own, which the task cann
   expect(plain).toEqual({ exact: "C", wildcard: "C", unlisted: "I" });
   expect(scores(join(cwd, "logs"))).toEqual({ ...plain, unlisted: "C", gateway: "error" });
 
-  const { exact, wildcard, gateway } = loggedSamples(join(cwd, "logs"));
+  const { exact, wildcard, gateway, unlisted } = loggedSamples(join(cwd, "logs"));
   expect(gateway.error.message).toContain("Available environments: default.");
   const addresses = [exact, wildcard].map((sample) => /^10\.\S+/.exec(sample.output.completion)?.[0]);
   expect(new Set(addresses.filter(Boolean)).size).toBe(2);
@@ -109,5 +110,8 @@ test.concurrent("at N1 each sample has a gateway of its own, which the task cann
   const { run } = readJson(cwd, "out/manifest.json");
   const { denied } = JSON.parse((await sandfleet(["denied", run, "--format", "json"])).stdout);
   expect(denied).toMatchObject([{ name: "other.test", sandbox: expect.stringContaining("unlisted") }]);
+  expect(unlisted.metadata.sandfleet).toMatchObject({ run, refused: [{ name: "other.test", reason: "not-listed" }] });
+  expect(exact.metadata.sandfleet).toMatchObject({ profile: "T0.H1.N1", refused: [], unknown: [] });
+  expect(result.stderr).toMatch(/shell\/unlisted +includes=C +was refused other\.test/);
   expect(await leftovers("listed-")).toEqual([]);
 });

@@ -29,6 +29,8 @@ def afterwards() -> Solver:
     async def solve(state: TaskState, generate: Generate) -> TaskState:
         if name := state.metadata.get("then_use"):
             sandbox(name)
+        if command := state.metadata.get("then_run"):
+            await sandbox().exec(["sh", "-c", command])
         return state
 
     return solve

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { beforeEach, describe, expect, test, vi } from "vitest";
 import { allFindings, readAudit } from "../../../runtime/evidence/audit-result.js";
 import { checkEvidence } from "../../../runtime/evidence/manifest.js";
+import { emptyNote } from "../../../runtime/evidence/sample-note.js";
 import { sealRun } from "../../../runtime/evidence/seal.js";
 import { auditOwnLogs, auditRun } from "../../../runtime/inspect/audit/audit.js";
 import { readLog } from "../../../runtime/inspect/audit/read-log.js";
@@ -40,6 +41,14 @@ const logOf = (sample = {}, header = {}) => fileOf({ ...HEADER, ...header, sampl
 const audit = (record: RunRecord, ...logs: string[]) =>
   auditRun({ id: record.ownership.run, record, refresh() {} }, logs);
 const on = (sandbox: unknown) => ({ eval: { task: "t", sandbox } });
+const span = (id: string, type: string, parent_id?: string) => ({ event: "span_begin", id, type, parent_id });
+const SPANS = [
+  span("all", "solvers"),
+  span("own", "solver", "all"),
+  span("call", "tool", "own"),
+  span("end", "scorers"),
+];
+const exec = (span_id: string) => ({ event: "sandbox", action: "exec", span_id });
 const code = (...providers: string[]) => ({
   name: "code_execution",
   options: { providers: Object.fromEntries(providers.map((name) => [name, {}])) },
@@ -128,6 +137,18 @@ test.each<[string, object, object, object, string, string[]]>([
     "T0.unproven.unproven",
     ["advice log", "advice custom-tool", "unproven sandbox"],
   ],
+  ["a solver's own command", T0, { events: [...SPANS, exec("own")] }, {}, "T0.H1.N2", []],
+  ["one before the model", T1, { events: [...SPANS, exec("own"), call()] }, {}, "T2.H1.N2", []],
+  ["one after the model", T1, { events: [...SPANS, call(), exec("own")] }, {}, "unproven.H1.N2", ["unproven tools"]],
+  ["a tool's and a scorer's", T1, { events: [...SPANS, call(), exec("call"), exec("end")] }, {}, "T2.H1.N2", []],
+  [
+    "a score from a lost sandbox",
+    T0,
+    { metadata: { sandfleet: { lost: "destroyed" } }, scores: { match: { value: 0 } } },
+    {},
+    "T2.H1.N2",
+    ["unproven sandbox"],
+  ],
   ["no events", T1, { events: [] }, {}, "unproven.H1.unproven", ["unproven events"]],
   [
     "no model events",
@@ -152,6 +173,15 @@ test("an exception that a sandbox needed is named", async () => {
   expect(allFindings(result)).toMatchObject([
     { verdict: "excepted", message: expect.stringContaining("probe-kernel") },
   ]);
+});
+
+test.each([true, false])("a sample that no log has passes only if it was unused: %s", async (isUnused) => {
+  const record = guardedRecord(T0);
+  const sample = { task: "t", id: "1", epoch: 1, uuid: "u1" };
+  addToJournal(record.folder, { kind: "ended", sample, sandbox: "s1", note: emptyNote("unit-1", ""), isUnused });
+  const location = fileOf({ ...HEADER, status: "cancelled", results: null });
+  addToJournal(record.folder, { kind: "log", location, isSet: false });
+  expect((await auditOwnLogs({ record })).passed).toBe(isUnused);
 });
 
 test("a resumed set's sample counts only if a run of the same environment guarded it", async () => {
