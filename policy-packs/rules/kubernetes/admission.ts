@@ -1,6 +1,6 @@
 /** A runner creates objects that no graph shows, so admission has to hold those to the profile. */
 import type { Ceiling } from "../../../core/ceiling.js";
-import { domainsCover } from "../../../core/domains.js";
+import { allowsUninspected } from "../../../core/door.js";
 import { type Graph, type Props, type Resource, UNKNOWN } from "../../graph.js";
 import { isReviewed } from "../../reviewed/index.js";
 import { exceeds, type Observation, type Rule, unproven, whenIsolated } from "../../rule.js";
@@ -9,6 +9,7 @@ import { at, comesAfter, nameOf, texts } from "./objects.js";
 import { type Scope, scopesOf } from "./scopes.js";
 import { pinned, readSelector } from "./selectors.js";
 import { ADMISSION_BINDING, ADMISSION_POLICY } from "./types.js";
+import { accepted } from "./validation/index.js";
 
 /** The variables that carry the profile, each as a JSON literal. */
 const PARAMETERS = ["tooling", "network", "allow", "mirrors"];
@@ -66,11 +67,11 @@ function* heldBy(
   what: string,
   excess: (parameters: Props) => string | undefined,
 ): Generator<Observation> {
-  const reviewed = graph
-    .ofType(ADMISSION_POLICY)
-    .filter(({ props }) => isReviewed(kind, splitPolicy(props.spec).program));
+  const reviewed = accepted(graph, ADMISSION_POLICY).filter(({ props }) =>
+    isReviewed(kind, splitPolicy(props.spec).program),
+  );
   for (const scope of scopesOf(graph).filter(({ runners }) => runners.length > 0)) {
-    const bindings = graph.ofType(ADMISSION_BINDING).filter((binding) => covers(binding, scope));
+    const bindings = accepted(graph, ADMISSION_BINDING).filter((binding) => covers(binding, scope));
     const bindingsOf = (policy: Resource): Resource[] =>
       bindings.filter(
         ({ props, provider }) =>
@@ -99,17 +100,18 @@ function* heldBy(
 
 const FIX = "Use the admission policies of sandfleet's RunNamespace unchanged, bound to the namespace with Deny.";
 
-function networkExcess(parameters: Props, { profile, allow, mirrors }: Ceiling): string | undefined {
-  const [level, names, ports] = [
-    String(parameters.network),
-    texts(parameters.allow),
-    texts(parameters.mirrors),
-  ] as const;
-  if (!/^N[012]$/.test(level) || names === UNKNOWN || ports === UNKNOWN) return "has a profile that cannot be read";
+/** Any other JSON would not compile where the policy uses it, and the API server would refuse the policy. */
+const isTextList = (value: unknown): value is string[] => Array.isArray(value) && texts(value) !== UNKNOWN;
+
+function networkExcess(parameters: Props, ceiling: Ceiling): string | undefined {
+  const { profile, mirrors } = ceiling;
+  const { network: level, allow: names, mirrors: ports } = parameters;
+  if (typeof level !== "string" || !/^N[012]$/.test(level) || !isTextList(names) || !isTextList(ports))
+    return "has a profile that cannot be read";
   if (level < profile.network) return `admits policies up to ${level}`;
   if (level !== "N1" || profile.network === "N0") return undefined;
   const extra = [
-    ...names.filter((name) => !domainsCover(allow, name)),
+    ...names.filter((name) => !allowsUninspected(ceiling, name)),
     ...ports.filter((entry) => !mirrors.some(({ name, port }) => entry === `${name}:${port}`)),
   ];
   return extra.length > 0 ? `admits policies that allow ${extra.join(", ")}` : undefined;

@@ -39,6 +39,9 @@ const SETTINGS: readonly [path: string, fallback: unknown, safe: unknown[], harm
   ["agent", true, [true], "runs no agent"],
 ];
 
+/** An image may come from any registry, since the chart pins its digest. */
+const MIRRORED = fields("repository");
+
 const KNOWN_VALUES = fields(
   `agent egressMasqueradeInterfaces k8sServiceHost k8sServicePort kubeProxyReplacement l7Proxy policyAuditMode
   policyEnforcementMode resources rollOutCiliumPods routingMode tunnelProtocol`,
@@ -47,15 +50,35 @@ const KNOWN_VALUES = fields(
     dnsProxy: fields("dnsRejectResponseCode"),
     encryption: fields("enabled type"),
     eni: fields("enabled"),
+    envoy: fields("", { image: MIRRORED }),
+    image: MIRRORED,
     hubble: fields("enabled eventBufferCapacity", { relay: fields("enabled") }),
     ipam: fields("mode", { operator: fields("clusterPoolIPv4MaskSize clusterPoolIPv4PodCIDRList") }),
     ipv6: fields("enabled"),
     k8sNetworkPolicy: fields("enabled"),
-    operator: fields("removeNodeTaints replicas resources"),
+    operator: fields("removeNodeTaints replicas resources", { image: MIRRORED }),
     prometheus: fields("enabled"),
     socketLB: fields("enabled hostNamespaceOnly"),
   },
 );
+
+const PLAIN_WORD = /^[\w.:/+@-]*$/;
+/** The API server's name is not known until the cluster exists, and the chart quotes it. */
+const JUDGED_ELSEWHERE = ["k8sServiceHost", ...SETTINGS.map(([path]) => path)].map((path) => `values.${path}`);
+
+/** Helm deletes a default that is set to null, and the chart pastes most values into its ConfigMap as they are. */
+function* unsureValues(value: unknown, path: string): Generator<[path: string, message: string]> {
+  if (value === null) yield [path, "null deletes the chart's default"];
+  else if (value === UNKNOWN && !JUDGED_ELSEWHERE.includes(path)) yield [path, "the value cannot be seen"];
+  else if (typeof value === "string" && !PLAIN_WORD.test(value))
+    yield [path, "is not a plain word, and may add a setting to the agent's configuration"];
+  else if (typeof value === "object") {
+    for (const [key, item] of Object.entries(value)) {
+      if (PLAIN_WORD.test(key)) yield* unsureValues(item, `${path}.${key}`);
+      else yield [path, "has a key that is not a plain word"];
+    }
+  }
+}
 
 export const ciliumSettings: Rule = {
   id: "kubernetes-cilium-settings",
@@ -76,6 +99,7 @@ export const ciliumSettings: Rule = {
         if (value === UNKNOWN) yield unproven(release, `values.${path}`);
         else if (!safe.includes(value)) yield exceeds(release, `values.${path}`, harm);
       }
+      for (const [path, message] of unsureValues(values ?? {}, "values")) yield unproven(release, path, message);
       for (const { path } of unknownInputs(release, KNOWN_VALUES, values ?? null, "values"))
         yield unproven(release, path, "no rule understands this value of the chart");
     }

@@ -17,7 +17,8 @@ function resolve(graph: Graph, from: Resource, path: string, type: string): Reso
   const edges = graph.referencedBy(from, path.split(".")[0] ?? "");
   const isNamed = ({ id, outputs, props }: Resource): boolean =>
     [id, outputs?.arn, outputs?.name, props.name].includes(value);
-  if (typeof value === "string") return graph.ofType(type).find(isNamed);
+  if (typeof value === "string")
+    return graph.ofType(type).find((one) => isNamed(one) && one.provider === from.provider);
   return value === UNKNOWN && edges.length === 1 && edges[0]?.type === type ? edges[0] : undefined;
 }
 
@@ -138,6 +139,15 @@ function* templateFaults(template: Resource, isForSandboxes: boolean): Generator
     yield unproven(template, "userData", "is not the set-up of gVisor that the rules know, pinned by checksum");
 }
 
+/** Each change to a launch template makes a new version, and the older ones stay. */
+function isDeclaredVersion(version: unknown, { props, outputs }: Resource): boolean {
+  if (version === "$Default") return props.updateDefaultVersion === true;
+  const latest = outputs?.latestVersion;
+  return (
+    typeof version !== "string" || version === "$Latest" || typeof latest !== "number" || version === String(latest)
+  );
+}
+
 export const nodePool: Rule = {
   id: "kubernetes-node-pool",
   axis: "host",
@@ -156,6 +166,8 @@ export const nodePool: Rule = {
         effects.has("sandfleet.gvisor") || Object.keys(record(labels)).includes("sandfleet.gvisor");
       if (template) yield* templateFaults(template, isForSandboxes);
       else yield unproven(group, "launchTemplate", "has no launch template in this stack");
+      if (template && !isDeclaredVersion(field(launchTemplate, "version"), template))
+        yield unproven(group, "launchTemplate.version", "is not the version of the template that this stack declares");
       if (!isUnset(remoteAccess)) yield exceeds(group, "remoteAccess", "opens the nodes to SSH");
       if (!/^AL2023_(x86_64|ARM_64)_STANDARD$/.test(String(amiType ?? "AL2023_x86_64_STANDARD")))
         yield unproven(group, "amiType", "is not an image that the set-up is written for");

@@ -2,10 +2,12 @@
 import { UNKNOWN } from "../../graph.js";
 import { advice, byDefault, exceeds, type Rule, unproven, whenIsolated } from "../../rule.js";
 import { field, record, text } from "../../values.js";
-import { at, comesAfter, isAbsent, namespaceOf } from "./objects.js";
+import { isBuiltInNamespace, OWN_NAMESPACE } from "./cluster-objects.js";
+import { at, comesAfter, isAbsent, namespaceOf, statedNamespace } from "./objects.js";
 import { deniedTo, egressOf, forbiddenAddresses } from "./reach.js";
 import { deniedBy, scopeOfPolicy, scopesOf, unguarded } from "./scopes.js";
 import { NAMESPACE, QUOTA } from "./types.js";
+import { accepted } from "./validation/index.js";
 import { workloadsOf } from "./workloads.js";
 
 const NODES = ["host", "remote-node", "kube-apiserver"];
@@ -14,7 +16,7 @@ export const defaultDeny: Rule = {
   id: "kubernetes-default-deny",
   axis: "network",
   requirement:
-    "A namespace has a default deny that exists before its pods and outlasts them. Where a runner or an allowed name could lead there, it also denies the nodes, the API server and private ranges.",
+    "A namespace has a default deny that exists before its pods and outlasts them. Where a runner's policy or an allowed name could lead there, it also denies the nodes, the API server and private ranges.",
   fix: "Add a CiliumClusterwideNetworkPolicy for the namespace with those denials and no allows, or use sandfleet's RunNamespace.",
   appliesTo: whenIsolated,
 
@@ -36,7 +38,7 @@ export const defaultDeny: Rule = {
         graph.kind === "pulumi" ? [...scope.runners, ...scope.workloads.map(({ resource }) => resource)] : [];
       for (const user of users.filter((one) => !closing.every((guards) => comesAfter(graph, one, guards))))
         yield exceeds(user, "", "may exist before or after the default deny", "Add the policy to its `dependsOn`.");
-      if (scope.runners.length === 0) continue;
+      if (!scope.hasPolicyWriter) continue;
       const { addresses, entities } = deniedBy(scope.guards);
       const open = [
         ...NODES.filter((entity) => !entities.has(entity) && !entities.has("all")),
@@ -79,9 +81,16 @@ export const podSecurity: Rule = {
         yield unproven(namespace, `${path}-version`, "enforces an older Pod Security standard", "Remove the label.");
     }
     for (const scope of scopes) {
-      if (scope.name.startsWith("kube-"))
-        yield exceeds(scope.anchor, "metadata.namespace", "is in a namespace of the cluster's own");
-      else if (!scope.declared && scope.runners.length > 0)
+      const isBuiltIn = [...scope.runners, ...scope.workloads.map(({ resource }) => resource)].some((resource) =>
+        isBuiltInNamespace(statedNamespace(graph, resource)),
+      );
+      if (isBuiltIn) {
+        const message = `is in ${scope.name}, a namespace of the cluster's own`;
+        yield {
+          ...exceeds(scope.anchor, "metadata.namespace", message, OWN_NAMESPACE),
+          undermines: scope.name !== "default",
+        };
+      } else if (!scope.declared && scope.runners.length > 0)
         yield unproven(scope.anchor, "metadata.namespace", "lets a runner into a namespace that is defined elsewhere");
     }
   },
@@ -107,8 +116,7 @@ export const resourceLimits: Rule = {
       }
     }
     for (const scope of scopesOf(graph).filter(({ runners }) => runners.length > 0)) {
-      const quotas = graph
-        .ofType(QUOTA)
+      const quotas = accepted(graph, QUOTA)
         .filter((quota) => quota.provider === scope.anchor.provider && namespaceOf(graph, quota) === scope.name)
         .flatMap(({ props }) => Object.entries(record(at(props, "spec.hard"))));
       const bounded = quotas.filter(([, amount]) => !isAbsent(amount) && amount !== UNKNOWN).map(([key]) => key);

@@ -2,7 +2,9 @@
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
 import { always, exceeds, type Observation, type Rule, unproven } from "../../rule.js";
 import { field, flag, isUnset, items, record, text } from "../../values.js";
-import { at, findBeside, isAbsent, nameOf, texts } from "./objects.js";
+import { aggregationLabels } from "./cluster-objects.js";
+import { at, isAbsent, texts } from "./objects.js";
+import { roleOf } from "./scopes.js";
 import { CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE, ROLE_BINDING, SECRET } from "./types.js";
 import { volumesOf, workloadsOf } from "./workloads.js";
 
@@ -17,10 +19,9 @@ export const noToken: Rule = {
   *check(graph) {
     for (const workload of workloadsOf(graph)) {
       const { resource, spec, specPath } = workload;
-      const [path, mounts] = [
-        `${specPath}.automountServiceAccountToken`,
-        flag(field(spec, "automountServiceAccountToken")),
-      ];
+      const path = `${specPath}.automountServiceAccountToken`;
+      // agent-sandbox's controller turns the token off for a template that does not mention it.
+      const mounts = flag(field(spec, "automountServiceAccountToken")) ?? !workload.isTemplate;
       if (mounts === UNKNOWN) yield unproven(resource, path);
       else if (mounts !== false) yield exceeds(resource, path, "is given a token for the API server");
       for (const key of ["serviceAccountName", "serviceAccount"]) {
@@ -74,15 +75,11 @@ function* grantFaults(role: Resource): Generator<Observation> {
 }
 
 function* bindingFaults(graph: Graph, binding: Resource): Generator<Observation> {
-  const [kind, name] = [at(binding.props, "roleRef.kind"), text(at(binding.props, "roleRef.name"))];
-  const isDeclared =
-    typeof name === "string" &&
-    (kind === "Role"
-      ? findBeside(graph, binding, ROLE, name).length > 0
-      : graph.ofType(CLUSTER_ROLE).some((role) => nameOf(role) === name && role.provider === binding.provider));
-  if (kind === "ClusterRole" && ["cluster-admin", "admin", "edit"].includes(String(name)))
+  const kind = at(binding.props, "roleRef.kind");
+  const name = text(at(binding.props, "roleRef.name"));
+  if (kind === "ClusterRole" && ["cluster-admin", "admin", "edit", "view"].includes(String(name)))
     yield exceeds(binding, "roleRef", `grants the role ${String(name)}`);
-  else if (!isDeclared) yield unproven(binding, "roleRef", "grants a role that is defined elsewhere");
+  else if (!roleOf(graph, binding)) yield unproven(binding, "roleRef", "grants a role that is defined elsewhere");
 
   for (const [path, subject] of items(binding.props.subjects, "subjects")) {
     const [who, home] = [text(field(subject, "name")), field(subject, "namespace")];
@@ -108,6 +105,10 @@ export const rbac: Rule = {
 
   *check(graph) {
     for (const role of graph.ofType(ROLE, CLUSTER_ROLE)) yield* grantFaults(role);
+    for (const role of graph.ofType(CLUSTER_ROLE)) {
+      for (const key of aggregationLabels(role))
+        yield exceeds(role, `metadata.labels.${key}`, "adds its rules to a role that others hold", "Remove the label.");
+    }
     for (const binding of graph.ofType(CLUSTER_ROLE_BINDING)) yield exceeds(binding, "", "grants in every namespace");
     for (const binding of graph.ofType(ROLE_BINDING)) {
       if (graph.kind === "helm-values") yield exceeds(binding, "", "a sandbox's own release grants access");

@@ -1,6 +1,8 @@
 import type { RuleSet } from "../../rule.js";
 import { networkAdmission, podAdmission } from "./admission.js";
+import { assumptions } from "./assumptions.js";
 import { ciliumSettings, knownChart } from "./cilium-chart.js";
+import { clusterObjects, validGuard } from "./cluster-objects.js";
 import { nodePool, nodeRole, privateCluster } from "./eks.js";
 import { internalServices, podNetwork } from "./exposure.js";
 import { defaultDeny, podSecurity, resourceLimits } from "./guards.js";
@@ -18,13 +20,13 @@ import {
   securityOptions,
 } from "./pod-boundary.js";
 import { dns, egress, podsSelected, publicOnly, sandboxIsolation, validPolicy } from "./reach.js";
-import { noSecrets } from "./secrets.js";
+import { knownConfig, noSecrets } from "./secrets.js";
 import { SHAPES } from "./shapes.js";
 import { noHostMounts, noRuntimeSocket } from "./storage.js";
-import { STRAY_VALUE, UNREAD } from "./types.js";
+import { ASSUMPTION, STRAY_VALUE, UNREAD } from "./types.js";
 
 export const ruleSet: RuleSet = {
-  types: [...Object.keys(SHAPES), UNREAD, STRAY_VALUE],
+  types: [...Object.keys(SHAPES), UNREAD, STRAY_VALUE, ASSUMPTION],
   rules: [
     podsSelected,
     egress,
@@ -51,6 +53,9 @@ export const ruleSet: RuleSet = {
     restrictedTooling,
     podSecurity,
     podAdmission,
+    clusterObjects,
+    validGuard,
+    assumptions,
     nodePool,
     inertMetadata,
     knownFields,
@@ -62,5 +67,6 @@ export const ruleSet: RuleSet = {
     nodeRole,
     resourceLimits,
     noSecrets,
+    knownConfig,
   ],
 };

@@ -1,20 +1,25 @@
 /** Whatever the other rules would not understand. */
-import { type Resource, UNKNOWN } from "../../graph.js";
+import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
 import { always, exceeds, type Observation, type Rule, unproven, whenIsolated } from "../../rule.js";
 import { field, isUnset, record, text } from "../../values.js";
 import { unknownInputs } from "../shape.js";
-import { at, findBeside, isAbsent, nameOf, namespaceOf } from "./objects.js";
+import { at, findBeside, isAbsent, nameOf, namesakes, namespaceOf } from "./objects.js";
 import { SHAPES } from "./shapes.js";
 import {
+  CLAIM,
   HELM_RELEASE,
   NAMESPACE,
   POD,
   PROVIDER,
+  SANDBOX_CLAIMS,
+  SANDBOX_TEMPLATES,
+  SANDBOXES,
   SERVICE,
   SERVICE_ACCOUNT,
   STRAY_VALUE,
   typeOf,
   UNREAD,
+  WARM_POOLS,
 } from "./types.js";
 import { workloadsOf } from "./workloads.js";
 
@@ -49,6 +54,33 @@ export const knownFields: Rule = {
   },
 };
 
+/** Providers are taken for different clusters only if they are known to be configured differently. */
+function mayShareCluster(graph: Graph, one: Resource, other: Resource): boolean {
+  const isDifferent = (key: string): boolean => {
+    const [first, second] = [one, other].map(({ provider }) => graph.get(provider)?.props[key]);
+    return typeof first === "string" && typeof second === "string" && first !== second;
+  };
+  return one.provider === other.provider || !["kubeconfig", "context", "cluster"].some(isDifferent);
+}
+
+const POD_SOURCES = { sandboxTemplateRef: SANDBOX_TEMPLATES, warmPoolRef: WARM_POOLS };
+
+/** A claim or warm pool of agent-sandbox runs the pods of whatever template it names. */
+function* missingTemplates(graph: Graph): Generator<Observation> {
+  for (const resource of graph.ofType(...SANDBOX_CLAIMS, ...WARM_POOLS)) {
+    for (const [key, [type = ""]] of Object.entries(POD_SOURCES)) {
+      const name = at(resource.props, `spec.${key}.name`);
+      if (isAbsent(name) || (typeof name === "string" && findBeside(graph, resource, type, name).length > 0)) continue;
+      yield unproven(
+        resource,
+        `spec.${key}`,
+        "runs pods that are defined elsewhere",
+        "Put that object in the same file.",
+      );
+    }
+  }
+}
+
 export const knownValues: Rule = {
   id: "kubernetes-known-values",
   axis: "host",
@@ -64,10 +96,15 @@ export const knownValues: Rule = {
       const { isComponent, urn, type } = resource;
       if (isComponent && !parents.has(urn)) yield unproven(resource, "", "what this would create cannot be seen");
       const name = nameOf(resource);
-      if (typeof name === "string" && (findBeside(graph, resource, type, name)[0] ?? resource) !== resource) {
+      const [first] =
+        typeof name === "string"
+          ? namesakes(graph, resource, type, name).filter((other) => mayShareCluster(graph, resource, other))
+          : [];
+      if (first !== undefined && first !== resource) {
         yield unproven(resource, "metadata.name", "replaces an earlier object of the same name", "Rename one of them.");
       }
     }
+    yield* missingTemplates(graph);
   },
 };
 
@@ -84,8 +121,10 @@ export const chartValues: Rule = {
   },
 };
 
+const ORPHANING = "pulumi.com/deletionPropagationPolicy";
+
 /** A key with no dot or slash belongs to no controller. The others are read only by tools that cannot widen a pod. */
-const INERT_ANNOTATION = new RegExp(
+export const INERT_ANNOTATION = new RegExp(
   `^(${[
     "[\\w-]+$",
     "sandfleet\\.",
@@ -123,9 +162,24 @@ export const inertMetadata: Rule = {
 
   *check(graph) {
     for (const { resource, metadata, metadataPath } of workloadsOf(graph)) {
-      if (resource.type !== POD) yield* markings(resource, metadata, metadataPath);
+      if (resource.type === POD) continue;
+      yield* markings(resource, metadata, metadataPath);
+      if (!isAbsent(field(at(resource.props, "metadata.annotations"), ORPHANING)))
+        yield unproven(
+          resource,
+          `metadata.annotations.${ORPHANING}`,
+          "may leave its pods running after their policies have gone",
+        );
     }
-    for (const resource of graph.ofType(POD, NAMESPACE, SERVICE, SERVICE_ACCOUNT)) {
+    for (const resource of graph.ofType(
+      POD,
+      NAMESPACE,
+      SERVICE,
+      SERVICE_ACCOUNT,
+      CLAIM,
+      ...SANDBOXES,
+      ...SANDBOX_CLAIMS,
+    )) {
       yield* markings(resource, resource.props.metadata, "metadata");
     }
     for (const resource of graph.resources.filter(({ type }) => type.startsWith("kubernetes:"))) {

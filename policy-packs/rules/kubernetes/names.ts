@@ -1,6 +1,6 @@
 /** Whether a policy's DNS, server name and Host filters stay within a ceiling. */
 import type { Ceiling } from "../../../core/ceiling.js";
-import { domainsCover } from "../../../core/domains.js";
+import { allowsUninspected } from "../../../core/door.js";
 import { UNKNOWN } from "../../graph.js";
 import { field, isUnset, items } from "../../values.js";
 import { at, texts } from "./objects.js";
@@ -8,8 +8,12 @@ import { type Clause, namesIn } from "./policies.js";
 
 export type Fault = [path: string, message: string];
 
-export function isListed({ profile, allow, mirrors }: Ceiling, name: string): boolean {
-  return profile.network === "N1" && (domainsCover(allow, name) || mirrors.some((mirror) => mirror.name === name));
+/** Cilium opens no TLS here, so it cannot hold a name to the methods and paths that a ceiling gives it. */
+export function isListed(ceiling: Ceiling, name: string): boolean {
+  const { profile, mirrors } = ceiling;
+  return (
+    profile.network === "N1" && (allowsUninspected(ceiling, name) || mirrors.some((mirror) => mirror.name === name))
+  );
 }
 
 /** Each port as `443/TCP`; a range, a name or no list at all as `any`. */
@@ -45,11 +49,21 @@ export function isOnlyDns({ toPorts }: Clause): boolean {
   return toPorts.length > 0 && toPorts.every(([, entry]) => portsOf(entry).every((port) => port.startsWith("53/")));
 }
 
+const HOST_EXPRESSION = new RegExp(
+  [
+    String.raw`^(?:\(\?i\))?\^?`,
+    String.raw`(?:(?<oneLabel>\[\^\.\]\+)|(?<manyLabels>\(\[\^\.\]\+\[\.\]\)\+))?`,
+    String.raw`(?<rest>(?:[\w-]|\[\.\]|\\\.)+)`,
+    String.raw`(?:\(:\[0-9\]\+\)\?)?\$?$`,
+  ].join(""),
+);
+
 /** The pattern that a Host expression stands for. A bare dot matches any character, so it stands for none. */
 function hostPattern(expression: unknown): string | undefined {
-  const form = /^(?:\(\?i\))?\^?(\[\^\.\]\+)?((?:[\w-]|\[\.\]|\\\.)+)(?:\(:\[0-9\]\+\)\?)?\$?$/;
-  const [, wildcard, rest] = (typeof expression === "string" && form.exec(expression)) || [];
-  return rest && `${wildcard ? "*" : ""}${rest.replace(/\[\.\]|\\\./g, ".").toLowerCase()}`.replace(/\.$/, "");
+  const { oneLabel, manyLabels, rest } =
+    HOST_EXPRESSION.exec(typeof expression === "string" ? expression : "")?.groups ?? {};
+  const wildcard = oneLabel ? "*" : manyLabels ? "**." : "";
+  return rest && `${wildcard}${rest.replace(/\[\.\]|\\\./g, ".").toLowerCase()}`.replace(/\.$/, "");
 }
 
 /** `toFQDNs` allows addresses, which other sites share, so each port needs its own check of the name. */

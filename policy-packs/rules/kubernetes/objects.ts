@@ -1,6 +1,7 @@
 /** Reads of what every Kubernetes object has. */
 import { type Graph, type Resource, UNKNOWN, type Unknown } from "../../graph.js";
 import { field, items, text } from "../../values.js";
+import { CLUSTER_SCOPED } from "./types.js";
 
 /** The value at a dotted path of field names. */
 export function at(value: unknown, path: string): unknown {
@@ -21,10 +22,14 @@ export function nameOf(resource: Resource): string | undefined | Unknown {
   return text(at(resource.props, "metadata.name"));
 }
 
+/** The namespace that an object or its provider names. The API server ignores one on a cluster-wide object. */
+export function statedNamespace(graph: Graph, resource: Resource): string | undefined | Unknown {
+  if (CLUSTER_SCOPED.includes(resource.type)) return undefined;
+  return text(at(resource.props, "metadata.namespace")) ?? text(graph.get(resource.provider)?.props.namespace);
+}
+
 export function namespaceOf(graph: Graph, resource: Resource): string | Unknown {
-  return (
-    text(at(resource.props, "metadata.namespace")) ?? text(graph.get(resource.provider)?.props.namespace) ?? "default"
-  );
+  return statedNamespace(graph, resource) ?? "default";
 }
 
 /** Identifies a namespace. Two providers may be two clusters, so an object of one guards nothing of the other. */
@@ -32,18 +37,26 @@ export function scopeKey({ provider }: Resource, namespace: string | Unknown): s
   return `${provider ?? ""} ${String(namespace)}`;
 }
 
+/** Every version of a kind is a view of the same objects. */
+function identityOf(type: string, namespace: string | Unknown, name: string | undefined | Unknown): string {
+  return `${type.replace(/\/\w+:/, ":")} ${CLUSTER_SCOPED.includes(type) ? "" : String(namespace)} ${String(name)}`;
+}
+
 function indexByName(graph: Graph): Map<string, Resource[]> {
   const index = new Map<string, Resource[]>();
-  for (const resource of graph.resources.filter(({ type }) => type.startsWith("kubernetes:"))) {
-    const key = `${resource.type} ${scopeKey(resource, namespaceOf(graph, resource))} ${String(nameOf(resource))}`;
-    append(index, key, resource);
-  }
+  for (const resource of graph.resources.filter(({ type }) => type.startsWith("kubernetes:")))
+    append(index, identityOf(resource.type, namespaceOf(graph, resource), nameOf(resource)), resource);
   return index;
 }
 
-/** The objects of a type and name in the namespace of `from`. */
+/** The objects of a type and name, in the namespace of `from` if the type has namespaces, whatever their provider. */
+export function namesakes(graph: Graph, from: Resource, type: string, name: string): Resource[] {
+  return graph.view(indexByName).get(identityOf(type, namespaceOf(graph, from), name)) ?? [];
+}
+
+/** The objects of a type and name that `from` would find. */
 export function findBeside(graph: Graph, from: Resource, type: string, name: string): Resource[] {
-  return graph.view(indexByName).get(`${type} ${scopeKey(from, namespaceOf(graph, from))} ${name}`) ?? [];
+  return namesakes(graph, from, type, name).filter(({ provider }) => provider === from.provider);
 }
 
 export function append<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item): void {

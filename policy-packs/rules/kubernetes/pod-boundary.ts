@@ -13,8 +13,8 @@ import {
 } from "../../rule.js";
 import { field, isUnset, items, number, record, text } from "../../values.js";
 import { canonicalCapability, givesHost } from "../capabilities.js";
-import { at, isAbsent, nameOf } from "./objects.js";
-import { POD_TEMPLATES, RUNTIME_CLASS } from "./types.js";
+import { at, findBeside, isAbsent, nameOf } from "./objects.js";
+import { LIMIT_RANGE, POD_TEMPLATES, RUNTIME_CLASS } from "./types.js";
 import { securityContexts, workloadsOf } from "./workloads.js";
 
 export const hostLevel: Rule = {
@@ -52,7 +52,6 @@ export const runtimeClass: Rule = {
   appliesTo: (profile) => profile.host >= "H2",
 
   *check(graph) {
-    const declared = new Set(graph.ofType(RUNTIME_CLASS).map(nameOf));
     const used = new Set<unknown>(["gvisor"]);
     let isAdvised = false;
     for (const { resource, spec, specPath } of workloadsOf(graph)) {
@@ -60,8 +59,8 @@ export const runtimeClass: Rule = {
       used.add(name);
       if (name === UNKNOWN) yield unproven(resource, path);
       else if (name === undefined) yield exceeds(resource, path, "runs on the node's default runtime, not gVisor");
-      else if (declared.has(name)) continue;
-      else if (name === "runc") yield exceeds(resource, path, "shares the node's kernel");
+      else if (name === "runc" || name === "crun") yield exceeds(resource, path, "shares the node's kernel");
+      else if (findBeside(graph, resource, RUNTIME_CLASS, name).length > 0) continue;
       else if (name !== "gvisor") yield unproven(resource, path, `the RuntimeClass "${name}" is defined elsewhere`);
       else if (!isAdvised) {
         isAdvised = true;
@@ -177,6 +176,13 @@ export const securityOptions: Rule = {
   },
 };
 
+function* devicesAmong(resource: Resource, path: string, value: unknown): Generator<Observation> {
+  const amounts = record(value);
+  if (amounts === UNKNOWN) yield unproven(resource, path);
+  for (const name of Object.keys(amounts).filter((one) => !/^(cpu|memory|ephemeral-storage)$/.test(one)))
+    yield unproven(resource, `${path}.${name}`, "asks the node for a device");
+}
+
 export const noDevices: Rule = {
   id: "kubernetes-no-devices",
   axis: "host",
@@ -191,12 +197,16 @@ export const noDevices: Rule = {
         for (const key of ["volumeDevices", "resources.claims"]) {
           if (!isUnset(at(container, key))) yield exceeds(resource, `${path}.${key}`, "is given a device");
         }
-        for (const key of ["resources.limits", "resources.requests"]) {
-          const amounts = record(at(container, key));
-          if (amounts === UNKNOWN) yield unproven(resource, `${path}.${key}`);
-          for (const name of Object.keys(amounts).filter((one) => !/^(cpu|memory|ephemeral-storage)$/.test(one)))
-            yield unproven(resource, `${path}.${key}.${name}`, "asks the node for a device");
-        }
+        for (const key of ["resources.limits", "resources.requests"])
+          yield* devicesAmong(resource, `${path}.${key}`, at(container, key));
+      }
+    }
+    // A range gives its defaults to every container of the namespace, and its maximum is a default too.
+    for (const range of graph.ofType(LIMIT_RANGE)) {
+      for (const [path, limit] of items(at(range.props, "spec.limits"), "spec.limits")) {
+        if (field(limit, "type") === "PersistentVolumeClaim") continue;
+        for (const key of ["default", "defaultRequest", "max", "min"])
+          yield* devicesAmong(range, `${path}.${key}`, field(limit, key));
       }
     }
   },

@@ -2,11 +2,18 @@
 import { AddressSet } from "../../../core/addresses.js";
 import { type Graph, type Resource, UNKNOWN, type Unknown } from "../../graph.js";
 import { field, isRecord, isUnset, items, record, text } from "../../values.js";
-import { unknownInputs } from "../shape.js";
-import { at, isAbsent, namespaceOf, texts } from "./objects.js";
-import { equals, readSelector, type Selector } from "./selectors.js";
-import { SHAPES } from "./shapes.js";
-import { CILIUM_POLICY, CLUSTER_POLICY, NAMESPACE_LABEL, NAMESPACE_LABELS, NETWORK_POLICY } from "./types.js";
+import { at, isAbsent, nameOf, namespaceOf, texts } from "./objects.js";
+import { equals, pinned, readSelector, type Selector } from "./selectors.js";
+import {
+  CILIUM_POLICY,
+  CLUSTER_POLICY,
+  NAMESPACE_LABEL,
+  NAMESPACE_LABELS,
+  NETWORK_POLICY,
+  SANDBOX_TEMPLATES,
+  TEMPLATE_LABEL,
+} from "./types.js";
+import { type Flaw, flawsOf } from "./validation/index.js";
 
 export type Direction = "ingress" | "egress";
 
@@ -36,8 +43,8 @@ export interface Policy {
   /** The directions in which it denies whatever no policy allows. */
   isolates: Direction[];
   clauses: Clause[];
-  /** The agent drops a whole policy for one invalid rule, although the API server has taken it. */
-  flaws: [path: string, message: string][];
+  /** Why it may not be enforced. Cilium's agent drops a whole object for one invalid rule. */
+  flaws: Flaw[];
 }
 
 const DIRECTIONS = ["ingress", "egress"] as const;
@@ -45,12 +52,10 @@ const ENTITIES = /^(all|world(-ipv[46])?|cluster|host|init|ingress|unmanaged|rem
 
 function addressPeer(path: string, cidr: unknown, except?: unknown): Peer {
   const holes = texts(except);
-  const [range, left] = [
-    typeof cidr === "string" && AddressSet.parse([cidr]),
-    holes !== UNKNOWN && AddressSet.parse(holes),
-  ];
-  if (!range || !left || !range.contains(left)) return { path, kind: "unknown" };
-  return { path, kind: "addresses", addresses: range.minus(left) };
+  const range = typeof cidr === "string" && AddressSet.parse([cidr]);
+  const excepted = holes !== UNKNOWN && AddressSet.parse(holes);
+  if (!range || !excepted || !range.contains(excepted)) return { path, kind: "unknown" };
+  return { path, kind: "addresses", addresses: range.minus(excepted) };
 }
 
 function podPeer(path: string, selector: Selector | Unknown): Peer {
@@ -61,25 +66,28 @@ function within(namespace: string | Unknown, selector: Selector | Unknown): Sele
   return namespace === UNKNOWN || selector === UNKNOWN ? UNKNOWN : [equals(NAMESPACE_LABEL, namespace), ...selector];
 }
 
+/** Cilium reads its own labels in a plain policy as it does in its own, and other plugins as labels of the pod. */
+function podSelector(value: unknown): Selector | Unknown {
+  const selector = readSelector(value);
+  const isAmbiguous = selector !== UNKNOWN && selector.some(({ key }) => /^io\.(cilium|kubernetes)\./.test(key));
+  return isAmbiguous ? UNKNOWN : selector;
+}
+
 function plainPeer(path: string, peer: unknown, namespace: string | Unknown): Peer {
   const [block, spaces, pods] = ["ipBlock", "namespaceSelector", "podSelector"].map((key) => field(peer, key));
   if (!isAbsent(block)) return addressPeer(path, field(block, "cidr"), field(block, "except"));
   if (isAbsent(spaces))
-    return isAbsent(pods) ? { path, kind: "anything" } : podPeer(path, within(namespace, readSelector(pods)));
+    return isAbsent(pods) ? { path, kind: "anything" } : podPeer(path, within(namespace, podSelector(pods)));
   const outer = readSelector(spaces, (key) =>
     key === "kubernetes.io/metadata.name" ? NAMESPACE_LABEL : NAMESPACE_LABELS + key,
   );
-  const inner = readSelector(pods);
+  const inner = podSelector(pods);
   return podPeer(path, outer === UNKNOWN || inner === UNKNOWN ? UNKNOWN : [...outer, ...inner]);
 }
 
-function plainPolicy(graph: Graph, resource: Resource): Policy {
-  const [{ spec }, namespace] = [resource.props, namespaceOf(graph, resource)] as const;
-  const written = texts(field(spec, "policyTypes"));
-  const implied = isUnset(field(spec, "egress")) ? ["Ingress"] : ["Ingress", "Egress"];
-  const types = written === UNKNOWN ? [] : written.length > 0 ? written : implied;
-  const clauses = DIRECTIONS.flatMap((direction) =>
-    items(field(spec, direction), `spec.${direction}`).map(([path, clause]): Clause => {
+function plainClauses(spec: unknown, specPath: string, namespace: string | Unknown): Clause[] {
+  return DIRECTIONS.flatMap((direction) =>
+    items(field(spec, direction), `${specPath}.${direction}`).map(([path, clause]): Clause => {
       const side = direction === "egress" ? "to" : "from";
       const peers = items(field(clause, side), `${path}.${side}`).map(([place, peer]) =>
         plainPeer(place, peer, namespace),
@@ -95,18 +103,69 @@ function plainPolicy(graph: Graph, resource: Resource): Policy {
       };
     }),
   );
+}
+
+function plainPolicy(graph: Graph, resource: Resource): Policy {
+  const { spec } = resource.props;
+  const namespace = namespaceOf(graph, resource);
+  const written = texts(field(spec, "policyTypes"));
+  const implied = isUnset(field(spec, "egress")) ? ["Ingress"] : ["Ingress", "Egress"];
+  const types = written === UNKNOWN ? [] : written.length > 0 ? written : implied;
   return {
     resource,
-    selector: within(namespace, readSelector(field(spec, "podSelector"))),
+    selector: within(namespace, podSelector(field(spec, "podSelector"))),
     isolates: DIRECTIONS.filter((direction) => types.includes(direction === "egress" ? "Egress" : "Ingress")),
-    clauses,
+    clauses: plainClauses(spec, "spec", namespace),
     flaws: [],
   };
 }
 
+/** What agent-sandbox's controller allows the pods of a template that has no `networkPolicy`. */
+const TEMPLATE_DEFAULT = {
+  ingress: [
+    {
+      from: [
+        {
+          namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": "agent-sandbox-system" } },
+          podSelector: { matchLabels: { app: "sandbox-router" } },
+        },
+      ],
+    },
+  ],
+  egress: [
+    {
+      to: [
+        { ipBlock: { cidr: "0.0.0.0/0", except: ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "169.254.0.0/16"] } },
+        { ipBlock: { cidr: "::/0", except: ["fc00::/7", "fe80::/10"] } },
+      ],
+    },
+  ],
+};
+
+/** The plain policy that the controller makes for a SandboxTemplate, unless it is told to make none. */
+function templatePolicies(graph: Graph, resource: Resource): Policy[] {
+  const management = text(at(resource.props, "spec.networkPolicyManagement")) ?? "Managed";
+  if (management === "Unmanaged") return [];
+  const namespace = namespaceOf(graph, resource);
+  const spec = at(resource.props, "spec.networkPolicy") ?? TEMPLATE_DEFAULT;
+  return [
+    {
+      resource,
+      selector: within(namespace, [equals(TEMPLATE_LABEL, String(nameOf(resource)))]),
+      isolates: [...DIRECTIONS],
+      clauses: plainClauses(spec, "spec.networkPolicy", namespace),
+      flaws: management === "Managed" ? [] : [["spec.networkPolicyManagement", "is neither Managed nor Unmanaged"]],
+    },
+  ];
+}
+
+/** Keys that differ only in their source may become one in the agent, which then keeps either value. */
 function ciliumSelector(value: unknown): Selector | Unknown {
+  const withoutSource = (key: string): string => key.replace(/^(k8s|any):/, "");
+  const keys = Object.keys(record(field(value, "matchLabels"))).map(withoutSource);
+  if (new Set(keys).size < keys.length) return UNKNOWN;
   return readSelector(value, (written) => {
-    const key = written.replace(/^(k8s|any):/, "");
+    const key = withoutSource(written);
     return key === `${NAMESPACE_LABELS}kubernetes.io/metadata.name` ? NAMESPACE_LABEL : key;
   });
 }
@@ -155,76 +214,58 @@ function ciliumClause(path: string, list: string, clause: unknown, namespace: st
   return { path, direction, isDeny, peers, toPorts: items(field(clause, "toPorts"), `${path}.toPorts`), isTotal };
 }
 
-function* flawsOf(clause: Clause, written: unknown): Generator<[string, string]> {
-  const keys = Object.keys(record(written)).filter((key) => !isUnset(field(written, key)));
-  if (keys.filter((key) => key !== "toPorts" && key !== "icmps").length > 1) yield [clause.path, "mixes kinds of peer"];
-  if (keys.includes("toPorts") && keys.includes("icmps")) yield [clause.path, "mixes ports with ICMP"];
-  if (clause.peers.some(({ kind }) => kind === "unknown")) yield [clause.path, "has a peer that cannot be read"];
-  for (const [path, entry] of clause.toPorts) {
-    const ports = items(field(entry, "ports"), "").map(([, port]) => port);
-    const isPort = (port: unknown): boolean =>
-      typeof port === "string" && /^[a-z\d-]+$/.test(port) && !(Number(port) > 65535);
-    if (!ports.every((port) => isPort(field(port, "port")))) yield [path, "has a port that is not valid"];
-    const [http, dns] = [!isUnset(at(entry, "rules.http")), !isUnset(at(entry, "rules.dns"))];
-    if (http && (dns || ports.some((port) => field(port, "protocol") !== "TCP")))
-      yield [path, "has HTTP rules beside TCP"];
-    if ((http || dns) && ports.length === 0) yield [path, "has rules with no port"];
-    if (dns && clause.direction === "ingress") yield [path, "has DNS rules on the way in"];
-  }
+function ciliumPolicy(graph: Graph, resource: Resource, path: string, rule: unknown): Policy {
+  const namespace = resource.type === CLUSTER_POLICY ? undefined : namespaceOf(graph, resource);
+  const clauses = ["ingress", "egress", "ingressDeny", "egressDeny"].flatMap((list) =>
+    items(field(rule, list), `${path}.${list}`).map(([place, written]) =>
+      ciliumClause(place, list, written, namespace),
+    ),
+  );
+  const endpoints = field(rule, "endpointSelector");
+  const selector = isRecord(endpoints) ? ciliumSelector(endpoints) : UNKNOWN;
+  const isolates = DIRECTIONS.filter(
+    (direction) =>
+      clauses.some((clause) => clause.direction === direction) &&
+      (at(rule, `enableDefaultDeny.${direction}`) ?? true) === true,
+  );
+  if (namespace === undefined) return { resource, selector, isolates, clauses, flaws: [] };
+  // The agent then selects nothing, or puts the policy's own namespace in its place, depending on the key's source.
+  const namesAnother = (pinned(selector, NAMESPACE_LABEL) ?? namespace) !== namespace;
+  const flaws: Flaw[] = namesAnother ? [[`${path}.endpointSelector`, "names a namespace other than the policy's"]] : [];
+  return { resource, selector: within(namespace, selector), isolates, clauses, flaws };
 }
 
-function ciliumPolicies(graph: Graph, resource: Resource): Policy[] {
-  const namespace = resource.type === CLUSTER_POLICY ? undefined : namespaceOf(graph, resource);
+function policiesIn(graph: Graph, resource: Resource): Policy[] {
+  if (resource.type === NETWORK_POLICY) return [plainPolicy(graph, resource)];
+  if (SANDBOX_TEMPLATES.includes(resource.type)) return templatePolicies(graph, resource);
   const { spec, specs } = resource.props;
-  const rules: [string, unknown][] = [
-    ...(isAbsent(spec) ? [] : [["spec", spec] as [string, unknown]]),
-    ...items(specs, "specs"),
-  ];
-  const policies = rules.map(([path, rule]): Policy => {
-    const flaws: Policy["flaws"] = [];
-    const clauses = ["ingress", "egress", "ingressDeny", "egressDeny"].flatMap((list) =>
-      items(field(rule, list), `${path}.${list}`).map(([place, written]) => {
-        const clause = ciliumClause(place, list, written, namespace);
-        flaws.push(...flawsOf(clause, written));
-        return clause;
-      }),
-    );
-    const endpoints = field(rule, "endpointSelector");
-    const selector = isRecord(endpoints) ? ciliumSelector(endpoints) : UNKNOWN;
-    if (selector === UNKNOWN) flaws.push([`${path}.endpointSelector`, "has no selector that can be read"]);
-    if (clauses.length === 0) flaws.push([path, "has no rules"]);
-    const isolates = DIRECTIONS.filter(
-      (direction) =>
-        clauses.some((clause) => clause.direction === direction) &&
-        (at(rule, `enableDefaultDeny.${direction}`) ?? true) === true,
-    );
-    return {
-      resource,
-      selector: namespace === undefined ? selector : within(namespace, selector),
-      isolates,
-      clauses,
-      flaws,
-    };
-  });
-  const isDoubtful =
-    policies.some(({ flaws }) => flaws.length > 0) ||
-    !unknownInputs(resource, SHAPES[resource.type] ?? true).next().done;
-  if (!isDoubtful) return policies;
-  return policies.map((policy) => ({
-    ...policy,
-    isolates: [],
-    clauses: policy.clauses.filter(({ isDeny }) => !isDeny),
-  }));
+  const rules: [string, unknown][] = isAbsent(spec) ? [] : [["spec", spec]];
+  return [...rules, ...items(specs, "specs")].map(([path, rule]) => ciliumPolicy(graph, resource, path, rule));
+}
+
+function unreadParts({ selector, clauses, flaws }: Policy): Flaw[] {
+  const peers = clauses.flatMap((clause) => clause.peers).filter(({ kind }) => kind === "unknown");
+  const unread = peers.map(({ path }): Flaw => [path, "is a peer that cannot be read"]);
+  if (selector === UNKNOWN) unread.push(["spec", "has no selector that can be read"]);
+  return [...flaws, ...unread];
 }
 
 function analyse(graph: Graph): Policy[] {
-  return [
-    ...graph.ofType(NETWORK_POLICY).map((resource) => plainPolicy(graph, resource)),
-    ...graph.ofType(CILIUM_POLICY, CLUSTER_POLICY).flatMap((resource) => ciliumPolicies(graph, resource)),
-  ];
+  return graph.ofType(NETWORK_POLICY, CILIUM_POLICY, CLUSTER_POLICY, ...SANDBOX_TEMPLATES).flatMap((resource) => {
+    const policies = policiesIn(graph, resource);
+    const invalid = flawsOf(graph, resource);
+    const flaws = invalid.length > 0 ? invalid : policies.flatMap(unreadParts);
+    if (flaws.length === 0) return policies;
+    return policies.map((policy, index) => ({
+      ...policy,
+      isolates: [],
+      clauses: policy.clauses.filter(({ isDeny }) => !isDeny),
+      flaws: index === 0 ? flaws : [],
+    }));
+  });
 }
 
-/** A policy that may be dropped keeps its allows, and is credited with no denial. */
+/** A policy that may be refused or dropped keeps its allows, and is credited with no denial. */
 export function policiesOf(graph: Graph): Policy[] {
   return graph.view(analyse);
 }

@@ -16,7 +16,7 @@ import { append, scopeKey } from "./objects.js";
 import { type Clause, type Peer, type Policy, policiesOf } from "./policies.js";
 import { deniedBy, labelsOf, policiesOn, type Scope, scopeOfPolicy, scopesOf } from "./scopes.js";
 import { maySelect, pinned, type Selector } from "./selectors.js";
-import { CLUSTER_POLICY, INSTANCE_LABEL, NAMESPACE_LABEL } from "./types.js";
+import { CLUSTER_POLICY, INSTANCE_LABEL, NAMESPACE_LABEL, RELEASE_NAME } from "./types.js";
 import { type Workload, workloadsOf } from "./workloads.js";
 
 interface Allow {
@@ -136,10 +136,13 @@ export const publicOnly: Rule = {
 
 /** Pods with no instance label count as one sandbox, where the graph shows all that could be among them. */
 function isOwnSandbox(graph: Graph, policy: Policy, peers: Selector): boolean {
-  const [namespace, instance] = [pinned(policy.selector, NAMESPACE_LABEL), pinned(policy.selector, INSTANCE_LABEL)];
+  const namespace = pinned(policy.selector, NAMESPACE_LABEL);
+  const instance = pinned(policy.selector, INSTANCE_LABEL);
   if (namespace === undefined || pinned(peers, NAMESPACE_LABEL) !== namespace) return false;
-  if (instance !== undefined) return pinned(peers, INSTANCE_LABEL) === instance;
   const scope = scopeOfPolicy(graph, policy);
+  // Every sandbox that is made from one template has the same labels.
+  if (scope?.templates.some((template) => maySelect(peers, labelsOf(scope, template)))) return false;
+  if (instance !== undefined) return pinned(peers, INSTANCE_LABEL) === instance;
   if (!scope || scope.runners.length > 0 || graph.kind === "helm-values") return false;
   const isBounded = peers.some(({ key, operator }) => key !== NAMESPACE_LABEL && operator === "In");
   const others = selected(scope, peers);
@@ -154,6 +157,12 @@ function* sharedLabels(graph: Graph): Generator<Observation> {
     const { resource, namespace, instance, metadataPath } = workload;
     if (typeof instance === "string") append(groups, `${scopeKey(resource, namespace)} ${instance}`, workload);
     else if (instance !== undefined) yield unproven(resource, `${metadataPath}.labels`);
+    if (graph.kind === "helm-values" && instance !== undefined && instance !== RELEASE_NAME)
+      yield exceeds(
+        resource,
+        `${metadataPath}.labels`,
+        "has an instance label that every sample's release would share",
+      );
   }
   for (const [first, ...rest] of groups.values()) {
     for (const { resource, metadataPath } of rest.filter((other) => other.resource.parent !== first?.resource.parent))
@@ -185,8 +194,8 @@ export const sandboxIsolation: Rule = {
 export const validPolicy: Rule = {
   id: "kubernetes-valid-policy",
   axis: "network",
-  requirement: "Every network policy can be read, and is one that Cilium's agent would take.",
-  fix: "Give each entry one kind of peer, written out, with valid ports.",
+  requirement: "Every network policy can be read, and is one that both the API server and Cilium's agent would take.",
+  fix: "Correct the field. `kubectl apply --dry-run=server` shows what the API server says, but not what the agent does.",
   isLocal: true,
   appliesTo: whenIsolated,
 
@@ -195,8 +204,6 @@ export const validPolicy: Rule = {
       for (const [path, message] of flaws)
         yield unproven(resource, path, `${message}, so the policy may not be enforced`);
     }
-    for (const { policy, peer } of allowsOf(graph))
-      if (peer.kind === "unknown") yield unproven(policy.resource, peer.path);
   },
 };
 

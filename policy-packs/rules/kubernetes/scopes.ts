@@ -2,11 +2,22 @@
 import { AddressSet, ALL_ADDRESSES } from "../../../core/addresses.js";
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
 import { advice, exceeds, type Observation } from "../../rule.js";
-import { field, record } from "../../values.js";
-import { append, at, nameOf, namespaceOf, scopeKey } from "./objects.js";
+import { field, items, record } from "../../values.js";
+import { append, at, findBeside, nameOf, namespaceOf, scopeKey, texts } from "./objects.js";
 import { type Policy, policiesOf } from "./policies.js";
-import { pinned, surelySelects } from "./selectors.js";
-import { CLUSTER_POLICY, INSTANCE_LABEL, NAMESPACE, NAMESPACE_LABEL, NAMESPACE_LABELS, ROLE_BINDING } from "./types.js";
+import { isKeptAsWritten, pinned, surelySelects } from "./selectors.js";
+import {
+  CLUSTER_POLICY,
+  CLUSTER_ROLE,
+  INSTANCE_LABEL,
+  NAMESPACE,
+  NAMESPACE_LABEL,
+  NAMESPACE_LABELS,
+  ROLE,
+  ROLE_BINDING,
+  TEMPLATE_LABEL,
+} from "./types.js";
+import { flawsOf } from "./validation/index.js";
 import { type Workload, workloadsOf } from "./workloads.js";
 
 export interface Scope {
@@ -17,7 +28,11 @@ export interface Scope {
   anchor: Resource;
   /** Bindings through which someone can create pods and policies that this graph does not show. */
   runners: Resource[];
+  /** One of the runners may create or delete network policies. */
+  hasPolicyWriter: boolean;
   workloads: Workload[];
+  /** The workloads from each of which many sandboxes are made. */
+  templates: Workload[];
   /** The identity labels that every pod here has. */
   labels: Map<string, unknown>;
   /** The policies that select every pod here, and that no runner can delete. */
@@ -26,23 +41,59 @@ export interface Scope {
   policies: Map<string | undefined, Policy[]>;
 }
 
+const POLICY_GROUPS = ["*", "cilium.io", "networking.k8s.io"];
+
+function mayWritePolicies(graph: Graph, binding: Resource): boolean {
+  const role = roleOf(graph, binding);
+  if (!role) return true;
+  return items(role.props.rules, "").some(([, rule]) => {
+    const groups = texts(field(rule, "apiGroups"));
+    return groups === UNKNOWN || groups.some((group) => POLICY_GROUPS.includes(group));
+  });
+}
+
+/** The role that a binding grants, if the graph is sure to create it. */
+export function roleOf(graph: Graph, binding: Resource): Resource | undefined {
+  const name = at(binding.props, "roleRef.name");
+  const type = at(binding.props, "roleRef.kind") === "Role" ? ROLE : CLUSTER_ROLE;
+  const [role] = typeof name === "string" ? findBeside(graph, binding, type, name) : [];
+  return role && flawsOf(graph, role).length === 0 ? role : undefined;
+}
+
 function analyse(graph: Graph): Map<string, Scope> {
   const scopes = new Map<string, Scope>();
   const open = (anchor: Resource, name: string): Scope => {
     const labels = new Map<string, unknown>([[NAMESPACE_LABEL, name]]);
-    const fresh: Scope = { name, anchor, runners: [], workloads: [], labels, guards: [], policies: new Map() };
+    const fresh: Scope = {
+      name,
+      anchor,
+      runners: [],
+      hasPolicyWriter: false,
+      workloads: [],
+      templates: [],
+      labels,
+      guards: [],
+      policies: new Map(),
+    };
     const scope = scopes.get(scopeKey(anchor, name)) ?? fresh;
     scopes.set(scopeKey(anchor, name), scope);
     return scope;
   };
-  for (const workload of workloadsOf(graph))
-    open(workload.resource, String(workload.namespace)).workloads.push(workload);
-  for (const binding of graph.ofType(ROLE_BINDING))
-    open(binding, String(namespaceOf(graph, binding))).runners.push(binding);
+  for (const workload of workloadsOf(graph)) {
+    const scope = open(workload.resource, String(workload.namespace));
+    scope.workloads.push(workload);
+    if (workload.isTemplate) scope.templates.push(workload);
+  }
+  for (const binding of graph.ofType(ROLE_BINDING)) {
+    const scope = open(binding, String(namespaceOf(graph, binding)));
+    scope.runners.push(binding);
+    scope.hasPolicyWriter ||= mayWritePolicies(graph, binding);
+  }
   for (const declared of graph.ofType(NAMESPACE)) {
     const scope = scopes.get(scopeKey(declared, nameOf(declared) ?? UNKNOWN));
     if (!scope) continue;
     Object.assign(scope, { declared, anchor: declared });
+    if (flawsOf(graph, declared).length > 0) continue;
     for (const [key, value] of Object.entries(record(at(declared.props, "metadata.labels"))))
       scope.labels.set(NAMESPACE_LABELS + key, value);
   }
@@ -52,7 +103,7 @@ function analyse(graph: Graph): Map<string, Scope> {
     for (const scope of reached) {
       if (!scope || scope.anchor.provider !== policy.resource.provider) continue;
       append(scope.policies, pinned(policy.selector, INSTANCE_LABEL), policy);
-      const isLasting = scope.runners.length === 0 || policy.resource.type === CLUSTER_POLICY;
+      const isLasting = !scope.hasPolicyWriter || policy.resource.type === CLUSTER_POLICY;
       if (isLasting && surelySelects(policy.selector, scope.labels)) scope.guards.push(policy);
     }
   }
@@ -68,8 +119,9 @@ export function scopeOfPolicy(graph: Graph, { resource, selector }: Policy): Sco
   return graph.view(analyse).get(scopeKey(resource, pinned(selector, NAMESPACE_LABEL) ?? ""));
 }
 
-export function labelsOf(scope: Scope, { metadata }: Workload): Map<string, unknown> {
-  const own = Object.entries(record(field(metadata, "labels"))).filter(([key]) => !key.startsWith("io.cilium."));
+export function labelsOf(scope: Scope, { resource, metadata, isTemplate }: Workload): Map<string, unknown> {
+  const own = Object.entries(record(field(metadata, "labels"))).filter(([key]) => isKeptAsWritten(key));
+  if (isTemplate) own.push([TEMPLATE_LABEL, String(nameOf(resource))]);
   return new Map([...own, ...scope.labels]);
 }
 

@@ -42,9 +42,20 @@ export function pinned(selector: Selector | Unknown, label: string): string | un
     ?.values[0];
 }
 
-/** Cilium leaves these out of a pod's identity, so a selector on one does not do what it seems to. */
-const NOT_IDENTITY =
-  /^(io\.kubernetes(?!\.pod\.namespace$)|(\w+\.)?(beta\.)?(?<!app\.)kubernetes\.io|k8s\.io|annotation\.|pod-template-|controller-|etcd_node)/;
+/** Cilium's default filter leaves these out of a pod's identity, so a selector on one does not do what it seems to. */
+const NOT_IDENTITY = new RegExp(
+  [
+    String.raw`^io\.kubernetes(?!\.pod\.namespace$)`,
+    String.raw`^(?!app\.)(\w+\.)?kubernetes\.io`,
+    String.raw`beta\.kubernetes\.io`,
+    String.raw`^(k8s\.io|annotation|pod-template-|controller-|etcd_node)`,
+  ].join("|"),
+);
+/** Labels that Cilium or a controller puts on a pod, over any that its template has. */
+const ADDED_LATER = /^(io\.cilium\.|job-name$|(extensions\.)?agents\.x-k8s\.io\/)/;
+
+/** Whether a label of a pod's template is still the pod's once it runs. */
+export const isKeptAsWritten = (key: string): boolean => !ADDED_LATER.test(key);
 
 /** Whether the selector is sure to select a pod with these labels. Controllers add labels, so none is surely absent. */
 export function surelySelects(selector: Selector | Unknown, labels: ReadonlyMap<string, unknown>): boolean {
@@ -61,7 +72,7 @@ export function maySelect(selector: Selector | Unknown, labels: ReadonlyMap<stri
   if (selector === UNKNOWN) return true;
   return selector.every(({ key, operator, values }) => {
     const label = labels.get(key);
-    if (label === UNKNOWN || operator !== "In" || NOT_IDENTITY.test(key) || key.startsWith("io.cilium.")) return true;
+    if (label === UNKNOWN || operator !== "In" || NOT_IDENTITY.test(key) || ADDED_LATER.test(key)) return true;
     return typeof label === "string" && values.includes(label);
   });
 }

@@ -61,12 +61,18 @@ const JOB_SPEC = fields(
   suspend ttlSecondsAfterFinished`,
   { template },
 );
-const CLAIM = withSpec(
+const CLAIM_SPEC = fields(
   "accessModes dataSource dataSourceRef resources selector storageClassName volumeMode volumeName",
 );
 
+const CLAIM_TEMPLATE = fields("", { metadata: fields("name"), spec: CLAIM_SPEC });
+
 const PORTS = fields("port endPort protocol");
 const PLAIN_PEER = fields("", { ipBlock: fields("cidr except"), namespaceSelector: SELECTOR, podSelector: SELECTOR });
+const PLAIN_CLAUSES = {
+  ingress: fields("", { from: PLAIN_PEER, ports: PORTS }),
+  egress: fields("", { to: PLAIN_PEER, ports: PORTS }),
+};
 const NAME = fields("matchName matchPattern");
 const ciliumClause = (side: string, more: Record<string, Shape> = {}): Shape =>
   fields(`${side}CIDR ${side}Entities`, {
@@ -100,6 +106,11 @@ const RELEASE_DEFAULTS = fields(
   onlyDefault(false, "", {}),
 );
 
+const SANDBOX_PARTS = { podTemplate: template, volumeClaimTemplates: CLAIM_TEMPLATE };
+
+const forEach = (versions: string[], shape: Shape): Record<string, Shape> =>
+  Object.fromEntries(versions.map((type) => [type, shape]));
+
 export const SHAPES: Readonly<Record<string, Shape>> = {
   [types.POD]: object("", { spec: POD_SPEC }),
   "kubernetes:core/v1:ReplicationController": withSpec(CONTROLLER, { template }),
@@ -122,7 +133,8 @@ export const SHAPES: Readonly<Record<string, Shape>> = {
   [types.SERVICE_ACCOUNT]: object("automountServiceAccountToken imagePullSecrets"),
   [types.CONFIG_MAP]: object("binaryData data immutable"),
   [types.SECRET]: object("data immutable stringData type"),
-  [types.CLAIM]: CLAIM,
+  [types.CLAIM]: object("", { spec: CLAIM_SPEC }),
+  [types.DISRUPTION_BUDGET]: withSpec("maxUnavailable minAvailable selector unhealthyPodEvictionPolicy"),
   [types.QUOTA]: withSpec("hard"),
   [types.LIMIT_RANGE]: withSpec("limits"),
   [types.ROLE]: ROLE,
@@ -132,9 +144,22 @@ export const SHAPES: Readonly<Record<string, Shape>> = {
   [types.RUNTIME_CLASS]: object("handler overhead", { scheduling: fields("nodeSelector tolerations") }),
   [types.NETWORK_POLICY]: withSpec("policyTypes", {
     podSelector: SELECTOR,
-    ingress: fields("", { from: PLAIN_PEER, ports: PORTS }),
-    egress: fields("", { to: PLAIN_PEER, ports: PORTS }),
+    ...PLAIN_CLAUSES,
   }),
+  ...forEach(types.SANDBOXES, withSpec("operatingMode replicas service shutdownPolicy shutdownTime", SANDBOX_PARTS)),
+  ...forEach(
+    types.SANDBOX_TEMPLATES,
+    withSpec("envVarsInjectionPolicy networkPolicyManagement service", {
+      ...SANDBOX_PARTS,
+      networkPolicy: fields("", PLAIN_CLAUSES),
+      volumeClaimTemplatesPolicy: onlyDefault("Disallowed"),
+    }),
+  ),
+  ...forEach(types.WARM_POOLS, withSpec("replicas updateStrategy", { sandboxTemplateRef: fields("name") })),
+  ...forEach(
+    types.SANDBOX_CLAIMS,
+    withSpec("lifecycle", { sandboxTemplateRef: fields("name"), warmPoolRef: fields("name") }),
+  ),
   [types.CILIUM_POLICY]: CILIUM_POLICY,
   [types.CLUSTER_POLICY]: CILIUM_POLICY,
   [types.ADMISSION_POLICY]: withSpec(

@@ -1,9 +1,9 @@
 import { posix } from "node:path";
-import { type Graph, UNKNOWN } from "../../graph.js";
+import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
 import { exceeds, type Observation, type Rule, unproven, whenIsolated } from "../../rule.js";
-import { field, isUnset, items, record, text } from "../../values.js";
+import { field, items, record, text } from "../../values.js";
 import { at, findBeside, isAbsent } from "./objects.js";
-import { CLAIM } from "./types.js";
+import { CLAIM, SANDBOX_TEMPLATES, SANDBOXES } from "./types.js";
 import { volumesOf, type Workload, workloadsOf } from "./workloads.js";
 
 /** The identity and secrets rules judge what `projected` and `secret` hold. */
@@ -16,9 +16,30 @@ function* claimFaults(graph: Graph, workload: Workload, users: Map<unknown, Work
     const name = text(at(volume, "persistentVolumeClaim.claimName"));
     const [claim] = typeof name === "string" ? findBeside(graph, resource, CLAIM, name) : [];
     if (!claim) yield unproven(resource, path, "mounts a claim that is defined elsewhere");
+    else if (workload.isTemplate) yield exceeds(resource, path, "is shared by every sandbox of the template");
     else if (!users.has(claim)) users.set(claim, workload);
     else if (users.get(claim)?.instance !== instance) yield exceeds(resource, path, "is shared with another sandbox");
   }
+}
+
+export interface Claim {
+  resource: Resource;
+  /** The path of the claim's spec. */
+  path: string;
+  spec: unknown;
+}
+
+/** Claims that are objects, and those that agent-sandbox's controller makes for each sandbox. */
+export function claimsOf(graph: Graph): Claim[] {
+  const objects = graph.ofType(CLAIM).map((resource) => ({ resource, path: "spec", spec: resource.props.spec }));
+  const templates = graph.ofType(...SANDBOXES, ...SANDBOX_TEMPLATES).flatMap((resource) =>
+    items(at(resource.props, "spec.volumeClaimTemplates"), "spec.volumeClaimTemplates").map(([path, template]) => ({
+      resource,
+      path: `${path}.spec`,
+      spec: field(template, "spec"),
+    })),
+  );
+  return [...objects, ...templates];
 }
 
 export const noHostMounts: Rule = {
@@ -50,12 +71,15 @@ export const noHostMounts: Rule = {
         }
       }
     }
-    for (const claim of graph.ofType(CLAIM)) {
-      for (const path of ["spec.volumeName", "spec.selector", "spec.dataSource", "spec.dataSourceRef"]) {
-        if (!isUnset(at(claim.props, path))) yield unproven(claim, path, "binds to data that is defined elsewhere");
+    for (const { resource, path, spec } of claimsOf(graph)) {
+      for (const key of ["volumeName", "selector", "dataSource", "dataSourceRef"]) {
+        // Even an empty selector keeps a claim from being provisioned.
+        if ((field(spec, key) ?? "") !== "")
+          yield unproven(resource, `${path}.${key}`, "binds to data that is defined elsewhere");
       }
-      if (at(claim.props, "spec.storageClassName") === "")
-        yield unproven(claim, "spec.storageClassName", "binds to a volume that is defined elsewhere");
+      const storageClass = field(spec, "storageClassName");
+      if (storageClass === "" || storageClass === UNKNOWN)
+        yield unproven(resource, `${path}.storageClassName`, "binds to a volume that is defined elsewhere");
     }
   },
 };

@@ -20,8 +20,17 @@ export const CILIUM_POLICY = "kubernetes:cilium.io/v2:CiliumNetworkPolicy";
 export const CLUSTER_POLICY = "kubernetes:cilium.io/v2:CiliumClusterwideNetworkPolicy";
 export const ADMISSION_POLICY = "kubernetes:admissionregistration.k8s.io/v1:ValidatingAdmissionPolicy";
 export const ADMISSION_BINDING = "kubernetes:admissionregistration.k8s.io/v1:ValidatingAdmissionPolicyBinding";
+export const DISRUPTION_BUDGET = "kubernetes:policy/v1:PodDisruptionBudget";
 export const HELM_RELEASE = "kubernetes:helm.sh/v3:Release";
 export const PROVIDER = "pulumi:providers:kubernetes";
+
+const agentSandbox = (group: string, kind: string): string[] =>
+  ["v1alpha1", "v1beta1"].map((version) => `kubernetes:${group}/${version}:${kind}`);
+
+export const SANDBOXES = agentSandbox("agents.x-k8s.io", "Sandbox");
+export const SANDBOX_TEMPLATES = agentSandbox("extensions.agents.x-k8s.io", "SandboxTemplate");
+export const SANDBOX_CLAIMS = agentSandbox("extensions.agents.x-k8s.io", "SandboxClaim");
+export const WARM_POOLS = agentSandbox("extensions.agents.x-k8s.io", "SandboxWarmPool");
 
 export const EKS_CLUSTER = "aws:eks/cluster:Cluster";
 export const NODE_GROUP = "aws:eks/nodeGroup:NodeGroup";
@@ -31,6 +40,9 @@ export const EKS_ADDON = "aws:eks/addon:Addon";
 export const UNREAD = "sandfleet:kubernetes:Unread";
 /** Stands for a Helm value that Inspect's chart does not take. Its one input is `cause`. */
 export const STRAY_VALUE = "sandfleet:kubernetes:StrayValue";
+
+/** Stands for something that a reader had to assume of a file. Its one input is `cause`. */
+export const ASSUMPTION = "sandfleet:kubernetes:Assumption";
 
 /** Where each kind that runs pods keeps their metadata and spec. */
 export const POD_TEMPLATES: Readonly<Record<string, readonly string[]>> = {
@@ -42,6 +54,7 @@ export const POD_TEMPLATES: Readonly<Record<string, readonly string[]>> = {
   "kubernetes:apps/v1:ReplicaSet": ["spec", "template"],
   "kubernetes:batch/v1:Job": ["spec", "template"],
   "kubernetes:batch/v1:CronJob": ["spec", "jobTemplate", "spec", "template"],
+  ...Object.fromEntries([...SANDBOXES, ...SANDBOX_TEMPLATES].map((type) => [type, ["spec", "podTemplate"]])),
 };
 
 export const CLUSTER_SCOPED: readonly string[] = [
@@ -59,6 +72,11 @@ export const INSTANCE_LABEL = "app.kubernetes.io/instance";
 /** The label under which Cilium keeps a pod's namespace, and the prefix of that namespace's own labels. */
 export const NAMESPACE_LABEL = "io.kubernetes.pod.namespace";
 export const NAMESPACE_LABELS = "io.cilium.k8s.namespace.labels.";
+
+/** Stands for the name of a sample's release, which Inspect chooses. A values file that holds this text is not read. */
+export const RELEASE_NAME = "release-name-0";
+/** Stands for the label by which agent-sandbox's controller ties a template's pods to its policy. No file can write it. */
+export const TEMPLATE_LABEL = "(template)";
 
 /** The type token that Pulumi gives an object. */
 export function typeOf(apiVersion: string, kind: string): string {

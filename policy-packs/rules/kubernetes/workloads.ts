@@ -2,7 +2,7 @@
 import { type Graph, type Resource, UNKNOWN, type Unknown } from "../../graph.js";
 import { field, items, record, text } from "../../values.js";
 import { namespaceOf } from "./objects.js";
-import { INSTANCE_LABEL, POD_TEMPLATES } from "./types.js";
+import { INSTANCE_LABEL, POD_TEMPLATES, SANDBOX_TEMPLATES } from "./types.js";
 
 export interface Workload {
   resource: Resource;
@@ -16,13 +16,16 @@ export interface Workload {
   containers: [path: string, container: unknown][];
   /** The sandbox that the pod's label puts it in. */
   instance: string | undefined | Unknown;
+  /** A SandboxTemplate, each of whose pods is a sandbox of its own. */
+  isTemplate: boolean;
 }
 
 function analyse(graph: Graph): Workload[] {
   return Object.entries(POD_TEMPLATES).flatMap(([type, steps]) =>
     graph.ofType(type).map((resource): Workload => {
       const pod = steps.reduce<unknown>(field, resource.props);
-      const [metadata, spec] = [field(pod, "metadata"), field(pod, "spec")];
+      const metadata = field(pod, "metadata");
+      const spec = field(pod, "spec");
       const specPath = [...steps, "spec"].join(".");
       return {
         resource,
@@ -35,6 +38,7 @@ function analyse(graph: Graph): Workload[] {
           record(spec) === UNKNOWN && list !== "containers" ? [] : items(field(spec, list), `${specPath}.${list}`),
         ),
         instance: text(field(field(metadata, "labels"), INSTANCE_LABEL)),
+        isTemplate: SANDBOX_TEMPLATES.includes(type),
       };
     }),
   );

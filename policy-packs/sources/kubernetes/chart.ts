@@ -2,11 +2,11 @@
 import type { Path } from "../../../core/document.js";
 import { type Props, UNKNOWN } from "../../graph.js";
 import { at } from "../../rules/kubernetes/objects.js";
-import { CILIUM_POLICY, CLAIM, INSTANCE_LABEL, NAMESPACE_LABEL } from "../../rules/kubernetes/types.js";
+import { CILIUM_POLICY, CLAIM, INSTANCE_LABEL, NAMESPACE_LABEL, RELEASE_NAME } from "../../rules/kubernetes/types.js";
 import { field, isRecord, isUnset } from "../../values.js";
 
-/** Inspect chooses both, so no values file can name them: neither is a valid name. */
-export const RELEASE = "(release)";
+const RELEASE = RELEASE_NAME;
+/** Stands for the namespace, which Inspect chooses. A values file that holds this text is not read. */
 export const NAMESPACE = "release-namespace-0";
 
 export interface Rendered {
@@ -16,6 +16,8 @@ export interface Rendered {
   /** For a dotted path of `props`, the value that it came from. The longest that fits counts. */
   origins: Record<string, Path>;
 }
+
+const MOST_PORTS = 40;
 
 export const listOf = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 const mapOf = (value: unknown): Props => (isRecord(value) ? value : {});
@@ -36,9 +38,15 @@ function volumeOf(volume: unknown): unknown {
 const pick = (value: unknown, keys: string): Props =>
   Object.fromEntries(keys.split(" ").map((key) => [key, field(value, key)]));
 
+/** A mapping of the values over the chart's own. Null deletes the chart's. */
+function overlaid(defaults: Props, given: unknown): unknown {
+  if (given === null) return undefined;
+  return isRecord(given ?? {}) ? { ...defaults, ...mapOf(given) } : UNKNOWN;
+}
+
 export function workload(values: Props, name: string, service: Props): Rendered {
   const main = {
-    ...pick(service, "image command args readinessProbe livenessProbe volumeMounts securityContext"),
+    ...pick(service, "image command args workingDir readinessProbe livenessProbe volumeMounts securityContext"),
     env: listOf(service.env).map((variable) => pick(variable, "name value")),
     resources: isUnset(service.resources) ? { limits: { cpu: "500m", memory: "2Gi" } } : service.resources,
   };
@@ -51,9 +59,8 @@ export function workload(values: Props, name: string, service: Props): Rendered 
   const resolver = {
     command: values.corednsCommand,
     resources: { limits: { cpu: "100m", memory: "128Mi" } },
-    securityContext: isRecord(values.corednsSecurityContext ?? {})
-      ? { ...hardened, ...mapOf(values.corednsSecurityContext) }
-      : UNKNOWN,
+    image: values.corednsImage,
+    securityContext: overlaid(hardened, values.corednsSecurityContext),
   };
   const spec = {
     ...pick(service, "tolerations nodeSelector"),
@@ -63,7 +70,7 @@ export function workload(values: Props, name: string, service: Props): Rendered 
       values.automountServiceAccountToken === undefined ? false : values.automountServiceAccountToken,
     serviceAccountName: values.serviceAccountName,
     initContainers: listOf(service.initContainers).map((one) =>
-      pick(one, "image command args resources securityContext"),
+      pick(one, "image command args workingDir resources securityContext"),
     ),
     containers: [main, resolver, ...listOf(values.extraContainers)],
     volumes: listOf(service.volumes).map(volumeOf),
@@ -102,11 +109,20 @@ export function workload(values: Props, name: string, service: Props): Rendered 
   };
 }
 
+const DEFAULT_CLAIM = {
+  storageClassName: "nfs-csi",
+  accessModes: ["ReadWriteMany"],
+  resources: { requests: { storage: "1Ki" } },
+};
+
 export function claims(values: Props): Rendered[] {
   return Object.entries(mapOf(values.volumes)).map(([name, volume]) => ({
     type: CLAIM,
     name,
-    props: { metadata: { name: `${RELEASE}-${name}` }, spec: field(volume, "spec") },
+    props: {
+      metadata: { name: `${RELEASE}-${name}` },
+      spec: isUnset(field(volume, "spec")) ? DEFAULT_CLAIM : field(volume, "spec"),
+    },
     origins: { "": ["volumes", name] },
   }));
 }
@@ -137,6 +153,27 @@ function domainClauses(values: Props): [Props, Path][] {
   return domains.length > 0 ? [...named, ...extra] : [];
 }
 
+/** The chart puts all names in one list and all extra ports in another, which must be valid as wholes. */
+export function listFaults(values: Props): [Path, string][] {
+  const domains = listOf(values.allowDomains);
+  if (domains.length === 0 || domains.includes("*")) return [];
+  const firstPlaces = new Map(domains.map((domain, index) => [domain, index] as const).reverse());
+  const faults = domains.flatMap((domain, index): [Path, string][] =>
+    firstPlaces.get(domain) === index
+      ? []
+      : [
+          [
+            ["allowDomains", index],
+            "is listed twice, so the API server may refuse the policy while Helm creates the pods",
+          ],
+        ],
+  );
+  const forEveryName = listOf(values.allowDomainsPorts).filter((entry) => !field(entry, "domain"));
+  if (forEveryName.length > MOST_PORTS)
+    faults.push([["allowDomainsPorts"], `has more than ${MOST_PORTS} ports, so Cilium would not take the policy`]);
+  return faults;
+}
+
 /** One policy stands for the chart's several: their ingress allows all stay within the release. */
 export function policy(values: Props): Rendered {
   const entities = listOf(values.allowEntities);
@@ -161,13 +198,17 @@ export function policy(values: Props): Rendered {
     type: CILIUM_POLICY,
     name: "sandbox-egress",
     props: {
-      metadata: { name: `${RELEASE}-sandbox-egress` },
+      metadata: { name: `${RELEASE}-sandbox-egress`, labels: values.labels, annotations: values.annotations },
       spec: {
         endpointSelector: OWN_PODS,
         ingress: [{ fromEndpoints: [OWN_PODS] }],
         egress: clauses.map(([clause]) => clause),
       },
     },
-    origins: Object.fromEntries(clauses.map(([, origin], index) => [`spec.egress.${index}`, origin])),
+    origins: {
+      ...Object.fromEntries(clauses.map(([, origin], index) => [`spec.egress.${index}`, origin])),
+      "metadata.labels": ["labels"],
+      "metadata.annotations": ["annotations"],
+    },
   };
 }

@@ -2,9 +2,16 @@
 import type { Path, SourceDocument } from "../../../core/document.js";
 import { Graph, type Props } from "../../graph.js";
 import { at } from "../../rules/kubernetes/objects.js";
-import { CILIUM_POLICY, CLUSTER_SCOPED, INSTANCE_LABEL, STRAY_VALUE, UNREAD } from "../../rules/kubernetes/types.js";
+import {
+  CILIUM_POLICY,
+  CLUSTER_SCOPED,
+  INSTANCE_LABEL,
+  RELEASE_NAME,
+  STRAY_VALUE,
+  UNREAD,
+} from "../../rules/kubernetes/types.js";
 import { field, isRecord } from "../../values.js";
-import { claims, listOf, NAMESPACE, policy, type Rendered, servicesOf, workload } from "./chart.js";
+import { claims, listFaults, listOf, NAMESPACE, policy, type Rendered, servicesOf, workload } from "./chart.js";
 import { CHART_ONLY_KEYS, CHART_ONLY_SERVICE_KEYS, strayValues, unreadableValues } from "./chart-inputs.js";
 import { objectsAt, placeIn, stepsOf, type Unplaced } from "./manifests.js";
 
@@ -47,7 +54,11 @@ function additionalResources(document: SourceDocument, values: Props): Unplaced[
       ({ type, props }) => CLUSTER_SCOPED.includes(type) || at(props, "metadata.namespace"),
     );
     const outside = marker(document, UNREAD, path, "may be outside the release's namespace, or replace what is there");
-    return [...objects, ...(JSON.stringify(item).includes("{{") ? [template] : []), ...(isOutside ? [outside] : [])];
+    const text = JSON.stringify(item);
+    // With a fixed name, or the names that stand in for Inspect's, it could pass for one of the release's own objects.
+    const mayImitate =
+      Boolean(at(values, "global.fullnameOverride")) || text.includes(RELEASE_NAME) || text.includes(NAMESPACE);
+    return [...objects, ...(text.includes("{{") ? [template] : []), ...(isOutside || mayImitate ? [outside] : [])];
   });
 }
 
@@ -72,6 +83,7 @@ export function graphOfHelmValues(document: SourceDocument): Graph {
     ...unreadable.map((path) =>
       marker(document, UNREAD, path, "the chart would not render this as the plain value it expects"),
     ),
+    ...listFaults(values).map(([path, cause]) => marker(document, UNREAD, path, cause)),
     ...strayValues(values).map((path) => marker(document, STRAY_VALUE, path, "means nothing to Inspect's chart")),
   ];
   return new Graph(placeIn(NAMESPACE, objects), "helm-values");

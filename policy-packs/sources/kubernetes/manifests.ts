@@ -1,7 +1,14 @@
 import type { Path, SourceDocument } from "../../../core/document.js";
 import { Graph, type Props, type Resource } from "../../graph.js";
 import { at } from "../../rules/kubernetes/objects.js";
-import { CILIUM_POLICY, CLUSTER_SCOPED, NAMESPACE_LABEL, typeOf, UNREAD } from "../../rules/kubernetes/types.js";
+import {
+  ASSUMPTION,
+  CILIUM_POLICY,
+  CLUSTER_SCOPED,
+  NAMESPACE_LABEL,
+  typeOf,
+  UNREAD,
+} from "../../rules/kubernetes/types.js";
 import { field, isRecord } from "../../values.js";
 
 export type Unplaced = Omit<Resource, "urn">;
@@ -32,25 +39,33 @@ export function objectsAt(document: SourceDocument, value: unknown, path: Path):
 }
 
 /** Puts the objects that name no namespace in the one that they would be applied to. */
-export function placeIn(namespace: string, objects: readonly Unplaced[]): Resource[] {
+export function placeIn(namespace: string | undefined, objects: readonly Unplaced[]): Resource[] {
   return objects.map((object, index) => {
     const { metadata } = object.props;
-    const isLoose = isRecord(metadata) && !metadata.namespace && !CLUSTER_SCOPED.includes(object.type);
+    const isLoose =
+      namespace !== undefined && isRecord(metadata) && !metadata.namespace && !CLUSTER_SCOPED.includes(object.type);
     const props: Props = isLoose ? { ...object.props, metadata: { ...metadata, namespace } } : object.props;
     return { ...object, props, urn: `${index}:${object.type}:${object.name}` };
   });
 }
 
 /** A rendered chart names its namespace only in its policies' selectors. */
-function impliedNamespace(objects: readonly Unplaced[]): string {
+function impliedNamespace(objects: readonly Unplaced[]): { name: string; policy: Unplaced } | undefined {
   const named = objects
     .filter(({ type, props }) => type === CILIUM_POLICY && !at(props, "metadata.namespace"))
-    .map(({ props }) => field(at(props, "spec.endpointSelector.matchLabels"), NAMESPACE_LABEL))
-    .filter((name) => typeof name === "string");
-  return new Set(named).size === 1 ? (named[0] as string) : "default";
+    .flatMap((policy) => {
+      const name = field(at(policy.props, "spec.endpointSelector.matchLabels"), NAMESPACE_LABEL);
+      return typeof name === "string" ? [{ name, policy }] : [];
+    });
+  return new Set(named.map(({ name }) => name)).size === 1 ? named[0] : undefined;
 }
 
 export function graphOfManifests(documents: SourceDocument[]): Graph {
   const objects = documents.flatMap((document) => objectsAt(document, document.value, []));
-  return new Graph(placeIn(impliedNamespace(objects), objects), "manifest");
+  const implied = impliedNamespace(objects);
+  // Helm writes `default` when it is given no namespace, so that says nothing of where the file will go.
+  if (!implied || implied.name === "default") return new Graph(placeIn(undefined, objects), "manifest");
+  const cause = `assumes that the file is applied to the namespace ${implied.name}; in any other, this policy selects no pod`;
+  const assumption = { ...implied.policy, type: ASSUMPTION, props: { cause } };
+  return new Graph(placeIn(implied.name, [...objects, assumption]), "manifest");
 }

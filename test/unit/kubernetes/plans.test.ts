@@ -3,6 +3,7 @@ import { beforeAll, describe, expect, test } from "vitest";
 import { KubernetesRun } from "../../../components/kubernetes/kubernetes-run.js";
 import { loadEnvironment } from "../../../core/environment/load.js";
 import { effectiveLevels } from "../../../policy-packs/judge.js";
+import { assumptions } from "../../../policy-packs/rules/kubernetes/assumptions.js";
 import { ruleSet } from "../../../policy-packs/rules/kubernetes/index.js";
 import { disk } from "../../../policy-packs/sources/disk.js";
 import { graphOfStates, type ResourceState } from "../../../policy-packs/sources/pulumi.js";
@@ -11,6 +12,7 @@ import { explainFailure } from "../../../runtime/drivers/kubernetes/readiness.js
 import { eventsOf } from "../../../runtime/evidence/egress.js";
 import { recordProgram } from "../../../stacks/offline-engine.js";
 import { planEnvironment } from "../../../stacks/plan.js";
+import { FALSE_PASSES, FALSE_VALUES } from "./false-passes.js";
 import { EKS, environment, rejecting } from "./fixture.js";
 import { ALLOW, INSTANCE, POLICIES, VALUES, WORKLOADS } from "./widenings.js";
 
@@ -76,6 +78,21 @@ const CHANGES: [type: string, name: string, path: string, value: unknown, rule: 
   ["RuntimeClass", "", "handler", "runc", "runtime-class"],
   ["Release", "", "values|policyAuditMode", true, "cilium-settings"],
   ["Release", "", "values|extraConfig", { "enable-policy": "never" }, "cilium-settings"],
+  ["Release", "", "values|agent", null, "cilium-settings"],
+  ["Release", "", "values|l7Proxy", null, "cilium-settings"],
+  ["Release", "", "values|cni", null, "cilium-settings"],
+  ["Release", "", "values|routingMode", "tunnel\n  enable-policy: never", "cilium-settings"],
+  ["Release", "", "values|egressMasqueradeInterfaces", UNKNOWN, "cilium-settings"],
+  ["Release", "", "values|image", { override: "registry.test/agent" }, "cilium-settings"],
+  ["PolicyBinding", "pods", "spec|validationActions", ["Deny", "Warn"], "pod-admission"],
+  ["PolicyBinding", "pods", "spec|matchResources|objectSelector", false, "pod-admission"],
+  ["PolicyBinding", "pods", "metadata|name", "Pods", "pod-admission"],
+  ["AdmissionPolicy", "pods", "spec|variables|0|note", "x", "pod-admission"],
+  ["AdmissionPolicy", "network", "spec|variables|0|expression", '["N1"]', "network-admission"],
+  ["AdmissionPolicy", "network", "spec|variables|1|expression", "null", "network-admission"],
+  ["ResourceQuota", "", "spec|hard|pods", "many", "resource-limits"],
+  ["NodeGroup", "gvisor", "launchTemplate|version", "$Default", "node-pool"],
+  [":Pod", "", "metadata|annotations|note", "[secret]", "no-secrets"],
   ["Release", "", "version", "1.17.0", "cilium-settings"],
   ["Release", "", "repositoryOpts|repo", "https://charts.test", "chart-known-inputs"],
   ["Release", "", "postrender", "edit", "known-fields"],
@@ -118,15 +135,14 @@ describe("a plan with a new cluster", () => {
   });
 });
 
-test("every rule is shown to fail", () => {
+// Each row of these tables is a test that its rule rejects.
+test("every rule that can reject is shown to fail", () => {
   const shown = [
-    ...[...VALUES, ...POLICIES, ...WORKLOADS].map(([, rule]) => rule),
+    ...[...VALUES, ...POLICIES, ...WORKLOADS, ...FALSE_PASSES, ...FALSE_VALUES].map(([, rule]) => rule),
     ...CHANGES.map((change) => change[4]),
   ];
-  const elsewhere = ["host-level", "t1-hardening", "known-values", "chart-values"];
-  expect(
-    ruleSet.rules.map(({ id }) => id.replace("kubernetes-", "")).filter((id) => ![...shown, ...elsewhere].includes(id)),
-  ).toEqual([]);
+  const ids = ruleSet.rules.filter((rule) => rule !== assumptions).map(({ id }) => id.replace("kubernetes-", ""));
+  expect(ids.filter((id) => !shown.includes(id))).toEqual([]);
 });
 
 test.each([
