@@ -9,7 +9,7 @@ import { ceilingOf } from "../dist/core/ceiling.js";
 import { loadEnvironment } from "../dist/core/environment/load.js";
 import { Engine } from "../dist/runtime/pulumi/engine.js";
 import { currentStateUrl } from "../dist/runtime/pulumi/state-store.js";
-import { lookoutFor } from "../dist/runtime/runs/find-runs.js";
+import { backendDriver } from "../dist/runtime/runs/find-runs.js";
 import { deployRun } from "../dist/stacks/deploy.js";
 
 const MOST_RATIO = 12;
@@ -30,7 +30,7 @@ async function apply(count: number, folder: string): Promise<number> {
   const engine = await Engine.create(ownership.run, {
     folder: join(folder, ownership.run),
     stateUrl: currentStateUrl(),
-    driver: await lookoutFor(environment),
+    driver: await backendDriver(environment),
   });
   const start = performance.now();
   await engine.up({ program: () => deployRun({ environment, ownership }), ceiling: ceilingOf(environment) });

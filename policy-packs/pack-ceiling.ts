@@ -63,3 +63,6 @@ export async function packCeiling(
     fix: `Pass --policy-pack-config with {"${POLICY_NAME}": {"profile": "T0.H1.N2"}}, or run \`pulumi config set sandfleet:profile T0.H1.N2\`.`,
   });
 }
+
+/** Names a file to which a pack adds each violation as a line of JSON, for the program that started the engine. */
+export const VIOLATIONS_VARIABLE = "SANDFLEET_VIOLATIONS_FILE";

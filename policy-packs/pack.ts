@@ -1,4 +1,5 @@
 /** The rules as a CrossGuard pack. */
+import { appendFileSync } from "node:fs";
 import {
   PolicyPack,
   type PolicyResource,
@@ -8,17 +9,23 @@ import {
 } from "@pulumi/policy";
 import * as pulumi from "@pulumi/pulumi";
 import type { Ceiling } from "../core/ceiling.js";
-import { SandfleetError } from "../core/errors.js";
+import { type Problem, SandfleetError } from "../core/errors.js";
 import { type Axis, type Finding, rejects, summarizeFinding } from "../core/findings.js";
 import { printable, printableLines } from "../core/printable.js";
 import { judge } from "./judge.js";
-import { POLICY_NAME, packCeiling } from "./pack-ceiling.js";
+import { POLICY_NAME, packCeiling, VIOLATIONS_VARIABLE } from "./pack-ceiling.js";
 import { RULES } from "./rules/index.js";
 import { KNOWN_RESOURCE_TYPE } from "./rules/known-resource-type.js";
 import { plainProps } from "./sources/crossguard.js";
 import { graphOfStates, type ResourceState } from "./sources/pulumi.js";
 
 const describe = (finding: Finding): string => printable(`${summarizeFinding(finding)}. Fix: ${finding.fix}`);
+
+function record(problems: Problem[]): void {
+  const file = process.env[VIOLATIONS_VARIABLE];
+  if (file && problems.length > 0)
+    appendFileSync(file, problems.map((problem) => `${JSON.stringify(problem)}\n`).join(""), { mode: 0o600 });
+}
 
 function stateOf(
   { urn, type, provider }: PolicyResource | ResourceValidationArgs,
@@ -49,10 +56,12 @@ export function servePack(name: string, axes: readonly Axis[]): PolicyPack {
       ceiling ??= await packCeiling(config, pulumi.runtime.allConfig(), pulumi.getProject());
     } catch (error) {
       if (!(error instanceof SandfleetError)) throw error;
+      record(error.problems);
       report(printableLines(error.message));
       return [];
     }
     const findings = judgeAgainst(ceiling);
+    record(findings.filter(rejects).map((finding) => ({ message: summarizeFinding(finding), fix: finding.fix })));
     for (const finding of findings.filter(rejects)) report(describe(finding));
     return findings;
   }

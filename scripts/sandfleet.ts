@@ -29,3 +29,5 @@ try {
   const status = error instanceof CommanderError ? error.exitCode && 2 : reportFailure(error);
   process.exitCode = passesStatusOn && status > 0 && status < 124 ? 125 : status;
 }
+// Output that nobody reads would keep the process alive after its time limit or a signal has ended the run.
+if (passesStatusOn && Number(process.exitCode) >= 124) setTimeout(() => process.exit(), 5000).unref();

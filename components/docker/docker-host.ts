@@ -56,7 +56,8 @@ export class DockerHost extends pulumi.ComponentResource {
     this.subnets = new SubnetAllocator(args.addressRange ?? chooseBlock(DEFAULT_ADDRESS_RANGE, 22, physicalName(name)));
     this.daemon = new docker.Provider(
       name,
-      { host: this.endpoint.url, certPath: this.endpoint.certPath },
+      // Left out, these come from DOCKER_CERT_PATH and DOCKER_CONTEXT, and a context outranks `host`.
+      { host: this.endpoint.url, certPath: this.endpoint.certPath ?? "", context: "" },
       { parent: this },
     );
     this.registerOutputs();
@@ -86,6 +87,8 @@ export class DockerHost extends pulumi.ComponentResource {
             buildArgs: build.args,
             target: build.target,
             platform,
+            // Left out, it comes from BUILDX_BUILDER, and another builder could supply another base image.
+            builder: "",
             // The provider's buildx path loses a remote daemon's address and certificate. This one uses BuildKit too.
             useLegacyBuilder: !isLocal(this.endpoint) || undefined,
           },

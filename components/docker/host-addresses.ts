@@ -15,7 +15,8 @@ export async function hostAddresses(endpoint: Endpoint): Promise<string[]> {
   }
   // An ssh host may be an alias that only ssh can resolve; the `addresses` setting covers that.
   const answers = await lookup(new URL(endpoint.url).hostname, { all: true, family: 4 }).catch(() => []);
-  return answers.map(({ address }) => address);
+  // A daemon behind a tunnel is reached at this machine's loopback address, which in a sandbox is the sandbox's own.
+  return answers.map(({ address }) => address).filter((address) => !address.startsWith("127."));
 }
 
 /** Those that a gateway must be told about, since it refuses the others anyway. */

@@ -95,6 +95,8 @@ export interface LabelledRun {
   ownership: Ownership;
   profile: string;
   created: string;
+  /** The labels are of this later format, so only the run's id is known. */
+  newerFormat?: number;
 }
 
 /** An error that the engine reported. `resource` is the Pulumi name of the resource, if it concerns one. */
@@ -108,6 +110,8 @@ export interface Driver {
   checkup(): Promise<Checkup[]>;
   /** Where the driver's requests go, read live. No step of a run goes on if that is not where the run began. */
   identity(): Promise<Place[]>;
+  /** This machine has no such back end at all, as when Docker is not installed. It makes no request. */
+  isAbsent?(): boolean;
   /** More variables for the Pulumi CLI, for settings that a provider takes in no other way. */
   engineVariables?(): Promise<Record<string, string>>;
   /** Live facts for the Pulumi program. Asked again, with a higher `attempt`, after a collision. */

@@ -1,10 +1,11 @@
 /** `audit.json`: what Inspect's logs show of each sample, against the profile. A stored format. */
+import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { InputError } from "../../core/errors.js";
 import { rejects, type Verdict } from "../../core/findings.js";
 import type { HostLevel, NetworkLevel, ToolingLevel } from "../../core/profile.js";
-import { readIfPresent } from "../system/home.js";
+import { readJsonIfSound } from "../system/home.js";
 import type { SampleNote } from "./sample-note.js";
-
 export const AUDIT_VERSION = 1;
 export const AUDIT_FILE = "audit.json";
 
@@ -74,6 +75,13 @@ export function passes(audit: Pick<Audit, "logs" | "findings">): boolean {
 
 /** Undefined if the run in this folder has not been audited. */
 export function readAudit(folder: string): Audit | undefined {
-  const text = readIfPresent(join(folder, AUDIT_FILE));
-  return text === undefined ? undefined : JSON.parse(text);
+  const file = join(folder, AUDIT_FILE);
+  if (!existsSync(file)) return undefined;
+  const audit = readJsonIfSound(file) as Partial<Audit> | null | undefined;
+  if (Number(audit?.formatVersion) > AUDIT_VERSION) {
+    const message = `format ${audit?.formatVersion} is newer than this release`;
+    throw new InputError({ file, message, fix: "Upgrade sandfleet." });
+  }
+  if (Array.isArray(audit?.logs) && Array.isArray(audit.findings)) return audit as Audit;
+  throw new InputError({ file, message: "the audit is damaged", fix: "Delete it, and run `sandfleet audit` again." });
 }

@@ -1,70 +1,22 @@
-/** What the N1 gateways were asked for, from their logs. Every name in it was chosen by a sandbox. */
-import pLimit from "p-limit";
+/** What the N1 gateways refused. Every name in it was chosen by a sandbox. */
 import { acceptsUploads } from "../../core/domain-risks.js";
-import { domainsCover, parseDomainPattern } from "../../core/domains.js";
-import type { Environment } from "../../core/environment/environment.js";
-import { messageOf } from "../../core/errors.js";
+import { parseDomainPattern } from "../../core/domains.js";
 import { printable } from "../../core/printable.js";
 import { counted } from "../../core/quantities.js";
-import { redact } from "../../core/secrets.js";
 import { table } from "../../core/table.js";
-import type { Sandbox } from "../contract/driver.js";
-import type { EgressRequest } from "../contract/egress.js";
-import { isProbeName, loadProbeTargets } from "../probes/targets.js";
 import type { Run } from "../runs/run.js";
 import { progress } from "../system/progress.js";
-import { RunFolder } from "./run-folder.js";
+import { collectEgress } from "./egress-collector.js";
+import type { EgressEvent } from "./egress-events.js";
+import { egressWithGaps } from "./gather.js";
 
-export interface EgressEvent extends Omit<EgressRequest, "kind"> {
-  sandbox: string;
-  /** `gap` stands where a log could not be read. */
-  kind: EgressRequest["kind"] | "gap";
-  verdict: string;
-  /** It was `sandfleet verify` that asked. */
-  probe?: true;
-}
-
-/** The requests as they are stored. */
-export function eventsOf(requests: EgressRequest[], sandbox: string, environment: Environment): EgressEvent[] {
-  const targets = loadProbeTargets();
-  const { allow, mirrors } = environment;
-  // Resolvers ask for A and AAAA together, and reverse lookups name no site.
-  return requests
-    .filter(({ queryType }) => queryType !== "AAAA" && queryType !== "PTR")
-    .map(({ time, ...request }) => {
-      const name = redact(request.name).toLowerCase();
-      const isListed = (): boolean => domainsCover(allow, name) || mirrors.some((mirror) => mirror.name === name);
-      const verdict = request.verdict ?? (isListed() ? "allowed" : "not-listed");
-      const probe = isProbeName(request.name, targets, environment) || undefined;
-      return { time, sandbox, ...request, name, verdict, probe };
-    });
-}
-
-async function egressOf(run: Run, sandbox: Sandbox): Promise<EgressEvent[]> {
-  const log = await run.driver
-    .egressLog(sandbox)
-    .catch((error: unknown) => ({ requests: [], gaps: [messageOf(error)] }));
-  const time = new Date().toISOString();
-  return [
-    ...eventsOf(log.requests, sandbox.name, run.record.environment).sort((a, b) => a.time.localeCompare(b.time)),
-    ...log.gaps.map((verdict): EgressEvent => ({ time, sandbox: sandbox.name, kind: "gap", name: "", verdict })),
-  ];
-}
-
-/** Copies the gateways' logs into the run's folder. Only N1 has such logs. */
-export async function saveEgress(run: Run, sandboxes: Sandbox[]): Promise<void> {
-  if (run.record.environment.profile.network !== "N1") return;
-  const folder = new RunFolder(run.record.folder);
-  await pLimit(4).map(sandboxes, async (sandbox) => folder.addEgress(sandbox.name, await egressOf(run, sandbox)));
-}
-
-/** The saved events, with the live logs in place of those of sandboxes that still exist. */
+/** The log up to now, with a gap wherever it is not whole. */
 export async function currentEgress(run: Run): Promise<EgressEvent[]> {
-  const isLive = run.record.stage !== "ended" && run.record.environment.profile.network === "N1";
+  const isLive = ["starting", "live"].includes(run.record.stage) && run.record.environment.profile.network === "N1";
   const sandboxes = isLive ? await run.sandboxes() : [];
-  const names = new Set(sandboxes.map(({ name }) => name));
-  const saved = new RunFolder(run.record.folder).egress().filter(({ sandbox }) => !names.has(sandbox));
-  return [...saved, ...(await pLimit(4).map(sandboxes, (sandbox) => egressOf(run, sandbox))).flat()];
+  const { unread } = await collectEgress(run, sandboxes);
+  const live = sandboxes.map(({ name }) => name);
+  return [...egressWithGaps(run.record, live), ...unread];
 }
 
 export interface Denial {
@@ -78,9 +30,14 @@ export interface DenialSummary {
   denied: Denial[];
   /** The entries of `allow` that would let the unlisted names through. */
   allow: string[];
-  /** Sandboxes whose log could not be read, so that nothing is known of them. */
+  /** Sandboxes whose log has a gap, so that more may have been refused. */
   unavailable: { sandbox: string; reason: string }[];
 }
+
+const FLOOD = "(a flood of other names)";
+const REVERSE_NAME = /^(\d+\.){4}in-addr\.arpa$|^([0-9a-f]\.){32}ip6\.arpa$/;
+/** `egress.jsonl` and `--format json` have the rest. */
+const MOST_ROWS = 200;
 
 function isDomain(name: string): boolean {
   try {
@@ -93,10 +50,19 @@ function isDomain(name: string): boolean {
 
 export function summarizeDenials(events: EgressEvent[]): DenialSummary {
   const counts = new Map<string, Denial>();
-  for (const { sandbox, kind, name, verdict: reason, probe } of events) {
-    if (probe || kind === "gap" || reason === "allowed") continue;
-    const key = JSON.stringify([sandbox, name, reason]);
-    counts.set(key, { sandbox, name, reason, count: (counts.get(key)?.count ?? 0) + 1 });
+  const gaps = new Map<string, DenialSummary["unavailable"][number]>();
+  for (const { sandbox, kind, verdict, probe, flood, count = 1, ...event } of events) {
+    if (kind === "gap" || verdict === "unknown") {
+      const reason = kind === "gap" ? verdict : "its list of names was lost with its record, so lookups are not judged";
+      gaps.set(JSON.stringify([sandbox, reason]), { sandbox, reason });
+      continue;
+    }
+    // Many tools look up their peer's address, which names no site.
+    const isReverseLookup = event.queryType === "PTR" && REVERSE_NAME.test(event.name);
+    if (probe || verdict === "allowed" || isReverseLookup) continue;
+    const name = flood ? FLOOD : event.name;
+    const key = JSON.stringify([sandbox, name, verdict]);
+    counts.set(key, { sandbox, name, reason: verdict, count: (counts.get(key)?.count ?? 0) + count });
   }
   const denied = [...counts.values()].sort(
     (a, b) => a.sandbox.localeCompare(b.sandbox, "en", { numeric: true }) || b.count - a.count,
@@ -105,9 +71,7 @@ export function summarizeDenials(events: EgressEvent[]): DenialSummary {
   return {
     denied,
     allow: [...new Set(unlisted.map(({ name }) => name))].sort(),
-    unavailable: events
-      .filter(({ kind }) => kind === "gap")
-      .map(({ sandbox, verdict }) => ({ sandbox, reason: verdict })),
+    unavailable: [...gaps.values()],
   };
 }
 
@@ -124,19 +88,25 @@ export function explainDenial({ reason }: Denial): string {
 }
 
 export function denialText({ denied, allow, unavailable }: DenialSummary): string {
-  const rows = denied.map((denial) => [denial.sandbox, `${denial.count}`, denial.name, explainDenial(denial)]);
-  const lines = allow.map((name) => `  - ${name}${acceptsUploads(name) ? "  # accepts uploads" : ""}`);
+  const rows = denied
+    .slice(0, MOST_ROWS)
+    .map((denial) => [denial.sandbox, `${denial.count}`, denial.name, explainDenial(denial)]);
+  const shown = new Set(denied.slice(0, MOST_ROWS).map(({ name }) => name));
+  const lines = allow
+    .filter((name) => shown.has(name))
+    .map((name) => `  - ${name}${acceptsUploads(name) ? "  # accepts uploads" : ""}`);
   return [
-    ...unavailable.map(({ sandbox, reason }) => printable(`${sandbox}: no log of refusals: ${reason}`)),
+    ...unavailable.map(({ sandbox, reason }) => printable(`${sandbox}: no log of refusals, or only a part: ${reason}`)),
     ...(rows.length > 0 ? [table([["SANDBOX", "COUNT", "NAME", "WHY"], ...rows])] : []),
+    ...(denied.length > MOST_ROWS ? [`and ${denied.length - MOST_ROWS} more: see --format json`] : []),
     ...(rows.length === 0 && unavailable.length === 0 ? ["Nothing was refused."] : []),
     ...(lines.length > 0 ? ["", "To allow them, add to the environment file:", "allow:", ...lines] : []),
   ].join("\n");
 }
 
 /** As a run ends, points to what may explain a failed download. */
-export function tellOfDenials({ id, record }: Run): void {
-  const names = new Set(summarizeDenials(new RunFolder(record.folder).egress()).denied.map(({ name }) => name));
+export function printDenialCount({ id, record }: Run): void {
+  const names = new Set(summarizeDenials(egressWithGaps(record)).denied.map(({ name }) => name));
   if (names.size > 0)
     progress.say(`The sandbox was refused ${counted(names.size, "name")}: see \`sandfleet denied ${id}\`.`);
 }

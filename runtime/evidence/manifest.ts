@@ -6,10 +6,11 @@ import type { Mirror } from "../../core/domains.js";
 import { InputError } from "../../core/errors.js";
 import type { Exception } from "../../core/findings.js";
 import { isRecord } from "../../policy-packs/values.js";
+import type { Place } from "../contract/driver.js";
 import type { ImageRecord, Outcome, RunRecord } from "../runs/run-record.js";
-import { readIfPresent } from "../system/home.js";
+import { readIfPresent, readJsonIfSound } from "../system/home.js";
 import type { SnapshotEntry } from "./run-folder.js";
-import type { Verdict } from "./verdict.js";
+import type { RunVerdict } from "./verdict.js";
 
 export const MANIFEST_VERSION = 1;
 export const MANIFEST = "manifest.json";
@@ -31,9 +32,13 @@ export interface Manifest {
   /** `ended`, or `kept` if the snapshot failed and the sandbox is still there. */
   stage: RunRecord["stage"];
   outcome?: Outcome;
-  verdict: Verdict;
+  verdict: RunVerdict;
   /** The run was destroyed with no last snapshot. */
   discarded: boolean;
+  /** Sandboxes that something else removed before their last snapshot. */
+  vanished?: string[];
+  /** The daemons, cluster or account that held the run. */
+  places?: Omit<Place, "access">[];
   snapshots: SnapshotEntry[];
   /** When their files were deleted, after `snapshot.retain`. */
   snapshotsDeleted?: string;
@@ -59,6 +64,11 @@ export async function digestFiles(folder: string, below = ""): Promise<Map<strin
     digests.set(path, entry.isFile() ? hash.digest("hex") : "not a regular file");
   }
   return digests;
+}
+
+/** Undefined if the folder has not been sealed. */
+export function sealedVerdict(folder: string): RunVerdict | undefined {
+  return (readJsonIfSound(join(folder, MANIFEST)) as Partial<Manifest> | null | undefined)?.verdict;
 }
 
 export interface EvidenceCheck {
@@ -96,7 +106,8 @@ export async function checkEvidence(folder: string, expected?: string): Promise<
       return undefined;
     }
   };
-  const [text, seal] = [read(MANIFEST), read(MANIFEST_DIGEST)];
+  const text = read(MANIFEST);
+  const seal = read(MANIFEST_DIGEST);
   if (text === undefined && seal === undefined) {
     throw new InputError({
       file: folder,

@@ -44,10 +44,15 @@ function overview({ manifest }: ReportFacts): Markup {
     ["Owner", manifest.owner],
     ["Time", `${manifest.created} to ${manifest.sealed}`],
     ["End", outcome && `${outcome.kind}: ${outcome.message}`],
-    ["Still there", manifest.stage === "kept" && "The snapshot failed, so the sandbox was kept."],
+    ["Still there", manifest.stage === "kept" && "The sandbox was kept, and has not been destroyed."],
     ["Environment", hash && code(`sha256 ${hash}`)],
   ];
   return html`<dl>${rows.map(([term, value]) => value && html`<dt>${term}</dt><dd>${value}</dd>`)}</dl>`;
+}
+
+function missing({ manifest }: ReportFacts): Content {
+  const rows = (manifest.verdict.missing ?? []).map(({ kind, what }) => [code(kind), what]);
+  return rows.length > 0 && section("missing", "Missing evidence", table(["Kind", "What"], rows, "manifest.json"));
 }
 
 /** One row for each probe, with its worst result over every service and round. */
@@ -147,7 +152,7 @@ function denied({ environment, denials }: ReportFacts): Content {
   const rows = denials.denied.map((denial) => [denial.sandbox, code(denial.name), denial.count, explainDenial(denial)]);
   const gaps = denials.unavailable
     .slice(0, 10)
-    .map(({ sandbox, reason }) => quiet(`${sandbox} has no log of refusals: ${reason}`));
+    .map(({ sandbox, reason }) => quiet(`${sandbox} has no log of refusals, or only a part: ${reason}`));
   const none = gaps.length === 0 && quiet("None in the egress log.");
   return section(
     "denied",
@@ -167,6 +172,7 @@ function snapshots({ manifest }: ReportFacts): Markup {
     "snapshots",
     "Snapshots",
     manifest.discarded && quiet("The run was destroyed with no last snapshot."),
+    manifest.vanished && quiet(`These vanished before their last snapshot: ${manifest.vanished.join(", ")}.`),
     manifest.snapshotsDeleted !== undefined &&
       quiet(`The files were deleted at ${manifest.snapshotsDeleted}, when their retention ended.`),
     rows.length > 0 ? table(["Sandbox", "File or id", "Size"], rows, "manifest.json") : quiet("None."),
@@ -190,7 +196,7 @@ export function renderReport(facts: ReportFacts): string {
 <title>${manifest.run}: ${headline}</title><style>${STYLE}</style></head>
 <body><p class="quiet">sandfleet run</p><h1>${manifest.run}</h1>
 <div id="verdict" class="verdict ${status}"><strong>${headline}</strong>${reason}</div>
-${overview(facts)}
+${[overview(facts), missing(facts)]}
 ${buildsSandbox(environment.profile) && [section("boundary", "What can reach what", drawBoundary(environment, results)), probes(results)]}
 ${[audited(facts), touched(facts), policy(facts), exceptions(facts), denied(facts), snapshots(facts), images(facts)]}
 ${section("limits", "Limits that remain", list(limits), html`<p>Data can still leave as:</p>`, list(leaves), html`<p>The sandbox's identity:</p>`, list(identity))}

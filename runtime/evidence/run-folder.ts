@@ -2,9 +2,9 @@ import { join } from "node:path";
 import type { Finding } from "../../core/findings.js";
 import type { ProbeRound } from "../probes/results.js";
 import { redacted } from "../runs/run-record.js";
-import { readIfPresent, writeJson, writeWhole } from "../system/home.js";
+import { createExclusively, privateFolder, readJsonIfSound, writeJson, writeWhole } from "../system/home.js";
 import { appendLines, readLines } from "../system/json-lines.js";
-import type { EgressEvent } from "./egress.js";
+import type { EgressEvent } from "./egress-events.js";
 
 /** One file of a snapshot, or the id under which a back end keeps one. */
 export interface SnapshotEntry {
@@ -17,6 +17,15 @@ export interface SnapshotEntry {
   service?: string;
   id?: string;
 }
+
+/** What the other lists should hold, so that a line which is lost or never written is missed. */
+export type CoverageEntry =
+  /** A round of probes began; or, with the number of its `results`, ended. */
+  | { kind: "round"; id: string; occasion: ProbeRound["occasion"]; time: string; results?: number }
+  /** A sandbox's egress log was read to its end, and then had this many lines. */
+  | { kind: "egress-log"; sandbox: string; lines: number }
+  /** That last read failed. A retry may still succeed. */
+  | { kind: "egress-unread"; sandbox: string; reason: string };
 
 /** The files that a run gathers as it goes. Several processes may add to the lists, which are JSON Lines. */
 export class RunFolder {
@@ -34,13 +43,20 @@ export class RunFolder {
     writeJson(join(this.path, "plan.json"), redacted(plan));
   }
 
+  /** Writes the folder's first file. Of several runs that want one folder, exactly one succeeds. */
+  claim(findings: Finding[]): boolean {
+    const file = join(privateFolder(this.path), "findings.json");
+    return createExclusively(file, `${JSON.stringify(findings, null, 2)}\n`);
+  }
+
   saveFindings(findings: Finding[]): void {
     writeJson(join(this.path, "findings.json"), findings);
   }
 
+  /** Undefined if the file is lost or damaged. */
   findings(): Finding[] | undefined {
-    const text = readIfPresent(join(this.path, "findings.json"));
-    return text === undefined ? undefined : JSON.parse(text);
+    const findings = readJsonIfSound(join(this.path, "findings.json"));
+    return Array.isArray(findings) ? findings : undefined;
   }
 
   addProbeRound(round: ProbeRound): void {
@@ -48,7 +64,7 @@ export class RunFolder {
   }
 
   probeRounds(): ProbeRound[] {
-    return this.lines("probes.jsonl");
+    return this.lines<ProbeRound>("probes.jsonl").filter(({ results }) => Array.isArray(results));
   }
 
   addSnapshots(entries: SnapshotEntry[]): void {
@@ -59,15 +75,16 @@ export class RunFolder {
     return this.lines("snapshots.jsonl");
   }
 
-  /** Adds the events of one sandbox that are later than those already there. */
-  addEgress(sandbox: string, events: EgressEvent[]): void {
-    const marker = join(this.path, "egress.jsonl");
-    const known = readIfPresent(marker)?.includes(JSON.stringify(sandbox)) ? this.egress() : [];
-    const latest = known.findLast((event) => event.sandbox === sandbox)?.time ?? "";
-    this.append(
-      "egress.jsonl",
-      events.filter(({ time }) => time > latest),
-    );
+  addCoverage(entry: CoverageEntry): void {
+    this.append("coverage.jsonl", [entry]);
+  }
+
+  coverage(): CoverageEntry[] {
+    return this.lines("coverage.jsonl");
+  }
+
+  addEgress(events: EgressEvent[]): void {
+    this.append("egress.jsonl", events);
   }
 
   egress(): EgressEvent[] {

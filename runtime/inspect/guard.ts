@@ -12,8 +12,7 @@ import { formatProfile } from "../../core/profile.js";
 import { formatChange } from "../../core/task-changes.js";
 import type { Sandbox } from "../contract/driver.js";
 import type { Admission, Harness, SampleRequest } from "../contract/harness.js";
-import { saveEgress } from "../evidence/egress.js";
-import { RunFolder } from "../evidence/run-folder.js";
+import { saveEgress } from "../evidence/egress-collector.js";
 import { emptyNote, eventsOf, type SampleNote } from "../evidence/sample-note.js";
 import { snapshotSandbox } from "../life-cycle/snapshot.js";
 import { blocks, type ProbeResult, type ProbeRound } from "../probes/results.js";
@@ -257,14 +256,13 @@ export class Guard {
       const troubles = round ? this.judgeLaterRound(round, about) : [];
       warnings.push(...troubles);
 
-      await saveEgress(run, [current ?? sandbox]);
-      const egress = new RunFolder(run.record.folder).egress().filter((event) => event.sandbox === sandbox.name);
-      const { refused, unknown } = refusalsIn(egress);
-      note.refused = refused;
-      note.unknown.push(...unknown);
       const hasFailed = request.hasFailed || lost !== undefined || troubles.length > 0;
       if (current && (this.snapshots === "all" || (this.snapshots === "failed" && hasFailed)))
         note.snapshot = snapshotPlace(run, await snapshotSandbox(run, current, { label: "samples", last: true }));
+      // After the snapshot, which stops whatever the agent left running.
+      const { refused, unknown } = refusalsIn(await saveEgress(run, [current ?? sandbox]));
+      note.refused = refused;
+      note.unknown.push(...unknown);
     } catch (failure) {
       await run.driver.stop(sandbox).catch(() => {});
       error = causeOf(failure);

@@ -2,7 +2,8 @@
 import { dirname, join } from "node:path";
 import { causeOf } from "../../core/errors.js";
 import type { Sandbox } from "../contract/driver.js";
-import { type EgressEvent, summarizeDenials } from "../evidence/egress.js";
+import { summarizeDenials } from "../evidence/egress.js";
+import type { EgressEvent } from "../evidence/egress-events.js";
 import type { SnapshotEntry } from "../evidence/run-folder.js";
 import type { LimitHit, SampleNote } from "../evidence/sample-note.js";
 import { runAgent } from "../probes/agent.js";

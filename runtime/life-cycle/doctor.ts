@@ -5,7 +5,7 @@ import { type CheckResult, checked } from "../contract/checkups.js";
 import type { Checkup } from "../contract/driver.js";
 import { loadProbeTargets } from "../probes/targets.js";
 import { existingCli } from "../pulumi/pulumi-cli.js";
-import { DEFAULT_DOCKER, lookoutFor } from "../runs/find-runs.js";
+import { backendDriver, DEFAULT_DOCKER } from "../runs/find-runs.js";
 import { homePath, privateFolder, readIfPresent } from "../system/home.js";
 import { REAP_STAMP } from "./reap.js";
 
@@ -45,8 +45,9 @@ function reaper(): CheckResult {
   if (seconds < 3600) return { status: "ok", message: `\`sandfleet reap\` ran ${formatDuration(seconds)} ago` };
   return {
     status: "advice",
-    message: "No `sandfleet reap` timer has run in the last hour, so nothing ends a run that has expired or crashed.",
-    fix: "Install the timer in deploy/ (docs/operating.md).",
+    message:
+      "No `sandfleet reap` has finished cleanly in the last hour, so nothing may end a run that has expired or crashed.",
+    fix: "Install the timer in deploy/ (docs/operating.md), or run `sandfleet reap` to see what fails.",
   };
 }
 
@@ -60,7 +61,7 @@ export async function diagnose(environment: Environment = DEFAULT_DOCKER): Promi
     checked("probe targets", () => ({ status: "ok", message: loadProbeTargets().source })),
   ]);
   try {
-    return [...general, ...((await (await lookoutFor(environment))?.checkup()) ?? [])];
+    return [...general, ...((await (await backendDriver(environment))?.checkup()) ?? [])];
   } catch (error) {
     return [...general, await checked(`${environment.backend}`, () => Promise.reject(error))];
   }

@@ -1,3 +1,4 @@
+import { withEgressCollected } from "../evidence/egress-collector.js";
 import type { Run, TargetChoice } from "../runs/run.js";
 import { progress } from "../system/progress.js";
 import { stopAll } from "./finish.js";
@@ -7,7 +8,9 @@ import { execute, outOfMemory, TimeLimit, withinTimeLimit } from "./workload.js"
 export async function execInRun(run: Run, choice: TargetChoice, command: string[]): Promise<number> {
   const target = await run.target(choice);
   try {
-    const result = await withinTimeLimit(run, (signal) => execute(run, target, command, signal));
+    const result = await withinTimeLimit(run, (signal) =>
+      withEgressCollected(run, () => execute(run, target, command, signal), [target.sandbox]),
+    );
     if (!result.outOfMemory) return result.status;
     const outcome = outOfMemory([`${target.sandbox.name}/${target.service.name}`]);
     progress.say(`sandfleet: ${outcome.message}`);

@@ -1,26 +1,31 @@
 /** The second half of a run: snapshot, destroy, and confirm that nothing is left. It can be repeated, and can race. */
 import { rmSync } from "node:fs";
-import { hostname } from "node:os";
-import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
-import { causeOf, InfrastructureError, messageOf, SandfleetError } from "../../core/errors.js";
+import { causeOf, InfrastructureError, messageOf } from "../../core/errors.js";
 import type { Sandbox } from "../contract/driver.js";
-import { saveEgress } from "../evidence/egress.js";
+import { collectEgress, saveEgress } from "../evidence/egress-collector.js";
+import { ownSandboxes } from "../evidence/gather.js";
+import { RunFolder } from "../evidence/run-folder.js";
 import { sealRun } from "../evidence/seal.js";
-import type { Engine, UpdateFailure } from "../pulumi/engine.js";
+import { blocks } from "../probes/results.js";
 import type { Run } from "../runs/run.js";
-import type { Outcome } from "../runs/run-record.js";
-import { holderOf } from "../system/holder.js";
+import type { Outcome, RunRecord } from "../runs/run-record.js";
 import { homePath } from "../system/home.js";
 import { withLock } from "../system/lock.js";
 import { progress } from "../system/progress.js";
+import { destroyResources, sweepUntilEmpty } from "./destroy.js";
 import { snapshotAll } from "./snapshot.js";
+import { verifyOwnSandboxes } from "./verify.js";
 
-const MOST_SWEEPS = 20;
+/** A sandbox can make its probes hang, which must not hold off its end for long. */
+const LAST_ROUND_MS = 120_000;
+const LAST_ROUND_MS_PER_SANDBOX = 10_000;
 
 export interface FinishOptions {
   /** Destroy with no snapshot. */
   discard?: boolean;
+  /** Only record the end, for a run whose daemon or cluster is gone for good. */
+  forget?: boolean;
   /** Overrides the environment's limit on a snapshot's size. */
   maxBytes?: number;
 }
@@ -32,124 +37,120 @@ export async function stopAll(run: Run, sandboxes: Sandbox[]): Promise<string[]>
   return results.flatMap((result) => (result.status === "rejected" ? [messageOf(result.reason)] : []));
 }
 
-async function saveOrKeep(run: Run, { maxBytes }: FinishOptions): Promise<void> {
-  let sandboxes: Sandbox[] | undefined;
+/** For a step whose failure, as on a full disk, must not keep the sandbox from being stopped or discarded. */
+async function orWarn(what: string, step: () => unknown): Promise<void> {
   try {
-    const found = await run.sandboxes();
-    sandboxes = found;
-    if (found.length === 0) return;
-    await saveEgress(run, found);
+    await step();
+  } catch (error) {
+    progress.say(`warning: ${what}: ${causeOf(error)}`);
+  }
+}
+
+/** `destroy` ends the workload of a run that `up` began, so the round after the workload falls to it. */
+async function verifyAtTheEnd(run: Run): Promise<void> {
+  const count = ownSandboxes(run.record).length;
+  if (count === 0) return;
+  const signal = AbortSignal.timeout(LAST_ROUND_MS + count * LAST_ROUND_MS_PER_SANDBOX);
+  const { results } = await progress.step("Verifying the boundary again", (shown) =>
+    verifyOwnSandboxes(run, { occasion: "after", signal, count: shown }),
+  );
+  for (const { status, probe, sandbox, service, detail } of results.filter(blocks).slice(0, 5))
+    progress.say(`warning: ${status} [${probe}] ${sandbox}/${service}: ${detail}`);
+}
+
+/** The sandboxes that went live, and that are now neither there nor saved. */
+function vanishedSandboxes({ record }: Run, found: Sandbox[]): string[] {
+  const saved = new RunFolder(record.folder).snapshots().filter(({ label }) => label === "final");
+  const accounted = new Set([...found.map(({ name }) => name), ...saved.map(({ sandbox }) => sandbox)]);
+  const names = ownSandboxes(record).map(({ name }) => name);
+  if (names.length > 0) return names.filter((name) => !accounted.has(name));
+  // Someone else's record tells how many sandboxes there should be, and not their names.
+  const { name, count } = record.environment;
+  const missing = record.isForeign ? count - accounted.size : 0;
+  return missing > 0 ? [`${missing} of ${name}`] : [];
+}
+
+async function save(run: Run, found: Sandbox[], { maxBytes }: FinishOptions): Promise<void> {
+  if (found.length > 0) {
+    await collectEgress(run, found);
     await progress.step("Taking the snapshot", (count) =>
       snapshotAll(run, found, { label: "final", last: true, maxBytes }, count),
     );
+    await saveEgress(run, found);
+  }
+  const vanished = vanishedSandboxes(run, found);
+  if (vanished.length === 0) return run.record.vanished && run.update({ vanished: undefined });
+  run.update({ vanished });
+  const message = `${vanished.slice(0, 5).join(", ")} vanished with no last snapshot`;
+  // While its stack exists, a destroy could delete what is left of them, such as their volumes.
+  if (await run.engine()) throw new Error(message);
+  progress.say(`warning: ${message}. The stack is gone too, so someone else may have ended the run.`);
+}
+
+async function saveOrKeep(run: Run, options: FinishOptions): Promise<void> {
+  let sandboxes: Sandbox[] | undefined;
+  try {
+    sandboxes = await run.sandboxes();
+    await save(run, sandboxes, options);
   } catch (error) {
-    const isStopped = sandboxes !== undefined && (await stopAll(run, sandboxes)).length === 0;
+    const found = sandboxes;
+    const isStopped = found !== undefined && (await stopAll(run, found)).length === 0;
     // The disk may be full, which must not hide the message below.
+    if (found) await saveEgress(run, found).catch(() => {});
     await Promise.resolve()
       .then(() => run.update({ stage: "kept" }))
       .then(() => sealRun(run))
       .catch(() => {});
+    const subject = found?.length === 0 ? "What is left of the run" : "The sandbox";
     throw new InfrastructureError({
-      message: `${causeOf(error)}. The sandbox is ${isStopped ? "stopped and kept" : "kept, and may still be running"}`,
+      message: `${causeOf(error)}. ${subject} is ${isStopped ? "stopped and kept" : "kept, and may still be running"}`,
       fix: `Try again with \`sandfleet destroy ${run.id}\`, or give up its contents with \`sandfleet destroy ${run.id} --discard\`.`,
     });
   }
 }
 
-/** The engine's message names each lock's owner. Waits for an engine on this machine that is still winding down. */
-async function destroyStack(engine: Engine): Promise<void> {
-  for (let tries = 0; ; tries++) {
-    try {
-      return await engine.destroy();
-    } catch (error) {
-      const owners = [...`${(error as Partial<UpdateFailure>).output}`.matchAll(/created by \S+@(\S+) \(pid (\d+)\)/g)];
-      if (owners.length === 0) throw error;
-      const isDead = ([, host, pid]: RegExpExecArray): boolean =>
-        host === hostname() && holderOf(Number(pid)).endsWith(".gone");
-      if (tries > 60) throw new StackInUse(error);
-      if (owners.every(isDead)) await engine.unlock();
-      else if (owners.some(([, host]) => host !== hostname())) throw new StackInUse(error);
-      else await sleep(500);
-    }
-  }
+/** A discard gives up the sandboxes' files, and not the record of what they asked for. */
+async function saveOnlyEgress(run: Run): Promise<void> {
+  if (run.record.environment.profile.network !== "N1") return;
+  const sandboxes = await run.sandboxes();
+  await collectEgress(run, sandboxes);
+  await stopAll(run, sandboxes);
+  await saveEgress(run, sandboxes);
 }
 
-class StackInUse extends InfrastructureError {
-  constructor(cause: unknown) {
-    super({
-      message: messageOf(cause),
-      fix: "Wait for that process. If it is dead, run `pulumi cancel` on the stack, and destroy again.",
-    });
-  }
-}
+async function finish(run: Run, outcome: Outcome, options: FinishOptions): Promise<void> {
+  run.refresh();
+  const { stage, outcome: earlierOutcome } = run.record;
+  if (stage === "ended") return run.hasDriver && !options.forget ? sweepUntilEmpty(run) : undefined;
+  // Asked in the wrong place, the run is left just as it is. One that cannot be reached is dealt with below.
+  if (!options.forget) await run.requireSamePlace({ ifReachable: true });
 
-async function sweepUntilEmpty(run: Run): Promise<void> {
-  for (let sweeps = 1; ; sweeps++) {
-    const found = await run.driver.sweep();
-    if (found.length === 0) return;
-    if (sweeps === MOST_SWEEPS) {
-      throw new InfrastructureError({
-        message: `these are left: ${found.join(", ")}`,
-        fix: `Run \`sandfleet destroy ${run.id}\` again.`,
-      });
-    }
-    await sleep(sweeps * 100);
-  }
-}
+  const note = (changes: Partial<RunRecord>): Promise<void> =>
+    orWarn("the run's record could not be saved", () => run.update(changes));
+  const isDiscarded = options.discard || options.forget;
+  await note({ outcome: earlierOutcome ?? outcome });
+  if (stage === "live" && !earlierOutcome && outcome.kind === "destroyed" && !isDiscarded)
+    await orWarn("the boundary could not be verified", () => verifyAtTheEnd(run));
 
-async function destroyResources(run: Run): Promise<void> {
-  await run.driver.removeUnmanaged?.();
-  let engine: Engine | undefined;
-  let failure: unknown;
-  try {
-    engine = await run.engine();
-    if (engine) await destroyStack(engine);
-  } catch (error) {
-    failure = error;
+  if (stage !== "saved") {
+    if (!isDiscarded) await saveOrKeep(run, options);
+    else if (!options.forget) await orWarn("the egress log could not be saved", () => saveOnlyEgress(run));
+    await note({ stage: "saved", isDiscarded: isDiscarded || run.record.vanished !== undefined || undefined });
   }
-  // The labels find what the state does not know of, and work when the engine does not.
-  await sweepUntilEmpty(run);
-  if (failure && engine && !(failure instanceof StackInUse)) {
-    // What stood in the engine's way may be gone now. If not, the state may hold something that has no labels.
-    failure = await destroyStack(engine).catch((error: unknown) => error);
-  }
-  if (failure instanceof SandfleetError) throw failure;
-  if (failure) {
-    const message = `everything with the run's label is gone, but Pulumi could not destroy its stack: ${messageOf(failure)}`;
-    throw new InfrastructureError({ message, fix: `Remove the cause, and run \`sandfleet destroy ${run.id}\` again.` });
-  }
-  await engine?.remove();
+  if (options.forget) progress.say(`warning: nothing of ${run.id} was removed, and it is no longer looked for.`);
+  else if (run.hasDriver) await progress.step(`Destroying ${run.id}`, () => destroyResources(run));
+
+  rmSync(run.workFolder, { recursive: true, force: true, maxRetries: 3 });
+  const seal = (): Promise<void> => sealRun(run, { stage: "ended" });
+  await (isDiscarded ? orWarn("the run's folder could not be written", seal) : seal());
+  run.update({ stage: "ended", ended: new Date().toISOString() });
 }
 
 /** Ends a run. The first outcome given stands. If the snapshot fails, the sandboxes are stopped and kept, and this throws. */
 export function finishRun(run: Run, outcome: Outcome, options: FinishOptions = {}): Promise<void> {
-  const finish = async (): Promise<void> => {
-    run.refresh();
-    const { stage } = run.record;
-    if (stage === "ended") return run.hasDriver ? sweepUntilEmpty(run) : undefined;
-
-    // With a full disk this cannot be recorded, but the sandbox must still be stopped or discarded.
-    const note = (changes: Parameters<Run["update"]>[0]): void => {
-      try {
-        run.update(changes);
-      } catch (error) {
-        progress.say(`warning: the run's record could not be saved: ${messageOf(error)}`);
-      }
-    };
-    note({ outcome: run.record.outcome ?? outcome });
-    if (stage !== "saved" && !options.discard) await saveOrKeep(run, options);
-    note({ stage: "saved", isDiscarded: stage === "saved" ? run.record.isDiscarded : options.discard });
-    if (run.hasDriver) await progress.step(`Destroying ${run.id}`, () => destroyResources(run));
-    rmSync(run.workFolder, { recursive: true, force: true });
-    try {
-      await sealRun(run, { stage: "ended" });
-    } catch (error) {
-      if (!options.discard) throw error;
-      progress.say(`warning: the run's folder could not be written: ${messageOf(error)}`);
-    }
-    run.update({ stage: "ended", ended: new Date().toISOString() });
-  };
-  return withLock(homePath("locks", run.id), finish, () =>
-    progress.say(`Another process is ending ${run.id}; waiting for it.`),
+  return withLock(
+    homePath("locks", run.id),
+    () => finish(run, outcome, options),
+    () => progress.say(`Another process is ending ${run.id}; waiting for it.`),
   );
 }

@@ -6,8 +6,8 @@ import { causeOf, InputError, messageOf, RejectedError } from "../../core/errors
 import { buildsSandbox, formatProfile } from "../../core/profile.js";
 import { redact } from "../../core/secrets.js";
 import { disk } from "../../policy-packs/sources/disk.js";
-import type { Sandbox } from "../contract/driver.js";
-import { blocks } from "../probes/results.js";
+import { withEgressCollected } from "../evidence/egress-collector.js";
+import { blocks, expectedSandboxesIn } from "../probes/results.js";
 import { loadProbeTargets } from "../probes/targets.js";
 import { BoundaryBroken, requireHeld } from "../probes/verify.js";
 import type { Run } from "../runs/run.js";
@@ -16,7 +16,7 @@ import { Interrupted, interruptibly } from "../system/interruption.js";
 import { progress } from "../system/progress.js";
 import { finishRun } from "./finish.js";
 import { createResources, prepareRun } from "./start.js";
-import { verifyRun, verifySandboxes } from "./verify.js";
+import { verifyOwnSandboxes, verifyRun } from "./verify.js";
 import { runEverywhere, TimeLimit, withinTimeLimit } from "./workload.js";
 
 /** What a run does between its two verifications. It must return soon after the signal aborts. */
@@ -57,8 +57,10 @@ async function bringUp(run: Run, loaded: LoadedEnvironment, signal: AbortSignal)
   await createResources(run, loaded, signal);
   if (run.hasDriver && loaded.environment.count > 0) {
     const round = await progress.step("Verifying the boundary", (count) =>
-      verifyRun(run, { occasion: "before", count }),
+      verifyRun(run, { occasion: "before", count, signal }),
     );
+    signal.throwIfAborted();
+    run.update({ sandboxes: expectedSandboxesIn(round) });
     // A service that has died in the meantime is the better explanation.
     if (round.results.some(blocks)) await run.driver.waitUntilReady(signal);
     requireHeld(round);
@@ -83,28 +85,25 @@ export function up(file: string, out?: string): Promise<Run> {
   });
 }
 
-function runningServices(sandboxes: Sandbox[]): string[] {
-  return sandboxes.flatMap(({ name, services }) =>
-    services.filter(({ isRunning }) => isRunning).map((service) => `${name}/${service.name}`),
-  );
-}
-
 /** Runs the workload, verifying the stack's own sandboxes in between and after. Drift aborts the workload. */
 async function watched(run: Run, workload: Workload, signal: AbortSignal): Promise<Outcome> {
-  const own = await run.sandboxes();
-  const names = new Set(own.map(({ name }) => name));
-  if (names.size === 0) return workload(run, signal);
-  let running = runningServices(own);
+  if (!run.record.sandboxes?.length) return workload(run, signal);
+  const knownStopped = new Set<string>();
   const verifyAgain = async (occasion: "during" | "after"): Promise<void> => {
-    const sandboxes = (await run.sandboxes()).filter(({ name }) => names.has(name));
-    const still = new Set(runningServices(sandboxes));
-    const stopped = running.filter((service) => !still.has(service));
+    signal.throwIfAborted();
+    const round = await verifyOwnSandboxes(run, { occasion, signal });
+    signal.throwIfAborted();
+    const stopped = round.results
+      .filter(({ isStopped }) => isStopped)
+      .map(({ sandbox, service }) => `${sandbox}/${service}`)
+      .filter((service) => !knownStopped.has(service));
     if (stopped.length > 0) progress.say(`warning: stopped during the run: ${stopped.join(", ")}`);
-    running = [...still];
-    requireHeld(await verifySandboxes(run, sandboxes, { occasion, required: [...names] }));
+    for (const service of stopped) knownStopped.add(service);
+    requireHeld(round);
   };
 
-  const [drift, over] = [new AbortController(), new AbortController()];
+  const drift = new AbortController();
+  const over = new AbortController();
   const watch = async (): Promise<void> => {
     // A timer holds at most 24 days.
     const interval = Math.min(run.record.environment.verifyEverySeconds * 1000, 2 ** 31 - 1);
@@ -142,7 +141,7 @@ export function runWorkload(
       outcome = await withinTimeLimit(run, async (timeLimit) => {
         const signal = AbortSignal.any([interruption, timeLimit]);
         await bringUp(run, loaded, signal);
-        return watched(run, workload, signal);
+        return withEgressCollected(run, () => watched(run, workload, signal));
       });
     } catch (error) {
       await abandon(run, error);

@@ -7,7 +7,7 @@ import { redact } from "../../core/secrets.js";
 import { judgeEnvironment } from "../../policy-packs/sources/environment.js";
 import { Engine, type StackPlace, UpdateFailure } from "../pulumi/engine.js";
 import { currentStateUrl } from "../pulumi/state-store.js";
-import { findRuns, lookoutFor } from "../runs/find-runs.js";
+import { backendDriver, findRuns } from "../runs/find-runs.js";
 import { homePath } from "../system/home.js";
 import { progress } from "../system/progress.js";
 
@@ -28,7 +28,7 @@ async function withStack(
     await work(name, {
       folder: homePath("platforms", name),
       stateUrl: currentStateUrl(),
-      driver: await lookoutFor(loaded.environment),
+      driver: await backendDriver(loaded.environment),
     });
     return name;
   } catch (error) {
@@ -61,7 +61,7 @@ export function platformUp(loaded: LoadedEnvironment, signal: AbortSignal): Prom
 export function platformDestroy(loaded: LoadedEnvironment, { assumeNoRuns = false } = {}): Promise<string> {
   const { environment } = loaded;
   return withStack(loaded, async (name, place) => {
-    const { records, warnings } = await findRuns([environment]);
+    const { records, warnings } = await findRuns([environment], { onDefaultDaemon: false });
     const live = records
       .filter((record) => record.environment.backend === environment.backend)
       .map(({ ownership }) => ownership.run);

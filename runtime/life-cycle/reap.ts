@@ -3,6 +3,7 @@ import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment } from "../../core/environment/environment.js";
 import { messageOf } from "../../core/errors.js";
+import { collectEgress } from "../evidence/egress-collector.js";
 import { checkEvidence } from "../evidence/manifest.js";
 import { sealRun } from "../evidence/seal.js";
 import { findRuns } from "../runs/find-runs.js";
@@ -57,6 +58,12 @@ async function deleteSnapshots(record: RunRecord): Promise<void> {
   saveRecord(changed);
 }
 
+async function collectEgressOf(record: RunRecord): Promise<void> {
+  if (record.environment.profile.network !== "N1") return;
+  const run = await Run.open(record);
+  await collectEgress(run, await run.sandboxes());
+}
+
 export interface ReapOptions {
   dryRun?: boolean;
   /** Their back ends are searched too. */
@@ -74,12 +81,19 @@ export async function reap({ dryRun, environments }: ReapOptions): Promise<{ rea
 
   for (const record of records) {
     const reason = reasonToReap(record);
-    if (reason === undefined) continue;
+    if (reason === undefined) {
+      // Nothing else reads the egress log of a run that `up` left running.
+      if (!dryRun && record.stage === "live" && !record.isForeign && record.ownership.holder === undefined)
+        await collectEgressOf(record).catch(() => {});
+      continue;
+    }
     const message = reason === "expired" ? "reaped after its time limit" : "reaped after its process died";
     await attempt(record, reason, async () => finishRun(await Run.open(record), { kind: "reaped", message }));
   }
   for (const record of readRecords([]).filter(hasExpiredSnapshots))
     await attempt(record, "snapshots-expired", () => deleteSnapshots(record));
-  if (!dryRun) writeWhole(homePath(REAP_STAMP), new Date().toISOString());
+  // `doctor` takes the stamp to mean that nothing is being missed.
+  const isClean = warnings.length === 0 && reaped.every(({ error }) => error === undefined);
+  if (!dryRun && isClean) writeWhole(homePath(REAP_STAMP), new Date().toISOString());
   return { reaped, warnings };
 }

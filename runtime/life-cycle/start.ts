@@ -15,10 +15,11 @@ import type { Sandbox } from "../contract/driver.js";
 import { RunFolder } from "../evidence/run-folder.js";
 import { type Engine, outputsOf, UpdateFailure } from "../pulumi/engine.js";
 import { currentStateUrl } from "../pulumi/state-store.js";
+import { requireDistinctPlaces } from "../runs/places.js";
 import { Run } from "../runs/run.js";
 import { type ImageRecord, RECORD_VERSION, withoutSecrets } from "../runs/run-record.js";
 import { holderOf } from "../system/holder.js";
-import { homePath, privateFolder } from "../system/home.js";
+import { homePath } from "../system/home.js";
 import { progress } from "../system/progress.js";
 
 const MOST_PLACEMENTS = 8;
@@ -43,9 +44,12 @@ export async function prepareRun(loaded: LoadedEnvironment, { out, isHeld }: Sta
   const { environment } = loaded;
   const id = `${environment.name}-${randomBytes(4).toString("hex")}`;
   const folder = out === undefined ? homePath("runs", id) : resolve(out);
-  if (existsSync(folder) && (!statSync(folder).isDirectory() || readdirSync(folder).length > 0)) {
-    throw new InputError({ file: out, message: "this is not an empty folder", fix: "Give each run a new folder." });
-  }
+  const folderInUse = new InputError({
+    file: out,
+    message: "this is not an empty folder",
+    fix: "Give each run a new folder.",
+  });
+  if (existsSync(folder) && (!statSync(folder).isDirectory() || readdirSync(folder).length > 0)) throw folderInUse;
   const now = Date.now();
   const expires = new Date(now + environment.ttlSeconds * 1000).toISOString();
   const run = await Run.open({
@@ -66,11 +70,12 @@ export async function prepareRun(loaded: LoadedEnvironment, { out, isHeld }: Sta
   requireAccepted(findings);
   for (const finding of findings) progress.say(summarizeFinding(finding));
   if (run.hasDriver) requireHealthy(await run.driver.checkup());
+  const places = run.hasDriver ? await run.driver.identity() : undefined;
+  requireDistinctPlaces(places ?? [], loaded.locate([`${environment.backend}`, "hosts"]));
 
-  privateFolder(folder);
-  run.update({});
-  new RunFolder(folder).saveFindings(findings);
-  return run;
+  if (!new RunFolder(folder).claim(findings)) throw folderInUse;
+  run.update({ places });
+  return Run.open(run.record);
 }
 
 export function imagesOf(sandboxes: Sandbox[], earlier: ImageRecord[] = []): ImageRecord[] {

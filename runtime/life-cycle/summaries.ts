@@ -2,8 +2,8 @@ import { join } from "node:path";
 import { formatProfile } from "../../core/profile.js";
 import { formatDuration } from "../../core/quantities.js";
 import { table } from "../../core/table.js";
-import { tellOfDenials } from "../evidence/egress.js";
-import { MANIFEST_DIGEST } from "../evidence/manifest.js";
+import { printDenialCount } from "../evidence/egress.js";
+import { MANIFEST_DIGEST, sealedVerdict } from "../evidence/manifest.js";
 import type { Run } from "../runs/run.js";
 import type { Outcome, RunRecord } from "../runs/run-record.js";
 import { isOrphaned } from "../runs/run-record.js";
@@ -33,8 +33,9 @@ export function summaryOf(record: RunRecord): RunSummary {
     outcome,
   } = record;
   const isRunning = stage === "starting" || stage === "live";
-  const fate = Date.parse(expires ?? "") <= Date.now() ? "expired" : isOrphaned(record) ? "orphaned" : stage;
-  const state = isRunning ? fate : stage;
+  let state: RunSummary["state"] = stage;
+  if (isRunning && Date.parse(expires ?? "") <= Date.now()) state = "expired";
+  else if (isRunning && isOrphaned(record)) state = "orphaned";
   return {
     run,
     profile: formatProfile(environment.profile),
@@ -70,11 +71,13 @@ export function runTable(records: RunRecord[]): string {
   return table([["RUN", "PROFILE", "BACKEND", "OWNER", "AGE", "EXPIRES", "STATE"], ...rows]);
 }
 
-/** The last lines of a run: what it was refused, how it ended, and where its evidence is. */
-export function tellEnd(run: Run, outcome?: Outcome): void {
+/** The last lines of a run: what it was refused, how it ended, its verdict, and where its evidence is. */
+export function printEnding(run: Run, outcome?: Outcome): void {
   const { id, record } = run;
-  tellOfDenials(run);
+  printDenialCount(run);
   if (outcome) progress.say(`${id}: ${outcome.message}`);
+  const verdict = sealedVerdict(record.folder);
+  if (verdict) progress.say(`Verdict: ${verdict.status}. ${verdict.headline}. ${verdict.reason}`);
   const digest = readIfPresent(join(record.folder, MANIFEST_DIGEST))?.split(" ")[0];
   if (digest) progress.say(`Evidence: ${record.folder} (manifest sha256 ${digest})`);
 }

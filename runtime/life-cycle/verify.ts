@@ -1,23 +1,45 @@
 /** Rounds of probes, kept in the run's folder. */
+import { randomUUID } from "node:crypto";
 import type { Sandbox } from "../contract/driver.js";
+import { ownSandboxes } from "../evidence/gather.js";
 import { RunFolder } from "../evidence/run-folder.js";
 import type { ProbeRound } from "../probes/results.js";
+import { loadProbeTargets } from "../probes/targets.js";
 import { probeSandboxes, type VerifyOptions } from "../probes/verify.js";
 import type { Run } from "../runs/run.js";
 
+/** The round is noted before it begins, so that one which never ends is missed. A sealed folder is left as it is. */
 export async function verifySandboxes(run: Run, sandboxes: Sandbox[], options: VerifyOptions): Promise<ProbeRound> {
-  const round = await probeSandboxes(run, sandboxes, options);
-  new RunFolder(run.record.folder).addProbeRound(round);
+  loadProbeTargets();
+  const folder = new RunFolder(run.record.folder);
+  const id = randomUUID();
+  const isUnsealed = (): boolean => {
+    run.refresh();
+    return run.record.stage !== "ended" && run.record.stage !== "kept";
+  };
+  const begun = { kind: "round", id, occasion: options.occasion, time: new Date().toISOString() } as const;
+  if (isUnsealed()) folder.addCoverage(begun);
+  const round = { id, ...(await probeSandboxes(run, sandboxes, options)) };
+  if (!isUnsealed()) return round;
+  folder.addProbeRound(round);
+  folder.addCoverage({ ...begun, results: round.results.length });
   return round;
 }
 
-/** Verifies all of a run. A sandbox that is missing, or having none at all, is unproven. */
+/** Verifies all of a run. A sandbox or service that is missing, or having none at all, is unproven. */
 export async function verifyRun(run: Run, options: VerifyOptions = { occasion: "manual" }): Promise<ProbeRound> {
-  const sandboxes = await run.driver.sandboxes();
+  const sandboxes = await run.sandboxes();
+  const expected = ownSandboxes(run.record);
   const { name, count } = run.record.environment;
   const missing = Math.max(count, 1) - sandboxes.length;
-  return verifySandboxes(run, sandboxes, {
-    ...options,
-    required: missing > 0 ? [`${missing} of ${name}`] : [],
-  });
+  const required = missing > 0 && expected.length === 0 ? [`${missing} of ${name}`] : [];
+  return verifySandboxes(run, sandboxes, { ...options, expected, required });
+}
+
+/** Verifies the stack's own sandboxes, and not a harness's. */
+export async function verifyOwnSandboxes(run: Run, options: VerifyOptions): Promise<ProbeRound> {
+  const expected = ownSandboxes(run.record);
+  const names = new Set(expected.map(({ name }) => name));
+  const sandboxes = (await run.sandboxes()).filter(({ name }) => names.has(name));
+  return verifySandboxes(run, sandboxes, { ...options, expected });
 }

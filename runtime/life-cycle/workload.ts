@@ -4,6 +4,7 @@ import { formatDuration } from "../../core/quantities.js";
 import type { ExecResult, Target } from "../contract/driver.js";
 import type { Run } from "../runs/run.js";
 import type { Outcome } from "../runs/run-record.js";
+import { abortable } from "../system/abortable.js";
 import { sandboxOutput } from "../system/sandbox-output.js";
 
 export class TimeLimit extends SandfleetError {
@@ -45,16 +46,18 @@ export async function execute(
   isAlone = true,
 ): Promise<ExecResult> {
   const prefix = isAlone ? "" : `${target.sandbox.name} | `;
-  const [stdout, stderr] = [sandboxOutput(process.stdout, prefix), sandboxOutput(process.stderr, prefix)];
+  const stdout = sandboxOutput(process.stdout, prefix);
+  const stderr = sandboxOutput(process.stderr, prefix);
   const stdin = isAlone && !process.stdin.isTTY ? process.stdin : undefined;
   try {
-    return await run.driver.exec(target, command, { stdin, stdout, stderr, signal });
+    return await abortable(run.driver.exec(target, command, { stdin, stdout, stderr, signal }), signal);
   } catch (error) {
     signal.throwIfAborted();
     throw error;
   } finally {
     stdin?.destroy();
-    await Promise.all([finished(stdout.end()), finished(stderr.end())]);
+    // A reader that has stalled, such as a pager, must not hold off the time limit or a signal.
+    await abortable(Promise.all([finished(stdout.end()), finished(stderr.end())]), signal);
   }
 }
 

@@ -84,10 +84,12 @@ export async function runAgent(
   target: Target,
   attempts: Attempt[],
   seconds = 180,
+  cancel?: AbortSignal,
 ): Promise<Sighting> {
-  const signal = AbortSignal.timeout(seconds * 1000);
+  const deadline = AbortSignal.timeout(seconds * 1000);
+  const signal = cancel ? AbortSignal.any([deadline, cancel]) : deadline;
   const output = await driver.runProbe(target, agentProgram(attempts), signal).catch((error: unknown) => {
-    throw signal.aborted ? new Error(`the probe gave no answer in ${seconds} s`) : error;
+    throw deadline.aborted ? new Error(`the probe gave no answer in ${seconds} s`) : error;
   });
   return readSighting(output, attempts);
 }

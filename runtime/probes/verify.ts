@@ -9,6 +9,8 @@ import type { Service } from "../../core/service.js";
 import type { Sandbox, Target } from "../contract/driver.js";
 import { PROBES, type ProbeId, type Surroundings } from "../contract/surroundings.js";
 import type { Run } from "../runs/run.js";
+import type { ExpectedSandbox } from "../runs/run-record.js";
+import { abortable } from "../system/abortable.js";
 import { type Attempt, runAgent, type Sighting } from "./agent.js";
 import { kernel, limits } from "./confinement.js";
 import { hostMounts, runtimeSockets, secrets } from "./contents.js";
@@ -20,6 +22,7 @@ import {
   blocks,
   expected,
   isFailure,
+  NO_SERVICE,
   type ProbeResult,
   type ProbeRound,
   type Reading,
@@ -45,9 +48,6 @@ const EVERYWHERE = [
 /** A service that is kept away from the gateway has no names to try. */
 const THROUGH_THE_GATEWAY = [allowed, unlisted];
 
-/** In place of a service's name, for a sandbox that has none running. */
-const NO_SERVICE = "*";
-
 function fixFor({ status, probe, service }: ProbeResult): string {
   if (service === NO_SERVICE) return "Keep its main process alive. Its log, in the snapshot, may say why that ended.";
   const hasTargets = probe !== "probe-platform";
@@ -55,13 +55,16 @@ function fixFor({ status, probe, service }: ProbeResult): string {
   return `${status === "broken" ? "Close it" : settle}, or add an exception for ${probe}.`;
 }
 
+/** A service that stops while another runs on leaves the verdict unproven, but is no reason to cut the workload short. */
+const stopsTheRun = (result: ProbeResult): boolean => blocks(result) && !result.isStopped;
+
 export class BoundaryBroken extends RejectedError {
   readonly isDrift: boolean;
   /** Something got through, rather than merely being unproven. */
   readonly isBreach: boolean;
 
   constructor({ occasion, results }: ProbeRound) {
-    const failures = results.filter(blocks);
+    const failures = results.filter(stopsTheRun);
     const isDrift = occasion === "during" || occasion === "after";
     const problems = failures.slice(0, 12).map((failure) => {
       const { status, probe, sandbox, service, detail } = failure;
@@ -79,7 +82,7 @@ export class BoundaryBroken extends RejectedError {
 }
 
 export function requireHeld(round: ProbeRound): void {
-  if (round.results.some(blocks)) throw new BoundaryBroken(round);
+  if (round.results.some(stopsTheRun)) throw new BoundaryBroken(round);
 }
 
 /** Adds what the driver read from outside, and names the doors that the back end needs. */
@@ -99,14 +102,17 @@ interface Round {
   services: Record<string, Service>;
   environment: Environment;
   isUsed: boolean;
+  signal?: AbortSignal;
   listener(): Promise<HostListener>;
 }
 
 async function probeService(
-  { run, targets, services, environment, isUsed, listener }: Round,
+  { run, targets, services, environment, isUsed, signal, listener }: Round,
   target: Target,
 ): Promise<Map<ProbeId, Reading[]>> {
-  const lookFrom = (from: Target, attempts: Attempt[]): Promise<Sighting> => runAgent(run.driver, from, attempts);
+  const lookFrom = (from: Target, attempts: Attempt[]): Promise<Sighting> =>
+    runAgent(run.driver, from, attempts, undefined, signal);
+  signal?.throwIfAborted();
   const surroundings = await run.driver.survey(target);
   const service = Object.hasOwn(services, target.service.name) ? services[target.service.name] : undefined;
   const context: ProbeContext = {
@@ -141,18 +147,36 @@ async function probeService(
   return new Map(all.filter(([id, readings]) => found.has(id) || readings.length > 0));
 }
 
+function resultOf(round: Round, sandbox: string, service: string, probe: ProbeId, readings: Reading[]): ProbeResult {
+  const { status, detail } = worstOf(readings);
+  const covering = { rule: probe, resource: `${sandbox}/${service}` };
+  const exception = isFailure({ status })
+    ? exceptionFor(round.environment.exceptions, covering, new Date())
+    : undefined;
+  return { probe, sandbox, service, status, detail: redact(detail), exception };
+}
+
 async function resultsFor(round: Round, target: Target): Promise<ProbeResult[]> {
-  const [sandbox, service] = [target.sandbox.name, target.service.name];
-  const readings = await probeService(round, target).catch(
+  const readings = await abortable(probeService(round, target), round.signal).catch(
     (error: unknown) => new Map<ProbeId, Reading[]>([["probe-platform", [unproven(causeOf(error))]]]),
   );
-  return [...readings].map(([probe, list]) => {
-    const { status, detail } = worstOf(list);
-    const covering = { rule: probe, resource: `${sandbox}/${service}` };
-    const exception = isFailure({ status })
-      ? exceptionFor(round.run.record.environment.exceptions, covering, new Date())
-      : undefined;
-    return { probe, sandbox, service, status, detail: redact(detail), exception };
+  return [...readings].map(([probe, list]) => resultOf(round, target.sandbox.name, target.service.name, probe, list));
+}
+
+/** One result for each sandbox in which nothing runs, and for each expected service that has stopped in another. */
+function untested(round: Round, sandboxes: Sandbox[], { required = [], expected = [] }: VerifyOptions): ProbeResult[] {
+  const running = new Map(
+    sandboxes.map(({ name, services }) => [name, services.filter(({ isRunning }) => isRunning).map((one) => one.name)]),
+  );
+  const wanted = new Map(expected.map(({ name, services }) => [name, services]));
+  return [...new Set([...required, ...wanted.keys(), ...running.keys()])].flatMap((sandbox): ProbeResult[] => {
+    const alive = running.get(sandbox) ?? [];
+    if (alive.length === 0)
+      return [{ probe: "probe-platform", sandbox, service: NO_SERVICE, ...unproven("the sandbox is not running") }];
+    const reading = unproven("the service has stopped, so it could not be probed");
+    return (wanted.get(sandbox) ?? [])
+      .filter((service) => !alive.includes(service))
+      .map((service) => ({ ...resultOf(round, sandbox, service, "probe-platform", [reading]), isStopped: true }));
   });
 }
 
@@ -160,6 +184,10 @@ export interface VerifyOptions {
   occasion: ProbeRound["occasion"];
   /** Sandboxes that must be among those given. */
   required?: string[];
+  /** Sandboxes that must be among those given, with these services running. */
+  expected?: ExpectedSandbox[];
+  /** On abort the round ends at once, and what it has not yet tested is unproven. */
+  signal?: AbortSignal;
   /** What the sandboxes were built from, if not the environment's own services. */
   services?: Record<string, Service>;
   /** The names that these sandboxes may reach, if fewer than the environment allows. */
@@ -169,7 +197,7 @@ export interface VerifyOptions {
 
 /** Probes every running service. */
 export async function probeSandboxes(run: Run, sandboxes: Sandbox[], options: VerifyOptions): Promise<ProbeRound> {
-  const { occasion, required = [], services = run.record.environment.services, count } = options;
+  const { occasion, services = run.record.environment.services, count } = options;
   let opened: Promise<HostListener> | undefined;
   const listener = (): Promise<HostListener> => {
     opened ??= HostListener.open();
@@ -177,13 +205,17 @@ export async function probeSandboxes(run: Run, sandboxes: Sandbox[], options: Ve
   };
   const environment = { ...run.record.environment, allow: options.allow ?? run.record.environment.allow };
   const isUsed = occasion === "during" || occasion === "after";
-  const round: Round = { run, targets: loadProbeTargets(), services, environment, isUsed, listener };
-  // A service that has stopped runs nothing, but a sandbox with none running cannot be tested at all.
+  const round: Round = {
+    run,
+    targets: loadProbeTargets(),
+    services,
+    environment,
+    isUsed,
+    signal: options.signal,
+    listener,
+  };
   const targets = sandboxes.flatMap((sandbox) =>
     sandbox.services.filter(({ isRunning }) => isRunning).map((service) => ({ sandbox, service })),
-  );
-  const untested = [...new Set([...required, ...sandboxes.map(({ name }) => name)])].filter(
-    (name) => !targets.some(({ sandbox }) => sandbox.name === name),
   );
 
   let done = 0;
@@ -191,15 +223,8 @@ export async function probeSandboxes(run: Run, sandboxes: Sandbox[], options: Ve
     const probed = await pLimit(4).map(targets, (target) =>
       resultsFor(round, target).finally(() => count?.(++done, targets.length)),
     );
-    const missing = untested.map(
-      (sandbox): ProbeResult => ({
-        probe: "probe-platform",
-        sandbox,
-        service: NO_SERVICE,
-        ...unproven("the sandbox is not running"),
-      }),
-    );
-    return { time: new Date().toISOString(), occasion, results: [...probed.flat(), ...missing] };
+    const results = [...probed.flat(), ...untested(round, sandboxes, options)];
+    return { time: new Date().toISOString(), occasion, results };
   } finally {
     (await opened?.catch(() => undefined))?.close();
   }

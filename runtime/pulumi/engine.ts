@@ -1,16 +1,18 @@
 /** One Pulumi stack, driven through the Automation API. */
+import { rmSync } from "node:fs";
 import { join } from "node:path";
-import { type EngineEvent, LocalWorkspace, Stack } from "@pulumi/pulumi/automation/index.js";
+import { type DiagnosticEvent, type EngineEvent, LocalWorkspace, Stack } from "@pulumi/pulumi/automation/index.js";
 import type { Ceiling } from "../../core/ceiling.js";
-import { InfrastructureError, RejectedError } from "../../core/errors.js";
+import { InfrastructureError, type Problem, RejectedError } from "../../core/errors.js";
 import { PACKAGE_ROOT } from "../../core/package-root.js";
-import { packConfig } from "../../policy-packs/pack-ceiling.js";
+import { packConfig, VIOLATIONS_VARIABLE } from "../../policy-packs/pack-ceiling.js";
 import type { ResourceState } from "../../policy-packs/sources/pulumi.js";
 import { isRecord } from "../../policy-packs/values.js";
 import type { Diagnostic, Driver } from "../contract/driver.js";
 import { privateFolder, writeJson } from "../system/home.js";
+import { readLines } from "../system/json-lines.js";
 import { EngineFailure, pulumiCli } from "./pulumi-cli.js";
-import { engineVariables, PROJECT } from "./state-store.js";
+import { DamagedState, engineVariables, PROJECT, requireSoundState } from "./state-store.js";
 
 /** Providers spend most of their time waiting, so the engine's default of four steps for each core is too few. */
 const parallel = 32;
@@ -35,20 +37,28 @@ export class UpdateFailure extends Error {
   }
 }
 
-/** A message of the engine as one line, without its colour marks and its list of one error. */
-function tidy(message: string): string {
+/** A message of the engine as one line, without its colour marks, its list of one error, and a bridged provider's framing. */
+export function plainMessage(message: string): string {
   return message
     .replace(/<\{%.*?%\}>/g, "")
     .replace(/\d+ errors? occurred:\s*\*/, "")
+    .replace(/^.*?sdk\.helper_schema: /s, "")
     .replace(/\s+/g, " ")
-    .trim();
+    .trim()
+    .replace(/: provider=[\w-]+@\S+$/, "");
 }
+
+/** What Pulumi says of a state that it cannot load. */
+const DAMAGED_STATE =
+  /failed to load checkpoint: (unexpected end|invalid character|json:|could not unmarshal)|snapshot integrity failure/;
+/** The key by which Pulumi marks a secret's envelope. */
+const SECRET_SIGNATURE = "4dabf18193072939515e22adb298388d";
+const VIOLATIONS_FILE = "violations.jsonl";
 
 function reveal(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(reveal);
   if (!isRecord(value)) return value;
-  if ("4dabf18193072939515e22adb298388d" in value && typeof value.plaintext === "string")
-    return reveal(JSON.parse(value.plaintext));
+  if (SECRET_SIGNATURE in value && typeof value.plaintext === "string") return reveal(JSON.parse(value.plaintext));
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, reveal(item)]));
 }
 
@@ -70,7 +80,11 @@ export async function openWorkspace({ folder, stateUrl, driver }: StackPlace): P
   writeJson(join(privateFolder(folder), "Pulumi.json"), { name: PROJECT, runtime: "nodejs" });
   return LocalWorkspace.create({
     workDir: folder,
-    envVars: { ...(await driver?.engineVariables?.()), ...engineVariables(stateUrl) },
+    envVars: {
+      ...(await driver?.engineVariables?.()),
+      ...engineVariables(stateUrl),
+      [VIOLATIONS_VARIABLE]: join(folder, VIOLATIONS_FILE),
+    },
     pulumiCommand: await pulumiCli(),
   });
 }
@@ -82,8 +96,26 @@ function stateFailure({ message }: EngineFailure): InfrastructureError {
   });
 }
 
+/** Undefined for anything but an error with a cause. */
+function diagnosticOf({ severity, urn, message }: DiagnosticEvent): Diagnostic | undefined {
+  const text = plainMessage(message);
+  if (severity !== "error" || /^(update|preview) (failed|cancel+ed)$/.test(text)) return undefined;
+  const [, , type, name] = urn?.split("::") ?? [];
+  return { resource: type === "pulumi:pulumi:Stack" ? undefined : name, message: text };
+}
+
+/** The engine passes on a violation as text alone, so sandfleet's pack also writes its own to a file, as data. */
+function rejection(violationsFile: string, messages: string[]): RejectedError {
+  const problems = new Map(readLines<Problem>(violationsFile).map((problem) => [problem.message, problem]));
+  const others = messages.map((message) => ({ message, fix: "See docs/rules.md." }));
+  return new RejectedError(problems.size > 0 ? [...problems.values()] : others);
+}
+
 export class Engine {
-  private constructor(private readonly stack: Stack) {
+  private constructor(
+    private readonly stack: Stack,
+    private readonly stateUrl: string,
+  ) {
     // After each operation the API fetches outputs and history, with three more CLI calls. Nothing here uses them.
     stack.outputs = async () => ({});
     stack.info = async () => undefined;
@@ -91,7 +123,7 @@ export class Engine {
 
   static async create(name: string, place: StackPlace): Promise<Engine> {
     try {
-      return new Engine(await Stack.create(name, await openWorkspace(place)));
+      return new Engine(await Stack.create(name, await openWorkspace(place)), place.stateUrl);
     } catch (error) {
       throw error instanceof EngineFailure ? stateFailure(error) : error;
     }
@@ -99,12 +131,13 @@ export class Engine {
 
   /** Undefined if the state holds no such stack. */
   static async select(name: string, place: StackPlace): Promise<Engine | undefined> {
+    requireSoundState(place.stateUrl, name);
     try {
-      return new Engine(await Stack.select(name, await openWorkspace(place)));
+      return new Engine(await Stack.select(name, await openWorkspace(place)), place.stateUrl);
     } catch (error) {
       if (!(error instanceof EngineFailure)) throw error;
       if (/no stack named/.test(error.output)) return undefined;
-      throw stateFailure(error);
+      throw DAMAGED_STATE.test(error.output) ? new DamagedState(place.stateUrl, name) : stateFailure(error);
     }
   }
 
@@ -112,31 +145,25 @@ export class Engine {
     operation: (onEvent: (event: EngineEvent) => void) => Promise<unknown>,
     onResource?: () => void,
   ): Promise<void> {
-    const diagnostics: Diagnostic[] = [];
+    const diagnostics = new Map<string, Diagnostic>();
     const violations = new Set<string>();
+    const violationsFile = join(this.stack.workspace.workDir, VIOLATIONS_FILE);
+    rmSync(violationsFile, { force: true });
     try {
-      await operation(({ diagnosticEvent: diagnostic, policyEvent: policy, resOutputsEvent }) => {
+      await operation(({ diagnosticEvent, policyEvent, resOutputsEvent }) => {
         if (resOutputsEvent) onResource?.();
-        if (policy?.enforcementLevel === "mandatory")
-          violations.add(tidy(policy.message).replace(/^.*?profile\. /, ""));
-        if (diagnostic?.severity !== "error" || /^(update|preview) (failed|cancel+ed)$/.test(tidy(diagnostic.message)))
-          return;
-        const resource = diagnostic.urn?.includes("::pulumi:pulumi:Stack::")
-          ? undefined
-          : diagnostic.urn?.split("::")[3];
-        diagnostics.push({ resource, message: tidy(diagnostic.message) });
+        if (policyEvent?.enforcementLevel === "mandatory") violations.add(plainMessage(policyEvent.message));
+        const diagnostic = diagnosticEvent && diagnosticOf(diagnosticEvent);
+        if (diagnostic) diagnostics.set(JSON.stringify(diagnostic), diagnostic);
       });
     } catch (error) {
-      if (violations.size > 0) {
-        throw new RejectedError(
-          [...violations].map((violation) => {
-            const [message = "", fix = "See docs/rules.md."] = violation.split(". Fix: ");
-            return { message, fix };
-          }),
-        );
-      }
+      if (violations.size > 0) throw rejection(violationsFile, [...violations]);
       if (!(error instanceof EngineFailure)) throw error;
-      throw new UpdateFailure(diagnostics.length > 0 ? diagnostics : [{ message: error.message }], error.output);
+      if (DAMAGED_STATE.test(error.output)) throw new DamagedState(this.stateUrl, this.stack.name);
+      throw new UpdateFailure(
+        diagnostics.size > 0 ? [...diagnostics.values()] : [{ message: error.message }],
+        error.output,
+      );
     }
   }
 

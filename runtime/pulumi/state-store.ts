@@ -1,12 +1,76 @@
-import { pathToFileURL } from "node:url";
+import { existsSync, renameSync, rmSync } from "node:fs";
+import { join } from "node:path";
 import type { Environment } from "../../core/environment/environment.js";
-import { homePath, passphraseFile, privateFolder } from "../system/home.js";
+import { InfrastructureError } from "../../core/errors.js";
+import { isRecord } from "../../policy-packs/values.js";
+import { homePath, passphraseFile, privateFolder, readJsonIfSound } from "../system/home.js";
 
 export const PROJECT = "sandfleet";
 
+/** The state under `SANDFLEET_HOME`. Only the characters that have a meaning in a URL are escaped. */
+export function localStateUrl(): string {
+  return `file://${homePath("state").replace(/[%#?]/g, encodeURIComponent)}`;
+}
+
 /** Where new stacks are kept. */
 export function currentStateUrl(): string {
-  return process.env.PULUMI_BACKEND_URL || decodeURI(pathToFileURL(privateFolder(homePath("state"))).href);
+  if (process.env.PULUMI_BACKEND_URL) return process.env.PULUMI_BACKEND_URL;
+  privateFolder(homePath("state"));
+  return localStateUrl();
+}
+
+/** A path in the layout of Pulumi's file back end; undefined for a state that is not in a folder of this machine. */
+function statePath(stateUrl: string, ...parts: string[]): string | undefined {
+  const [, path] = /^file:\/\/(\/[^?]*)/.exec(stateUrl) ?? [];
+  return path && join(path.replace(/%(25|23|3F|20)/gi, decodeURIComponent), ".pulumi", ...parts);
+}
+
+function stackFile(stateUrl: string, stack: string): string | undefined {
+  const file = statePath(stateUrl, "stacks", PROJECT, `${stack}.json`);
+  return file && existsSync(file) ? file : undefined;
+}
+
+export function hasLocalStack(stateUrl: string, stack: string): boolean {
+  return stackFile(stateUrl, stack) !== undefined;
+}
+
+export class DamagedState extends InfrastructureError {
+  /** The stack's file, if it is on this machine. */
+  readonly file?: string;
+  readonly where: string;
+
+  constructor(stateUrl: string, stack: string) {
+    const file = stackFile(stateUrl, stack);
+    const where = file ?? `the state of the stack ${stack} at ${stateUrl.replace(/\/\/[^/]*@|\?.*/g, "")}`;
+    super({ message: `${where} is damaged`, fix: `Restore it. \`sandfleet destroy\` can end a run without it.` });
+    this.file = file;
+    this.where = where;
+  }
+}
+
+/** Pulumi takes an empty file for a stack that does not exist, and names no file for one that is cut off. */
+export function requireSoundState(stateUrl: string, stack: string): void {
+  const file = stackFile(stateUrl, stack);
+  if (file && !isRecord(readJsonIfSound(file))) throw new DamagedState(stateUrl, stack);
+}
+
+/** Moves a damaged file out of Pulumi's way, and returns where to. */
+export function setDamagedStateAside({ file }: DamagedState): string | undefined {
+  if (!file) return undefined;
+  renameSync(file, `${file}.damaged`);
+  return `${file}.damaged`;
+}
+
+/** Pulumi leaves a backup of each stack that it removes. */
+export function removeLocalState(stateUrl: string, stack: string): void {
+  const leftovers = [
+    ...["json.attrs", "json.bak", "json.bak.attrs"].map((ending) => ["stacks", PROJECT, `${stack}.${ending}`]),
+    ["history", PROJECT, stack],
+    ["backups", PROJECT, stack],
+    ["locks", "organization", PROJECT, stack],
+  ];
+  for (const path of leftovers.flatMap((parts) => statePath(stateUrl, ...parts) ?? []))
+    rmSync(path, { recursive: true, force: true });
 }
 
 /** The variables that the Pulumi CLI runs with. */

@@ -3,11 +3,22 @@ import type { Environment } from "../../core/environment/environment.js";
 import { causeOf, InputError, messageOf } from "../../core/errors.js";
 import { parseProfile } from "../../core/profile.js";
 import { MIB } from "../../core/quantities.js";
-import type { Driver, LabelledRun } from "../contract/driver.js";
+import type { Driver, LabelledRun, Place } from "../contract/driver.js";
 import { driverFor } from "../drivers/index.js";
+import { hasLocalStack, localStateUrl } from "../pulumi/state-store.js";
 import { homePath } from "../system/home.js";
+import { progress } from "../system/progress.js";
+import { requireSamePlaces } from "./places.js";
 import { Run } from "./run.js";
-import { RECORD_VERSION, type RunRecord, readRecord, readRecords, withoutSecrets } from "./run-record.js";
+import {
+  type DamagedRecord,
+  RECORD_VERSION,
+  type RunRecord,
+  readRecords,
+  readSoundRecord,
+  withoutSecrets,
+} from "./run-record.js";
+import type { SharedState } from "./shared-records.js";
 
 /** Stands for the default Docker daemon where no environment file is named. */
 export const DEFAULT_DOCKER: Environment = {
@@ -28,10 +39,11 @@ export const DEFAULT_DOCKER: Environment = {
   folder: ".",
 };
 
-/** A driver for looking at a back end as a whole. */
-export function lookoutFor(environment: Environment): Promise<Driver | undefined> {
+/** A driver for looking at a back end as a whole, rather than at one run. */
+export function backendDriver(environment: Environment, places?: Place[]): Promise<Driver | undefined> {
   const ownership = { run: `${environment.name}-none`, owner: "nobody" };
-  return driverFor({ environment, ownership, workFolder: homePath("work", ownership.run), outputs: async () => ({}) });
+  const workFolder = homePath("work", ownership.run);
+  return driverFor({ environment, ownership, places, workFolder, outputs: async () => ({}) });
 }
 
 /** All that labels can say of a run. The back end's settings are those through which it was seen. */
@@ -57,64 +69,117 @@ export interface FoundRuns {
   warnings: string[];
 }
 
-/** Looks in the records, and on every back end that a live record or one of `environments` names. */
-export async function findRuns(environments: Environment[] = []): Promise<FoundRuns> {
+/** One back end to look on, and the first run that is recorded as living there. */
+interface Search {
+  environment: Environment;
+  record?: RunRecord;
+}
+
+async function readStacks(url: string, isKnown: (id: string) => boolean, warnings: string[]): Promise<SharedState> {
+  try {
+    return await (await import("./shared-records.js")).sharedState(url, isKnown, warnings);
+  } catch (error) {
+    warnings.push(`the state at ${url} cannot be read: ${causeOf(error)}`);
+    return { stacks: [], records: [] };
+  }
+}
+
+function asForeign(record: RunRecord): RunRecord {
+  return { ...record, folder: homePath("runs", record.ownership.run), starter: undefined, isForeign: true };
+}
+
+/** A stack that plain `pulumi up` deploys again keeps its id, and is then a new run. */
+function isDeployedAgain({ starter, ended = "" }: RunRecord, { created }: LabelledRun): boolean {
+  return starter === undefined && created > ended;
+}
+
+/** The record of a run whose own is lost: the copy in its stack if this machine holds that, or else what its labels say. */
+async function recoveredRecord(fromLabels: RunRecord, warnings: string[]): Promise<RunRecord> {
+  const { run } = fromLabels.ownership;
+  const stateUrl = localStateUrl();
+  if (!hasLocalStack(stateUrl, run)) return fromLabels;
+  const { records } = await readStacks(stateUrl, (id) => id !== run, warnings);
+  return records[0] ?? { ...fromLabels, stateUrl };
+}
+
+function searchesFor(environments: Environment[], records: RunRecord[]): Search[] {
+  const searches: Search[] = [
+    ...environments.map((environment) => ({ environment })),
+    // This machine's own settings are what leads to someone else's run.
+    ...records.map((record) => ({ environment: record.environment, record: record.isForeign ? undefined : record })),
+  ];
+  const keyOf = ({ environment: { backend, settings }, record }: Search): string =>
+    JSON.stringify([backend, backend && settings[backend], record?.places]);
+  return [...new Map(searches.map((search) => [keyOf(search), search])).values()];
+}
+
+/** The runs that one back end's labels tell of, and where that is. */
+async function labelledRunsOn({ environment, record }: Search): Promise<{ runs: LabelledRun[]; places?: Place[] }> {
+  const driver = await backendDriver(environment, record?.places);
+  // Many users have no Docker daemon, and no run that needs one.
+  if (!driver || (environment === DEFAULT_DOCKER && driver.isAbsent?.())) return { runs: [] };
+  const places = await driver.identity();
+  if (record?.places) requireSamePlaces(record.ownership.run, record.places, places);
+  return { runs: await driver.listRuns(), places };
+}
+
+/** Looks in the records, on every back end that a live record or one of `environments` names, and on the default daemon. */
+export async function findRuns(environments: Environment[] = [], { onDefaultDaemon = true } = {}): Promise<FoundRuns> {
   const warnings: string[] = [];
   const known = new Map(readRecords(warnings).map((record) => [record.ownership.run, record]));
   const found = new Map([...known].filter(([, { stage }]) => stage !== "ended"));
 
   const sharedUrl = process.env.PULUMI_BACKEND_URL;
-  const shared = sharedUrl
-    ? await (await import("./shared-records.js"))
-        .sharedState(sharedUrl, (id) => known.has(id), warnings)
-        .catch((error: unknown) => {
-          warnings.push(`the shared state cannot be read: ${causeOf(error)}`);
-        })
-    : undefined;
-  for (const record of shared?.records ?? []) found.set(record.ownership.run, record);
+  const shared = sharedUrl ? await readStacks(sharedUrl, (id) => known.has(id), warnings) : undefined;
+  for (const record of shared?.records ?? []) found.set(record.ownership.run, asForeign(record));
 
-  const placeOf = ({ backend, settings }: Environment): string =>
-    JSON.stringify([backend, backend && settings[backend]]);
-  const named = [...environments, ...[...found.values()].map(({ environment }) => environment)];
-  const places = new Map([DEFAULT_DOCKER, ...named].map((environment) => [placeOf(environment), environment]));
-  for (const environment of places.values()) {
-    try {
-      for (const labelled of (await (await lookoutFor(environment))?.listRuns()) ?? []) {
-        const id = labelled.ownership.run;
-        // A stack that plain `pulumi up` deploys again keeps its id, and is then a new run.
-        const earlier = known.get(id);
-        const ended = earlier?.starter === undefined && labelled.created > (earlier?.ended ?? "") ? undefined : earlier;
-        // Something that appears after its run has ended, such as a slow install, is a leftover of that run.
-        if (!found.has(id))
-          found.set(
-            id,
-            ended ?? {
-              ...recordOfLabels(labelled, environment),
-              stateUrl: shared?.stacks.includes(id) ? sharedUrl : undefined,
-            },
-          );
+  async function recordFor(labelled: LabelledRun, search: Search, places?: Place[]): Promise<RunRecord> {
+    const id = labelled.ownership.run;
+    if (labelled.newerFormat)
+      throw new Error(`their format, ${labelled.newerFormat}, is newer than this release\n  fix: Upgrade sandfleet.`);
+    const ended = known.get(id);
+    // Something that appears after its run has ended, such as a slow install, is a leftover of that run.
+    if (ended && !isDeployedAgain(ended, labelled)) return ended;
+    const stateUrl = shared?.stacks.includes(id) ? sharedUrl : undefined;
+    return recoveredRecord({ ...recordOfLabels(labelled, search.environment), stateUrl, places }, warnings);
+  }
+
+  const defaults = onDefaultDaemon ? [DEFAULT_DOCKER] : [];
+  for (const search of searchesFor([...defaults, ...environments], [...found.values()])) {
+    const { runs, places } = await labelledRunsOn(search).catch((error: unknown) => {
+      warnings.push(messageOf(error));
+      return { runs: [], places: undefined };
+    });
+    for (const labelled of runs.filter(({ ownership }) => !found.has(ownership.run))) {
+      try {
+        found.set(labelled.ownership.run, await recordFor(labelled, search, places));
+      } catch (error) {
+        warnings.push(`the labels of ${labelled.ownership.run} cannot be read: ${causeOf(error)}`);
       }
-    } catch (error) {
-      // Many users have no Docker daemon, and no run that needs one.
-      if (environment !== DEFAULT_DOCKER) warnings.push(messageOf(error));
     }
   }
-  return { records: [...found.values()].sort((a, b) => a.created.localeCompare(b.created)), warnings };
+  const records = [...found.values()].sort((a, b) => a.created.localeCompare(b.created));
+  return { records, warnings: [...new Set(warnings)] };
 }
 
 /** The run with this id, ended or not. */
 export async function openRun(id: string): Promise<Run> {
-  const recorded = readRecord(id);
+  let damage: DamagedRecord | undefined;
+  const recorded = readSoundRecord(id, (error) => {
+    damage = error;
+  });
   const mayLiveAgain = recorded === undefined || (recorded.stage === "ended" && recorded.starter === undefined);
-  const found = mayLiveAgain ? (await findRuns()).records.find(({ ownership }) => ownership.run === id) : undefined;
-  const record = found ?? recorded;
-  if (!record)
-    throw new InputError({ message: `there is no run "${id}"`, fix: "See `sandfleet ls` for the runs' ids." });
-  return Run.open(record);
+  const search = mayLiveAgain ? await findRuns() : undefined;
+  const record = search?.records.find(({ ownership }) => ownership.run === id) ?? recorded;
+  if (record && damage) progress.say(`warning: ${damage.file} is damaged; the run was found by its labels.`);
+  if (record) return Run.open(record);
+  if (damage) throw damage;
+  for (const warning of search?.warnings ?? []) progress.say(`warning: ${warning}`);
+  throw new InputError({ message: `there is no run "${id}"`, fix: "See `sandfleet ls` for the runs' ids." });
 }
 
 export async function openLiveRun(id: string): Promise<Run> {
   const run = await openRun(id);
-  if (run.record.stage !== "ended") return run;
+  if (run.record.stage !== "ended") return run.requireSamePlace().then(() => run);
   throw new InputError({ message: `${id} has ended`, fix: `Its snapshots and evidence are in ${run.record.folder}.` });
 }

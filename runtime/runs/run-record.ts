@@ -4,8 +4,10 @@ import type { Environment } from "../../core/environment/environment.js";
 import { InfrastructureError, messageOf } from "../../core/errors.js";
 import { isRunId, type Ownership } from "../../core/ownership.js";
 import { redact } from "../../core/secrets.js";
+import { isRecord } from "../../policy-packs/values.js";
+import type { Place } from "../contract/driver.js";
 import { isProvablyDead } from "../system/holder.js";
-import { homePath, readIfPresent, writeJson } from "../system/home.js";
+import { homePath, readJsonIfSound, writeJson } from "../system/home.js";
 
 export const RECORD_VERSION = 1;
 
@@ -32,6 +34,14 @@ export interface ImageRecord {
   digest?: string;
 }
 
+/** A sandbox of the stack's own, and the services that ran in it when the run went live. */
+export interface ExpectedSandbox {
+  name: string;
+  services: string[];
+}
+
+const STAGES = ["starting", "live", "kept", "saved", "ended"] as const;
+
 export interface RunRecord {
   version: typeof RECORD_VERSION;
   ownership: Ownership;
@@ -43,11 +53,16 @@ export interface RunRecord {
   folder: string;
   created: string;
   /** `kept`: the last snapshot failed, and the sandboxes are stopped. `saved`: it is complete, and the destroy is not. */
-  stage: "starting" | "live" | "kept" | "saved" | "ended";
+  stage: (typeof STAGES)[number];
   /** The process that started the run, which alone may leave it `starting`. */
   starter?: string;
   /** Where Pulumi keeps the run's stack; absent if the run was found by its labels alone. */
   stateUrl?: string;
+  /** Where its resources are. The first release did not record this, nor `sandboxes`. */
+  places?: Place[];
+  sandboxes?: ExpectedSandbox[];
+  /** Those of `sandboxes` that something else removed before their last snapshot. */
+  vanished?: string[];
   images: ImageRecord[];
   outcome?: Outcome;
   /** It was destroyed with no last snapshot. */
@@ -81,28 +96,65 @@ export function saveRecord(record: RunRecord): void {
   writeJson(recordFile(record.ownership.run), record);
 }
 
+/** A record that is cut off or of the wrong shape. Its run can still be found, and ended, without it. */
+export class DamagedRecord extends InfrastructureError {
+  constructor(readonly file: string) {
+    super({ file, message: "the record is damaged", fix: "Delete it; the run is still found by its labels." });
+  }
+}
+
+const isText = (value: unknown): boolean => typeof value === "string";
+const isOptionalText = (value: unknown): boolean => value === undefined || isText(value);
+const isListOfRecords = (value: unknown): boolean => Array.isArray(value) && value.every(isRecord);
+
+function isEnvironment(value: unknown): boolean {
+  if (!isRecord(value) || !isRecord(value.profile)) return false;
+  const { tooling, host, network } = value.profile;
+  return (
+    [value.name, tooling, host, network].every(isText) &&
+    [value.allow, value.mirrors, value.tools, value.exceptions].every(Array.isArray) &&
+    [value.services, value.snapshot, value.settings].every(isRecord) &&
+    typeof value.count === "number" &&
+    isOptionalText(value.backend)
+  );
+}
+
+/** Checked by hand, since the schema library takes longer to load than `ls` takes to run. */
+export function isRecordOf(id: string, value: unknown): value is RunRecord {
+  if (!isRecord(value) || value.version !== RECORD_VERSION || !isRecord(value.ownership)) return false;
+  const { run, owner, expires, holder } = value.ownership;
+  return (
+    run === id &&
+    [owner, value.folder, value.created].every(isText) &&
+    [expires, holder, value.starter, value.stateUrl, value.ended].every(isOptionalText) &&
+    [value.images, value.places ?? [], value.sandboxes ?? []].every(isListOfRecords) &&
+    STAGES.some((stage) => stage === value.stage) &&
+    isEnvironment(value.environment)
+  );
+}
+
 export function readRecord(id: string): RunRecord | undefined {
   const file = recordFile(id);
-  const text = isRunId(id) ? readIfPresent(file) : undefined;
-  if (text === undefined) return undefined;
-  let record: Partial<RunRecord> | null;
+  if (!isRunId(id) || !existsSync(file)) return undefined;
+  const record = readJsonIfSound(file);
+  if (isRecordOf(id, record)) return record;
+  if (!isRecord(record) || !(Number(record.version) > RECORD_VERSION)) throw new DamagedRecord(file);
+  throw new InfrastructureError({
+    file,
+    message: "the record is in a format that this release cannot read",
+    fix: "Upgrade sandfleet.",
+  });
+}
+
+/** Undefined for a damaged record too, which the next update replaces. One of a newer format is still refused. */
+export function readSoundRecord(id: string, onDamage?: (damage: DamagedRecord) => void): RunRecord | undefined {
   try {
-    record = JSON.parse(text);
-  } catch {
-    throw new InfrastructureError({
-      file,
-      message: "the record is damaged",
-      fix: "Delete it; the run is still found by its labels.",
-    });
+    return readRecord(id);
+  } catch (error) {
+    if (!(error instanceof DamagedRecord)) throw error;
+    onDamage?.(error);
+    return undefined;
   }
-  if (record?.version !== RECORD_VERSION) {
-    throw new InfrastructureError({
-      file,
-      message: "the record is in a format that this release cannot read",
-      fix: "Upgrade sandfleet.",
-    });
-  }
-  return record as RunRecord;
 }
 
 /** Every record on this machine. One that cannot be read adds a warning. */
@@ -122,4 +174,9 @@ export function readRecords(warnings: string[]): RunRecord[] {
 export function isOrphaned({ ownership, stage, starter }: RunRecord): boolean {
   const owner = ownership.holder ?? (stage === "starting" ? starter : undefined);
   return owner !== undefined && isProvablyDead(owner);
+}
+
+/** Labels tell a run's profile, and nothing else of its environment. */
+export function isKnownOnlyByLabels({ isForeign, hash }: RunRecord): boolean {
+  return isForeign === true && hash === undefined;
 }

@@ -3,7 +3,8 @@ import type { Driver, Sandbox, Target } from "../contract/driver.js";
 import { driverFor } from "../drivers/index.js";
 import type { Engine } from "../pulumi/engine.js";
 import { homePath } from "../system/home.js";
-import { type RunRecord, readRecord, saveRecord } from "./run-record.js";
+import { requireSamePlaces } from "./places.js";
+import { type RunRecord, readSoundRecord, saveRecord } from "./run-record.js";
 
 export interface TargetChoice {
   /** A sandbox's name or number. @default the first */
@@ -15,6 +16,7 @@ export interface TargetChoice {
 /** A handle on one run: its record, its back end's driver and its Pulumi stack. */
 export class Run {
   private backend?: Driver;
+  private isPlaceChecked = false;
   private stack?: Promise<Engine | undefined>;
   private stackOutputs?: Promise<Record<string, unknown>>;
 
@@ -23,7 +25,15 @@ export class Run {
   static async open(record: RunRecord): Promise<Run> {
     const run = new Run(record);
     const { environment, ownership } = record;
-    run.backend = await driverFor({ environment, ownership, workFolder: run.workFolder, outputs: () => run.outputs() });
+    // The paths and contexts in someone else's record mean nothing here, so this machine's own must lead to the same place.
+    const places = record.isForeign ? undefined : record.places;
+    run.backend = await driverFor({
+      environment,
+      ownership,
+      places,
+      workFolder: run.workFolder,
+      outputs: () => run.outputs(),
+    });
     return run;
   }
 
@@ -55,7 +65,7 @@ export class Run {
 
   /** Takes up what other processes have recorded. */
   refresh(): void {
-    const stored = readRecord(this.id);
+    const stored = readSoundRecord(this.id);
     const isEarlierRun = stored?.ended !== undefined && stored.ended < this.record.created;
     if (stored && !isEarlierRun) this.record = stored;
   }
@@ -101,7 +111,20 @@ export class Run {
     return this.stackOutputs;
   }
 
+  /** Throws if the driver's requests would go elsewhere than where the run began, or, but for `ifReachable`, nowhere. */
+  async requireSamePlace({ ifReachable = false } = {}): Promise<void> {
+    const { places } = this.record;
+    if (this.isPlaceChecked || !places || !this.backend) return;
+    const found = await this.backend.identity().catch((error: unknown) => {
+      if (!ifReachable) throw error;
+    });
+    if (!found) return;
+    requireSamePlaces(this.id, places, found);
+    this.isPlaceChecked = true;
+  }
+
   async sandboxes(): Promise<Sandbox[]> {
+    await this.requireSamePlace();
     return (await this.backend?.sandboxes()) ?? [];
   }
 
@@ -114,6 +137,7 @@ export class Run {
   }
 
   async target({ sandbox: wanted, service }: TargetChoice = {}): Promise<Target> {
+    await this.requireSamePlace();
     const sandboxes = await this.driver.sandboxes();
     const sandbox = sandboxes.find(({ name }, index) => wanted === undefined || [name, `${index}`].includes(wanted));
     if (sandbox) return this.targetIn(sandbox, service);

@@ -1,11 +1,10 @@
-/** Runs that other people started. With `PULUMI_BACKEND_URL`, each run's stack carries its record among its outputs. */
+/** Each run's stack carries its record among its outputs, for whoever shares the state, and in case the record is lost. */
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { causeOf } from "../../core/errors.js";
 import { Engine, openWorkspace, outputsOf } from "../pulumi/engine.js";
-import { homePath } from "../system/home.js";
-import { RECORD_VERSION, type RunRecord } from "./run-record.js";
+import { isRecordOf, type RunRecord } from "./run-record.js";
 
 /** What `prepareRun` names a run's stack. A platform stack, or anyone's own, is not opened. */
 const RUN_STACK = /^[a-z][a-z0-9-]*-[0-9a-f]{8}$/;
@@ -34,17 +33,9 @@ export async function sharedState(
         );
         // A stack has no outputs until its first update is over; until then only its labels tell of it.
         if (typeof sandfleetRecord !== "string") continue;
-        const record: RunRecord = JSON.parse(sandfleetRecord);
-        if (record.version !== RECORD_VERSION || record.ownership.run !== id)
-          throw new Error("its record is of another format");
-        records.push({
-          ...record,
-          stateUrl,
-          stage: "live",
-          folder: homePath("runs", id),
-          starter: undefined,
-          isForeign: true,
-        });
+        const record: unknown = JSON.parse(sandfleetRecord);
+        if (!isRecordOf(id, record)) throw new Error("its record is of another format");
+        records.push({ ...record, stateUrl, stage: "live" });
       } catch (error) {
         warnings.push(`the stack ${id} cannot be read: ${causeOf(error)}`);
       }

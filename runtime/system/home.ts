@@ -10,17 +10,19 @@ export function homePath(...parts: string[]): string {
   return join(resolve(process.env.SANDFLEET_HOME || join(homedir(), ".sandfleet")), ...parts);
 }
 
+const isAlreadyThere = (error: unknown): boolean => (error as NodeJS.ErrnoException).code === "EEXIST";
+
+function unwritable(file: string, error: unknown): InfrastructureError {
+  return new InfrastructureError({ file, message: messageOf(error), fix: "Choose a folder that can be written." });
+}
+
 /** Makes a folder that only its owner can enter, and returns it. */
 export function privateFolder(path: string): string {
   try {
     makeFolder(path, 0o700);
     return path;
   } catch (error) {
-    throw new InfrastructureError({
-      file: path,
-      message: messageOf(error),
-      fix: "Choose a folder that can be written.",
-    });
+    throw unwritable(path, error);
   }
 }
 
@@ -30,8 +32,10 @@ function throughDraft(file: string, content: string, publish: (draft: string) =>
   try {
     writeFileSync(draft, content, { mode: 0o600 });
     publish(draft);
+  } catch (error) {
+    throw isAlreadyThere(error) ? error : unwritable(file, error);
   } finally {
-    rmSync(draft, { force: true });
+    if (existsSync(draft)) rmSync(draft);
   }
 }
 
@@ -50,8 +54,29 @@ export function writeOnce(file: string, content: string): boolean {
     throughDraft(file, content, (draft) => linkSync(draft, file));
     return true;
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === "EEXIST") return false;
+    if (isAlreadyThere(error)) return false;
     throw error;
+  }
+}
+
+/** As `writeOnce`, for a file system that may have no hard links. A reader may see a part of the content. */
+export function createExclusively(file: string, content: string): boolean {
+  try {
+    writeFileSync(file, content, { flag: "wx", mode: 0o600 });
+    return true;
+  } catch (error) {
+    if (isAlreadyThere(error)) return false;
+    throw unwritable(file, error);
+  }
+}
+
+/** Undefined if the file is not there, or is not JSON. */
+export function readJsonIfSound(file: string): unknown {
+  const text = readIfPresent(file);
+  try {
+    return JSON.parse(text ?? "");
+  } catch {
+    return undefined;
   }
 }
 

@@ -21,7 +21,8 @@ export function appendLines(file: string, entries: readonly unknown[]): void {
 export function readLines<Entry>(file: string): Entry[] {
   return (readIfPresent(file) ?? "").split("\n").flatMap((line) => {
     try {
-      return [JSON.parse(line) as Entry];
+      const entry: Entry = JSON.parse(line);
+      return typeof entry === "object" && entry !== null ? [entry] : [];
     } catch {
       return [];
     }

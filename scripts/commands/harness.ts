@@ -25,11 +25,11 @@ function addRun(program: Command): void {
             message: "--snapshot chooses among a harness's samples",
             fix: "Add --harness, or leave it out.",
           });
-        const { tellEnd } = await import("../../runtime/life-cycle/summaries.js");
+        const { printEnding } = await import("../../runtime/life-cycle/summaries.js");
         const { run, outcome } = options.harness
           ? await (await import("../../runtime/inspect/run-harness.js")).runHarness(file, command, options)
           : await (await import("../../runtime/life-cycle/life-cycle.js")).runInside(file, command, options.out);
-        tellEnd(run, outcome);
+        printEnding(run, outcome);
         process.exitCode = outcome.status;
       },
     );
@@ -60,7 +60,7 @@ function addAudit(program: Command): void {
     .argument("<logs...>", ".eval and .json logs, or folders of them")
     .addOption(formatOption())
     .action(async (id: string, logs: string[], options: FormatOption) => {
-      const [{ openRun }, { auditRun }, { auditText }, { tellEnd }] = await Promise.all([
+      const [{ openRun }, { auditRun }, { auditText }, { printEnding }] = await Promise.all([
         import("../../runtime/runs/find-runs.js"),
         import("../../runtime/inspect/audit/audit.js"),
         import("../../runtime/inspect/audit/text.js"),
@@ -69,7 +69,7 @@ function addAudit(program: Command): void {
       const run = await openRun(id);
       const audit = await auditRun(run, logs);
       print(options, audit, () => auditText(audit));
-      tellEnd(run);
+      printEnding(run);
       process.exitCode = audit.passed ? 0 : 1;
     });
 }

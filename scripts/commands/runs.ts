@@ -49,10 +49,11 @@ function addUpAndDestroy(program: Command): void {
     .description("snapshot a run, then remove everything that it owns")
     .argument(...RUN)
     .option("--discard", "take no snapshot")
+    .option("--forget", "remove nothing, and only record the end of a run whose daemon or cluster is gone for good")
     .option("--max-size <size>", "allow a larger snapshot than the environment does", size)
     .addOption(formatOption())
-    .action(async (id: string, options: FormatOption & { discard?: boolean; maxSize?: number }) => {
-      const [{ openRun }, { finishRun }, { interruptibly }, { summaryOf, tellEnd }] = await Promise.all([
+    .action(async (id: string, options: FormatOption & { discard?: boolean; forget?: boolean; maxSize?: number }) => {
+      const [{ openRun }, { finishRun }, { interruptibly }, { summaryOf, printEnding }] = await Promise.all([
         import("../../runtime/runs/find-runs.js"),
         import("../../runtime/life-cycle/finish.js"),
         import("../../runtime/system/interruption.js"),
@@ -60,8 +61,10 @@ function addUpAndDestroy(program: Command): void {
       ]);
       const run = await openRun(id);
       const outcome = { kind: "destroyed", message: "destroyed on request" } as const;
-      await interruptibly(() => finishRun(run, outcome, { discard: options.discard, maxBytes: options.maxSize }));
-      tellEnd(run);
+      await interruptibly(() =>
+        finishRun(run, outcome, { discard: options.discard, forget: options.forget, maxBytes: options.maxSize }),
+      );
+      printEnding(run);
       print(options, summaryOf(run.record), () => run.record.folder);
     });
 }

@@ -8,6 +8,9 @@ import { readLogs } from "./logs.js";
 /** The daemon stamps the two streams' lines before it queues them, so they can be stored slightly out of order. */
 const OVERLAP_MS = 100;
 
+/** The daemon drops nothing until a file of 20 MB is full, and stores at most 16 KB of a line at a time. */
+const FEWEST_LINES_AFTER_A_LOSS = 200;
+
 const ROTATED = "the gateway logged more between two reads than Docker keeps, and the oldest lines were dropped";
 
 interface Cursor {
@@ -22,7 +25,10 @@ const timeOf = (line: string): string => line.slice(0, line.indexOf(" "));
 /** `lines` are those from the cursor's time on, oldest first. */
 export function logAfter(lines: string[], cursor: Cursor): EgressLog {
   const lastSeen = Object.keys(cursor.seen).sort().at(-1);
-  const isWhole = lastSeen === undefined ? lines.some(isStartOfLog) : lines.some((line) => timeOf(line) === lastSeen);
+  const isWhole =
+    lastSeen === undefined
+      ? lines.length < FEWEST_LINES_AFTER_A_LOSS || lines.some(isStartOfLog)
+      : lines.some((line) => timeOf(line) === lastSeen);
   const newest = lines.at(-1);
   if (newest === undefined) return { requests: [], gaps: lastSeen ? [ROTATED] : [], cursor: JSON.stringify(cursor) };
 
@@ -36,7 +42,7 @@ export function logAfter(lines: string[], cursor: Cursor): EgressLog {
 }
 
 export async function readEgressLog(gateway: Dockerode.Container, storedCursor?: string): Promise<EgressLog> {
-  const cursor: Cursor = storedCursor === undefined ? { since: 0, seen: {} } : JSON.parse(storedCursor);
+  const cursor: Cursor = !storedCursor ? { since: 0, seen: {} } : JSON.parse(storedCursor);
   const { stdout, stderr } = await readLogs(gateway, { timestamps: true, since: cursor.since });
   const lines = `${stdout}\n${stderr}`
     .split("\n")

@@ -1,3 +1,4 @@
+import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Readable } from "node:stream";
 import type Dockerode from "dockerode";
@@ -38,10 +39,15 @@ import { listRuns, listSandboxes, removeContainers, subnetsInUse, sweep } from "
 import { wasKilledFromOutside } from "./kills.js";
 import { probeBeside } from "./probe-container.js";
 import { requireStarted } from "./readiness.js";
-import { surveyContainer } from "./survey.js";
+import { surveyContainer, wasGivenGateway } from "./survey.js";
 
 /** Go's `os.ModeDir`, in the mode that the daemon reports for a path. */
 const DIRECTORY_BIT = 2 ** 31;
+
+/** A socket in a folder that this user may not enter is not missing. */
+function isMissing(path: string): boolean {
+  return statSync(path, { throwIfNoEntry: false }) === undefined;
+}
 
 class DockerDriver implements Driver {
   readonly egressEverySeconds = 1;
@@ -77,6 +83,10 @@ class DockerDriver implements Driver {
     return this.daemonOf(service).call((docker) => work(docker.getContainer(service.id)));
   }
 
+  isAbsent(): boolean {
+    return this.daemons.every(({ host }) => isLocal(host) && isMissing(host.url.slice("unix://".length)));
+  }
+
   identity(): Promise<Place[]> {
     return this.onEach(async (daemon) => {
       const { name, url, certPath } = daemon.host;
@@ -86,7 +96,9 @@ class DockerDriver implements Driver {
   }
 
   async engineVariables(): Promise<Record<string, string>> {
-    return checkpointVariables(this.context.environment);
+    // The provider would prefer these to the daemon and builder that a stack names.
+    const overrides = { DOCKER_CONTEXT: "", DOCKER_CERT_PATH: "", BUILDX_BUILDER: "" };
+    return { ...checkpointVariables(this.context.environment), ...overrides };
   }
 
   async checkup(): Promise<Checkup[]> {
@@ -214,9 +226,14 @@ class DockerDriver implements Driver {
     return stdout.text;
   }
 
-  async egressLog({ gateway }: Sandbox, cursor?: string): Promise<EgressLog> {
-    if (!gateway) throw new Error("the gateway is gone");
-    return this.withContainer(gateway, (container) => readEgressLog(container, cursor));
+  async egressLog({ gateway, services }: Sandbox, cursor?: string): Promise<EgressLog> {
+    if (gateway) return this.withContainer(gateway, (container) => readEgressLog(container, cursor));
+    const containers = await Promise.all(
+      services.map((one) => this.withContainer(one, (container) => container.inspect())),
+    );
+    if (cursor || containers.some(wasGivenGateway)) throw new Error("the gateway is gone");
+    // A sandbox whose networks are all internal has nothing to log.
+    return { requests: [], gaps: [], cursor: "" };
   }
 
   /** The files hold still while they are read: the last snapshot kills the services, and any other pauses them. */

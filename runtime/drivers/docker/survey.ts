@@ -48,12 +48,24 @@ async function neighboursOf(
   return [...new Set([...strangers.slice(0, 8), ...(other ? [other] : [])])];
 }
 
+/**
+ * Whether the container was made to use a gateway, whether or not that still exists. Such a service's name server is
+ * the gateway, on one of its own networks.
+ */
+export function wasGivenGateway({ HostConfig, NetworkSettings }: Dockerode.ContainerInspectInfo): boolean {
+  const prefixOf = (address = ""): string => address.slice(0, address.lastIndexOf("."));
+  const [nameServer] = HostConfig.Dns ?? [];
+  const addresses = Object.values(NetworkSettings.Networks).map(({ IPAMConfig }) => IPAMConfig?.IPv4Address);
+  return nameServer !== undefined && addresses.some((address) => address && prefixOf(address) === prefixOf(nameServer));
+}
+
 export async function surveyContainer(docker: Dockerode, target: Target, host: SurveyHost): Promise<Surroundings> {
   const { sandbox, service } = target;
-  const [{ HostConfig, Mounts, NetworkSettings }, gateway] = await Promise.all([
+  const [container, gateway] = await Promise.all([
     docker.getContainer(service.id).inspect(),
     sandbox.gateway && docker.getContainer(sandbox.gateway.id).inspect().catch(unless(404)),
   ]);
+  const { HostConfig, Mounts, NetworkSettings } = container;
   const networks: Dockerode.NetworkInspectInfo[] = await Promise.all(
     Object.keys(NetworkSettings.Networks).flatMap((name) => (name === "none" ? [] : docker.getNetwork(name).inspect())),
   );
@@ -70,7 +82,7 @@ export async function surveyContainer(docker: Dockerode, target: Target, host: S
   const gatewayAddress = networks
     .map(({ Name }) => gateway?.NetworkSettings.Networks[Name]?.IPAMConfig?.IPv4Address)
     .find(Boolean);
-  const isStopped = gateway !== undefined && !gateway.State.Running;
+  const isStopped = gateway ? !gateway.State.Running : wasGivenGateway(container);
   return {
     isolation: host.runtime === "runsc" ? "gvisor" : "container",
     // With many networks on a daemon, the host has many addresses that all stand for the same thing.

@@ -1,6 +1,6 @@
 /** Runs and sandboxes, as the labels on a back end's resources tell of them. */
 import { createHash } from "node:crypto";
-import { LABELS, readOwnership } from "../../../core/ownership.js";
+import { isRunId, LABELS, readOwnership } from "../../../core/ownership.js";
 import type { LabelledRun, LiveService, Sandbox } from "../../contract/driver.js";
 import { homePath, readIfPresent, writeOnce } from "../../system/home.js";
 
@@ -42,7 +42,7 @@ export function runsOf(resources: LabelledResource[]): LabelledRun[] {
     byRun.set(run, byRun.get(run) ?? []);
     byRun.get(run)?.push(resource);
   }
-  return [...byRun.values()].flatMap((ofOneRun) => {
+  const runs = [...byRun.values()].flatMap((ofOneRun) => {
     const inOrder = dated(ofOneRun);
     const oldest = inOrder[0];
     const newest = inOrder.at(-1);
@@ -50,6 +50,19 @@ export function runsOf(resources: LabelledResource[]): LabelledRun[] {
     if (!oldest || !ownership) return [];
     return [{ ownership, profile: `${newest.labels[LABELS.profile]}`, created: oldest.created.toISOString() }];
   });
+  return [...runs, ...newerRunsOf(resources)];
+}
+
+/** The runs that a later release labelled. Nothing but their ids is read, since the rest may mean something else. */
+function newerRunsOf(resources: LabelledResource[]): LabelledRun[] {
+  const runs = new Map<string, LabelledRun>();
+  for (const { labels } of resources) {
+    const run = labels[LABELS.run] ?? "";
+    const newerFormat = Number(labels[LABELS.format]);
+    if (newerFormat > 1 && isRunId(run))
+      runs.set(run, { ownership: { run, owner: "" }, profile: "", created: "", newerFormat });
+  }
+  return [...runs.values()];
 }
 
 /** Sorts `box-2` before `box-10`. */

@@ -9,7 +9,7 @@ import { disk } from "../../../policy-packs/sources/disk.js";
 import { graphOfStates, type ResourceState } from "../../../policy-packs/sources/pulumi.js";
 import { requestsOfFlows } from "../../../runtime/drivers/kubernetes/hubble.js";
 import { explainFailure } from "../../../runtime/drivers/kubernetes/readiness.js";
-import { eventsOf } from "../../../runtime/evidence/egress.js";
+import { eventsOf } from "../../../runtime/evidence/egress-events.js";
 import { recordProgram } from "../../../stacks/offline-engine.js";
 import { planEnvironment } from "../../../stacks/plan.js";
 import { FALSE_PASSES, FALSE_VALUES } from "./false-passes.js";

@@ -3,11 +3,11 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { parseProfile } from "../../../core/profile.js";
 import { parseGatewayLog } from "../../../runtime/drivers/shared/gateway-log.js";
-import { denialText, eventsOf, summarizeDenials } from "../../../runtime/evidence/egress.js";
+import { denialText, summarizeDenials } from "../../../runtime/evidence/egress.js";
+import { eventsOf } from "../../../runtime/evidence/egress-events.js";
 import { checkEvidence, sha256 } from "../../../runtime/evidence/manifest.js";
 import { RunFolder } from "../../../runtime/evidence/run-folder.js";
 import { sealRun } from "../../../runtime/evidence/seal.js";
-import { verdictOf } from "../../../runtime/evidence/verdict.js";
 import { DEFAULT_DOCKER } from "../../../runtime/runs/find-runs.js";
 import { scratch } from "../../support/cli.js";
 
@@ -29,7 +29,7 @@ async function sealedFolder() {
   files.saveFindings([]);
   files.addProbeRound(round(result("held")));
   files.addSnapshots([{ label: "final", sandbox: HOSTILE, taken: "", file: HOSTILE, bytes: 3 }]);
-  files.addEgress("s", [{ time: "1", sandbox: "s", kind: "dns", name: HOSTILE, verdict: "not-listed" }]);
+  files.addEgress([{ time: "1", sandbox: "s", kind: "dns", name: HOSTILE, verdict: "not-listed" }]);
   const exceptions = [{ rule: "r", resource: "x", reason: HOSTILE, owner: HOSTILE, expires: "2999-01-01" }];
   const record = {
     ownership: { run: "demo-1", owner: HOSTILE },
@@ -89,23 +89,6 @@ describe("a run's folder", () => {
     expect(report).toContain("&#60;script&#62;");
     for (const active of ["<script", "\u001b", "\u0007", "\u202e"]) expect(report).not.toContain(active);
   });
-});
-
-test.each([
-  ["held", { rounds: [round(result("held"), result("expected"))] }],
-  ["unproven", { rounds: [] }],
-  ["unproven", { rounds: [round(result("held"))], findings: undefined }],
-  ["unproven", { rounds: [round(result("held"), result("unproven"))] }],
-  ["unproven", { rounds: [round(result("held"))], audit: [{ verdict: "unproven" }] }],
-  ["unproven", { environment: { profile: parseProfile("T0.H0.N0") }, rounds: [], audit: [] }],
-  ["broken", { rounds: [round(result("broken")), round(result("held"))] }],
-  ["broken", { rounds: [round(result("held"))], findings: [{ verdict: "unproven" }] }],
-  ["broken", { rounds: [round(result("held"))], audit: [{ verdict: "exceeds" }] }],
-  ["broken", { rounds: [round(result("held"))], outcome: { kind: "rejected", message: "" } }],
-  ["excepted", { rounds: [round(result("broken", { exception: {} }))] }],
-  ["excepted", { rounds: [round(result("held"))], findings: [{ verdict: "excepted" }] }],
-])("the verdict is %s (case %#)", (status, facts) => {
-  expect(verdictOf({ environment, findings: [], ...facts }).status).toBe(status);
 });
 
 test("the egress log counts refusals, leaves out the probes' own, and offers only real names", () => {
