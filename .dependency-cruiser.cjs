@@ -62,7 +62,14 @@ module.exports = {
       name: "runtime-loads-stacks-lazily",
       severity: "error",
       from: { path: "^(review|runtime)/" },
-      to: { path: "^stacks/", dynamic: false, ...atRunTime },
+      to: { path: "^stacks/", pathNot: "^stacks/admission/", dynamic: false, ...atRunTime },
+    },
+    {
+      // The guard and `check --under` share it, and neither should wait for the SDK.
+      name: "admission-loads-no-pulumi",
+      severity: "error",
+      from: { path: "^stacks/admission/" },
+      to: { path: "^stacks/|node_modules/@pulumi/", pathNot: "^stacks/admission/", ...atRunTime },
     },
     {
       name: "core-and-rules-are-pure",

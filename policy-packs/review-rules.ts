@@ -32,9 +32,17 @@ export const SOMETHING_TO_JUDGE: RuleText = {
   fix: "Check the stack's name, and write the preview or export again.",
 };
 
+export const TASK_BUILDABLE: RuleText = {
+  id: "task-buildable",
+  axis: "host",
+  requirement: "Under `--under`, a task's file has only what the environment's back end can build for each sample.",
+  fix: "Change the key as the finding says.",
+};
+
 export const REVIEW_RULES: readonly RuleText[] = [
   EXCEPTION_EXPIRED,
   EXCEPTION_UNUSED,
   WITHIN_CEILING,
   SOMETHING_TO_JUDGE,
+  TASK_BUILDABLE,
 ];

@@ -1,4 +1,4 @@
-import { resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import type { Workspace } from "../core/document.js";
 import { InputError, type Problem } from "../core/errors.js";
 import { type Finding, rejects } from "../core/findings.js";
@@ -6,13 +6,15 @@ import { redact } from "../core/secrets.js";
 import { disk, LARGEST_FILE } from "../policy-packs/sources/disk.js";
 import { type Kind, kindByName } from "./kinds.js";
 import { isRejected, type Limits, type Result, review } from "./review.js";
-import { everyRule, ForeignFileError, overridesOf, readSubject } from "./subject.js";
+import { everyRule, ForeignFileError, overridesOf, readSubject, type Subject } from "./subject.js";
 import { filesBelow, isFolder, sizeOf } from "./walk.js";
 
 export interface CheckOptions extends Limits {
   kind?: Kind;
   /** Treat the named files as a folder's: pass over those of other kinds, and accept finding none. */
   skipForeign?: boolean;
+  /** An environment file: say what a run of it would do with each task's file. */
+  under?: string;
   workspace?: Workspace;
 }
 
@@ -40,7 +42,7 @@ function textOf(file: string, workspace: Workspace): string | undefined {
 
 /** Whether a file that was found in a folder, and could not be read, is one that should have been judged. */
 function isMissed(file: string, error: InputError, text: string | undefined): boolean {
-  if (error instanceof ForeignFileError) return false;
+  if (error instanceof ForeignFileError || isDockerfile(file)) return false;
   if (kindByName(file)) return true;
   // Data sets and logs are JSON too, and far larger than any stack.
   if (text === undefined) return !(file.endsWith(".json") && sizeOf(file) > LARGEST_FILE);
@@ -51,14 +53,41 @@ function isMissed(file: string, error: InputError, text: string | undefined): bo
 
 const asAdvice = (finding: Finding): Finding => (rejects(finding) ? { ...finding, verdict: "advice" } : finding);
 
+async function judgeFor(options: CheckOptions): Promise<(subject: Subject) => Result> {
+  if (options.under !== undefined) return (await import("./under.js")).judgeUnder(options.under);
+  // An exception may name any back end's rule.
+  const rules = options.exceptions?.length ? await everyRule() : undefined;
+  return (subject) => {
+    const result = review({ ...subject, rules: rules ?? subject.rules }, options);
+    return result.declared === null ? { ...result, findings: result.findings.map(asAdvice) } : result;
+  };
+}
+
+const isDockerfile = (file: string): boolean => kindByName(file) === "dockerfile";
+
+/**
+ * A folder's files, with the Dockerfiles last. Inspect takes one for a task's sandbox only if no compose file stands
+ * beside it.
+ */
+function filesToJudge(folder: string): string[] {
+  const files = [...filesBelow(folder)].filter((file) => /\.(ya?ml|json)$/i.test(file) || isDockerfile(file));
+  const composeFolders = new Set(files.filter((file) => kindByName(file) === "compose").map(dirname));
+  return [
+    ...files.filter((file) => !isDockerfile(file)),
+    ...files.filter((file) => isDockerfile(file) && !composeFolders.has(dirname(file))),
+  ];
+}
+
 /** Judges files and folders. A file that cannot be read is reported, and does not stop the others. */
 export async function check(paths: readonly string[], options: CheckOptions = {}): Promise<Report> {
   const { workspace = disk, kind, skipForeign = false } = options;
   const report: Report = { results: [], errors: [], skipped: [] };
   const seen = new Set<string>();
+  const built = new Set<string>();
+  const judge = await judgeFor(options);
 
   for (const path of paths) {
-    const files = isFolder(path) ? [...filesBelow(path)] : undefined;
+    const files = isFolder(path) ? filesToJudge(path) : undefined;
     const isFound = files !== undefined || skipForeign;
     // An override is judged together with the file that it changes.
     const overrides = new Set(files?.flatMap(overridesOf));
@@ -66,15 +95,14 @@ export async function check(paths: readonly string[], options: CheckOptions = {}
     let hasKnown = false;
     for (const file of files ?? [path]) {
       hasKnown ||= seen.has(resolve(file));
-      if (overrides.has(file) || seen.has(resolve(file))) continue;
+      if (overrides.has(file) || seen.has(resolve(file)) || (files && built.has(resolve(file)))) continue;
       const text = isFound ? textOf(file, workspace) : undefined;
       try {
         if (text !== undefined && !kindByName(file) && !/values/i.test(file) && !OURS.test(text))
           throw new ForeignFileError([]);
         const subject = await readSubject(file, workspace, files ? undefined : kind);
-        // An exception may name any back end's rule.
-        const result = review(options.exceptions?.length ? { ...subject, rules: await everyRule() } : subject, options);
-        report.results.push(result.declared === null ? { ...result, findings: result.findings.map(asAdvice) } : result);
+        for (const dockerfile of subject.dockerfiles ?? []) built.add(dockerfile);
+        report.results.push(judge(subject));
         seen.add(resolve(file));
       } catch (error) {
         if (!(error instanceof InputError)) throw error;

@@ -1,10 +1,11 @@
 import { basename } from "node:path";
+import { isDockerfile } from "../core/compose/dockerfile.js";
 import { COMPOSE_KEYS, isUnderstood } from "../core/compose/keys.js";
 import type { SourceDocument } from "../core/document.js";
 import { isHelmValues } from "../policy-packs/sources/kubernetes/index.js";
 import { isRecord } from "../policy-packs/values.js";
 
-export const KINDS = ["environment", "compose", "helm-values", "manifest", "preview", "export"] as const;
+export const KINDS = ["environment", "compose", "helm-values", "manifest", "preview", "export", "dockerfile"] as const;
 export type Kind = (typeof KINDS)[number];
 
 const has = (value: unknown, ...keys: string[]): boolean =>
@@ -12,6 +13,7 @@ const has = (value: unknown, ...keys: string[]): boolean =>
 
 /** The kind that a file's name promises. In a folder, such a file is never passed over as somebody else's. */
 export function kindByName(file: string): Kind | undefined {
+  if (isDockerfile(file) && !/\.(ya?ml|json)$/i.test(file)) return "dockerfile";
   const name = basename(file).toLowerCase();
   if (/^\.?(docker-)?compose([.-].*)?\.ya?ml$|[._-]compose\.ya?ml$/.test(name)) return "compose";
   return /(^|\.)sandfleet\.(ya?ml|json)$/.test(name) ? "environment" : undefined;

@@ -4,6 +4,7 @@ import { domainsCover } from "../core/domains.js";
 import type { LoadedEnvironment } from "../core/environment/environment.js";
 import { type Exception, type Finding, rejects } from "../core/findings.js";
 import { formatProfile, type Profile } from "../core/profile.js";
+import type { Change } from "../core/task-changes.js";
 import { applyRules } from "../policy-packs/apply-rules.js";
 import { bestHostLevel, type Effective, levelsBy } from "../policy-packs/levels.js";
 import { SOMETHING_TO_JUDGE, WITHIN_CEILING } from "../policy-packs/review-rules.js";
@@ -24,6 +25,8 @@ export interface Result {
   declared: string | null;
   effective: Effective;
   findings: Finding[];
+  /** Under an environment: what would differ from the file as it is written. */
+  changes?: Change[];
 }
 
 const AXES = ["tooling", "host", "network"] as const;
@@ -85,12 +88,16 @@ function findingsOf(subject: Subject, limits: Limits): Finding[] {
   ];
 }
 
-function effectiveOf({ graphs, rules, loaded }: Subject): Effective {
+export function effectiveOf({ graphs, rules, loaded }: Subject): Effective {
   if (loaded?.environment.profile.host === "H0") return { host: "H0", network: "N0" };
   return levelsBy(rules, graphs, loaded && ceilingOf(loaded.environment));
 }
 
 const SEVERITY = ["exceeds", "unproven", "excepted", "advice"];
+
+export function bySeverity(one: Finding, other: Finding): number {
+  return SEVERITY.indexOf(one.verdict) - SEVERITY.indexOf(other.verdict) || (one.line ?? 0) - (other.line ?? 0);
+}
 
 /** With no profile given or declared, the findings say what stands in the way of the strictest one. */
 export function review(subject: Subject, limits: Limits = {}): Result {
@@ -99,7 +106,7 @@ export function review(subject: Subject, limits: Limits = {}): Result {
   const judged = findingsOf(subject, limits);
   const findings = (subject.reword?.(judged) ?? judged)
     .map((finding) => (finding.file === undefined ? { ...finding, file } : finding))
-    .sort((a, b) => SEVERITY.indexOf(a.verdict) - SEVERITY.indexOf(b.verdict) || (a.line ?? 0) - (b.line ?? 0));
+    .sort(bySeverity);
   return { file, kind, declared: profile ? formatProfile(profile) : null, effective: effectiveOf(subject), findings };
 }
 

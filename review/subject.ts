@@ -1,6 +1,7 @@
 /** Any file that a review takes, as resource graphs. */
 import { basename, dirname, join } from "node:path";
-import { projectOf } from "../core/compose/project.js";
+import { dockerfileProject, dockerfilesOf } from "../core/compose/dockerfile.js";
+import { type Project, projectOf } from "../core/compose/project.js";
 import { parseSources, type SourceDocument, type Workspace } from "../core/document.js";
 import type { LoadedEnvironment } from "../core/environment/environment.js";
 import { InputError } from "../core/errors.js";
@@ -13,7 +14,7 @@ import { graphsOfCompose, inComposeTerms } from "../policy-packs/sources/compose
 import { parseJsonSource } from "../policy-packs/sources/json.js";
 import { graphOfHelmValues, graphOfManifests } from "../policy-packs/sources/kubernetes/index.js";
 import { graphOfExport, graphOfPreview } from "../policy-packs/sources/pulumi-file.js";
-import { KINDS, type Kind, kindOf, pulumiKind } from "./kinds.js";
+import { KINDS, type Kind, kindByName, kindOf, pulumiKind } from "./kinds.js";
 import { isFolder } from "./walk.js";
 
 export interface Subject {
@@ -24,6 +25,8 @@ export interface Subject {
   /** Every rule that can speak of those graphs. */
   rules: readonly Rule[];
   loaded?: LoadedEnvironment;
+  /** The Dockerfiles that its services are built from. */
+  dockerfiles?: string[];
   /** Puts findings in the terms of the file's own format. */
   reword?(findings: Finding[]): Finding[];
 }
@@ -54,8 +57,18 @@ function composeSubject(file: string, documents: SourceDocument[], workspace: Wo
   const overrides = overridesOf(file).filter((other) => workspace.read(other) !== undefined);
   const stacks = [documents, ...overrides.map((other) => [...documents, ...readDocuments(other, workspace)])];
   const projects = stacks.map((stack) => projectOf(stack, file, workspace, { isReview: true }));
+  return projectsSubject(file, "compose", projects);
+}
+
+function projectsSubject(file: string, kind: Kind, projects: Project[]): Content {
   const reword = (findings: Finding[]): Finding[] => inComposeTerms(findings, projects);
-  return { file, kind: "compose", graphs: projects.flatMap(graphsOfCompose), reword };
+  return {
+    file,
+    kind,
+    graphs: projects.flatMap(graphsOfCompose),
+    dockerfiles: projects.flatMap(dockerfilesOf),
+    reword,
+  };
 }
 
 /** No rule reads a build's files, and a review often sees a change without them. `up` does need them. */
@@ -95,10 +108,13 @@ function strayValues(file: string, [first]: SourceDocument[], workspace: Workspa
 }
 
 async function readContent(file: string, workspace: Workspace, given?: Kind): Promise<Content> {
+  if (given === "dockerfile" || (given === undefined && kindByName(file) === "dockerfile")) {
+    return projectsSubject(file, "dockerfile", [dockerfileProject(file, workspace, { isReview: true })]);
+  }
   const documents = readDocuments(file, workspace);
   const kind = given ?? kindOf(file, documents) ?? strayValues(file, documents, workspace);
   const [first, second] = documents;
-  if (kind === undefined) {
+  if (kind === undefined || kind === "dockerfile") {
     const message = first ? "this is not a file that sandfleet can judge" : "the file is empty";
     throw new ForeignFileError({
       file,
@@ -131,5 +147,6 @@ async function dockerRules(): Promise<readonly Rule[]> {
 
 export async function readSubject(file: string, workspace: Workspace, given?: Kind): Promise<Subject> {
   const content = await readContent(file, workspace, given);
-  return { ...content, rules: await (content.kind === "compose" ? dockerRules() : everyRule()) };
+  const isCompose = content.kind === "compose" || content.kind === "dockerfile";
+  return { ...content, rules: await (isCompose ? dockerRules() : everyRule()) };
 }

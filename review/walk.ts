@@ -4,6 +4,8 @@ import { InputError } from "../core/errors.js";
 
 const NOT_SOURCES = new Set([".git", ".hg", ".venv", "venv", "node_modules", "__pycache__", "site-packages"]);
 
+const SOURCE_NAME = /\.(ya?ml|json)$|(^|\.)Dockerfile$/i;
+
 function statOf(path: string): Stats | undefined {
   try {
     return statSync(path);
@@ -20,7 +22,7 @@ export function sizeOf(file: string): number {
   return statOf(file)?.size ?? 0;
 }
 
-/** The YAML and JSON files below a folder, in a fixed order. A link to a folder is not followed, as it may loop. */
+/** The YAML files, JSON files and Dockerfiles below a folder, in a fixed order. A link to a folder is not followed, as it may loop. */
 export function* filesBelow(folder: string): Generator<string> {
   let entries: Dirent[];
   try {
@@ -32,6 +34,6 @@ export function* filesBelow(folder: string): Generator<string> {
   for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
     const path = join(folder, entry.name);
     if (entry.isDirectory()) yield* NOT_SOURCES.has(entry.name) ? [] : filesBelow(path);
-    else if (/\.(ya?ml|json)$/i.test(entry.name) && statOf(path)?.isFile()) yield path;
+    else if (SOURCE_NAME.test(entry.name) && statOf(path)?.isFile()) yield path;
   }
 }

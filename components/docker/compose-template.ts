@@ -20,6 +20,7 @@ export interface ComposeNetwork {
 export interface ComposeService {
   image: string;
   build?: Service["build"];
+  volumes: { type: string; source: string }[];
   networks?: Record<string, { ipv4_address?: string; aliases?: string[]; priority?: number }>;
   [key: string]: unknown;
 }

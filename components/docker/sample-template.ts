@@ -5,7 +5,7 @@ import type { Environment } from "../../core/environment/environment.js";
 import { LABELS } from "../../core/ownership.js";
 import { chooseBlock, uplinkPrefix } from "./address-plan.js";
 import { type ComposeNetwork, type ComposeTemplate, composeNetwork, composeTemplate } from "./compose-template.js";
-import { planSandbox, uplinkPlan } from "./sandbox-plan.js";
+import { planSandbox, type SandboxPlan, uplinkPlan } from "./sandbox-plan.js";
 
 export interface SampleSite {
   /** The run's labels. */
@@ -25,12 +25,13 @@ export function harnessUplink({ labels, addressRange, taken, seed }: SampleSite)
   return composeNetwork(uplinkPlan(chooseBlock(addressRange, uplinkPrefix(addressRange), seed, taken)), labels);
 }
 
-export function sampleTemplate(
-  environment: Environment,
-  sandbox: string,
-  site: SampleSite & { uplink: ComposeNetwork; publicAddresses: readonly string[] },
-): ComposeTemplate {
-  const { profile, services, networks, allow, mirrors, settings, defaultService } = environment;
+export interface PlacedSite extends SampleSite {
+  uplink: ComposeNetwork;
+  publicAddresses: readonly string[];
+}
+
+export function samplePlan(environment: Environment, sandbox: string, site: PlacedSite): SandboxPlan {
+  const { profile, services, networks, allow, mirrors, settings } = environment;
   const { uplink, publicAddresses } = site;
   const labels = { ...site.labels, [LABELS.sandbox]: sandbox };
   const uplinkSubnet = uplink.ipam.config[0]?.subnet ?? "";
@@ -40,9 +41,19 @@ export function sampleTemplate(
     taken = taken.union(AddressSet.of(subnet));
     return subnet;
   };
-  const plan = planSandbox(
+  return planSandbox(
     { profile, services, networks, allow, mirrors, runtime: settings.docker?.runtime, labels },
     { allocateSubnet, uplinkSubnet: () => uplinkSubnet, publicAddresses },
   );
-  return composeTemplate(plan, { labels, defaultService, uplink });
+}
+
+/** `plan` is given where it has been judged, so that the file is made from that very one. */
+export function sampleTemplate(
+  environment: Environment,
+  sandbox: string,
+  site: PlacedSite,
+  plan = samplePlan(environment, sandbox, site),
+): ComposeTemplate {
+  const labels = { ...site.labels, [LABELS.sandbox]: sandbox };
+  return composeTemplate(plan, { labels, defaultService: environment.defaultService, uplink: site.uplink });
 }

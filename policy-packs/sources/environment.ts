@@ -9,6 +9,7 @@ import { type ResourceState, resourceOf } from "./pulumi.js";
 /** The key of a service that gives a provider input, where their names differ. */
 const SERVICE_KEYS: Readonly<Record<string, string>> = {
   capabilities: "capAdd",
+  deviceRequests: "gpus",
   entrypoints: "entrypoint",
   envs: "environment",
   hosts: "extraHosts",
@@ -19,14 +20,18 @@ const SERVICE_KEYS: Readonly<Record<string, string>> = {
   securityOpts: "securityOpt",
 };
 
+export function serviceKeyOf(inputPath: string): string {
+  const [input = ""] = inputPath.split(".");
+  return SERVICE_KEYS[input] ?? input;
+}
+
 /** The resources of an environment, named and located as its author wrote them. */
 export function graphOfEnvironment(loaded: LoadedEnvironment, states: readonly ResourceState[]): Graph {
   const { environment, locate } = loaded;
   const locator = (name: string): Resource["locate"] => {
     if (!Object.hasOwn(environment.services, name)) return () => locate([environment.backend ?? "profile"]);
     return (path) => {
-      const [input = ""] = path.split(".");
-      const key = SERVICE_KEYS[input] ?? input;
+      const key = serviceKeyOf(path);
       return { ...locate(["services", name, key]), path: key };
     };
   };

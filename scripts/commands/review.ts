@@ -10,6 +10,7 @@ interface CheckFlags extends FormatOption {
   profile?: string;
   allow?: string[];
   exceptions?: string;
+  under?: string;
   kind?: Kind;
   skipForeign?: boolean;
   verbose?: boolean;
@@ -49,11 +50,18 @@ function addInit(program: Command): void {
 function addCheck(program: Command): void {
   program
     .command("check")
-    .description("judge environment, compose, Helm values, Kubernetes and Pulumi files, offline")
+    .description("judge environment, compose, Dockerfile, Helm values, Kubernetes and Pulumi files, offline")
     .argument("<path...>", "files, and folders to search")
     .option("--profile <profile>", "the ceiling, such as T0.H1.N2")
     .addOption(allowOption())
     .option("--exceptions <file>", "a file with a list of `exceptions`")
+    .addOption(
+      new Option("--under <env>", "say what `run <env> --harness` would do with each task's file").conflicts([
+        "profile",
+        "allow",
+        "exceptions",
+      ]),
+    )
     .addOption(kindOption(KINDS))
     .option("--skip-foreign", "pass over named files of other kinds, as in a folder")
     .option("--verbose", "show all advice with its fixes, and the files that were skipped")
@@ -66,6 +74,7 @@ function addCheck(program: Command): void {
       ]);
       const report = await check(paths, {
         ...(await parseLimits(flags)),
+        under: flags.under,
         kind: flags.kind,
         skipForeign: flags.skipForeign,
       });

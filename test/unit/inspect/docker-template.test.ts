@@ -1,16 +1,17 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { composeText, UPLINK } from "../../../components/docker/compose-template.js";
-import { harnessUplink, sampleTemplate } from "../../../components/docker/sample-template.js";
+import { harnessUplink, samplePlan, sampleTemplate } from "../../../components/docker/sample-template.js";
 import { AddressSet } from "../../../core/addresses.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { rejects } from "../../../core/findings.js";
 import { MIB } from "../../../core/quantities.js";
 import { checkCapacity } from "../../../runtime/drivers/docker/harness/capacity.js";
 import { openHarness } from "../../../runtime/drivers/docker/harness/index.js";
-import { judgeTemplate } from "../../../runtime/drivers/docker/harness/judge-template.js";
-import { type Source, sampleSource, templateKey } from "../../../runtime/drivers/docker/harness/source.js";
+import { judgePlan } from "../../../stacks/admission/docker/judge.js";
+import { type Source, sampleSource, templateKey } from "../../../stacks/admission/docker/source.js";
 import { scratch } from "../../support/cli.js";
+import { reviewOf } from "../review/memory.js";
 import { environmentOf, IDLE } from "./fixtures.js";
 
 const SITE = {
@@ -24,7 +25,7 @@ const N1 = { profile: "T0.H1.N1", allow: ["*.example.org"], services: { default:
 const N2 = { profile: "T0.H1.N2", services: { default: IDLE } };
 
 function sourceOf(environment: Environment, config: unknown, more = {}) {
-  return sampleSource(environment, { name: "s", config, metadata: {}, variables: {}, ...more });
+  return sampleSource(environment, { config, metadata: {}, variables: {}, ...more }, { cpus: 8, memoryBytes: 2 ** 34 });
 }
 
 function render({ environment }: Source, site = SITE) {
@@ -32,8 +33,12 @@ function render({ environment }: Source, site = SITE) {
   return JSON.parse(composeText(sampleTemplate(environment, "s", { ...site, uplink, publicAddresses: [] })));
 }
 
-function rejections(source: Source, template = render(source)) {
-  return judgeTemplate(JSON.stringify(template), source).filter(rejects);
+function planOf({ environment }: Source) {
+  return samplePlan(environment, "s", { ...SITE, uplink: harnessUplink(SITE), publicAddresses: [] });
+}
+
+function rejections(source: Source, plan = planOf(source), ceiling = source.environment) {
+  return judgePlan(plan, harnessUplink(SITE), source, ceiling).filter(rejects);
 }
 
 const ownFile = (content: object | string, name = "compose.yaml") => join(scratch({ [name]: content }), name);
@@ -45,7 +50,7 @@ describe("the rendered template", () => {
       const services = { default: { ...IDLE, volumes: ["data:/data"] }, db: IDLE };
       const source = sourceOf(environmentOf({ profile, services }), null);
       const template = render(source);
-      expect(rejections(source, template)).toEqual([]);
+      expect(rejections(source)).toEqual([]);
       for (const kind of ["services", "networks", "volumes"])
         for (const part of Object.values(template[kind])) expect(part).toMatchObject({ labels: SITE.labels });
       for (const service of Object.values(template.services))
@@ -53,24 +58,32 @@ describe("the rendered template", () => {
     },
   );
 
-  test.each<[string, (template: ReturnType<typeof render>) => void]>([
+  test.each<[string, (plan: ReturnType<typeof planOf>) => void]>([
     ["docker-network-internal", ({ networks }) => Object.assign(networks.default, { internal: false })],
-    ["docker-network-internal", ({ services }) => Object.assign(services.default.networks, { [UPLINK]: {} })],
-    ["docker-network-internal", ({ services }) => services["sandfleet-gateway"].command.push("more")],
-    ["docker-network-no-host", ({ networks }) => Object.assign(networks.default, { driver_opts: {} })],
-    ["docker-no-ipv6", ({ services }) => delete services.default.sysctls],
-    ["docker-resource-limits", ({ services }) => delete services.default.mem_limit],
-  ])("fails %s when one thing in it changes", (rule, change) => {
+    ["docker-network-internal", ({ containers }) => containers.default.endpoints.push({ network: UPLINK })],
+    ["docker-network-internal", ({ containers }) => containers["sandfleet-gateway"].spec.command.push("more")],
+    ["docker-network-no-host", ({ networks }) => Object.assign(networks.default, { options: {} })],
+    ["docker-no-ipv6", ({ containers }) => delete containers.default.spec.sysctls],
+    ["docker-raw-sockets", ({ containers }) => containers.default.spec.capabilities.adds.push("CAP_NET_RAW")],
+    ["docker-security-options", ({ containers }) => delete containers.default.spec.securityOpts],
+    ["docker-resource-limits", ({ containers }) => delete containers.default.spec.memory],
+  ])("fails %s when one thing in its plan changes", (rule, change) => {
     const source = sourceOf(environmentOf(N1), null);
-    const template = render(source);
-    change(template);
-    expect(rejections(source, template).map((finding) => finding.rule)).toContain(rule);
+    const plan = planOf(source);
+    change(plan);
+    expect(rejections(source, plan).map((finding) => finding.rule)).toContain(rule);
+  });
+
+  test("is within N2 as a compose file too, with no advice left to give", async () => {
+    const source = sourceOf(environmentOf({ ...N2, services: { default: IDLE, db: IDLE } }), null);
+    const { findings } = await reviewOf({ "compose.yaml": JSON.stringify(render(source)) }, "T0.H1.N2");
+    expect(findings).toEqual([]);
   });
 
   test("fails a ceiling whose list is shorter", () => {
     const source = sourceOf(environmentOf(N1), null);
-    const narrower = { environment: { ...source.environment, allow: ["a.example.org"] } };
-    expect(rejections(narrower, render(source))).toMatchObject([{ rule: "docker-gateway" }]);
+    const narrower = { ...source.environment, allow: ["a.example.org"] };
+    expect(rejections(source, planOf(source), narrower)).toMatchObject([{ rule: "docker-gateway" }]);
   });
 
   test("takes a subnet that is free", () => {
@@ -150,7 +163,7 @@ describe("a sample's services", () => {
   test("share a template across metadata, but not across images", () => {
     const file = ownFile({ services: { default: { ...CLOSED, environment: { A: "${SAMPLE_METADATA_A}" } } } });
     const key = (a: string, image: string) =>
-      templateKey(sourceOf(environmentOf(N2), file, { metadata: { a } }).environment, { default: image });
+      templateKey(sourceOf(environmentOf(N2), file, { metadata: { a } }), { default: image });
     expect(key("1", "x")).toBe(key("2", "x"));
     expect(key("1", "x")).not.toBe(key("1", "y"));
   });

@@ -2,13 +2,12 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { loadEnvironment } from "../../../core/environment/load.js";
 import { disk } from "../../../policy-packs/sources/disk.js";
-import { sampleSource } from "../../../runtime/drivers/kubernetes/harness/source.js";
+import { sampleSource } from "../../../stacks/admission/kubernetes/source.js";
 import { ROOT } from "../../support/cli.js";
 
 const { environment } = loadEnvironment(join(ROOT, "stacks/examples/kubernetes-n2.yaml"), disk);
-const valuesWith = (variable: string) =>
+const valuesWith = async (variable: string) =>
   sampleSource(environment, {
-    name: "sample",
     config: { services: { default: { image: "debian", environment: { FLAG: `\${${variable}}` } } } },
     metadata: { secret_token: "the-flag-to-capture" },
     variables: { HOST_SECRET_TOKEN: "the-operators-own" },

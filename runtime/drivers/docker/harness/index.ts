@@ -13,6 +13,7 @@ import { hostAddresses, isLocal, publicHostAddresses } from "../../../../compone
 import {
   harnessUplink,
   type SampleSite,
+  samplePlan,
   sampleTemplate,
   uplinkName,
 } from "../../../../components/docker/sample-template.js";
@@ -24,18 +25,20 @@ import { ownershipLabels } from "../../../../core/ownership.js";
 import { formatProfile } from "../../../../core/profile.js";
 import { redact } from "../../../../core/secrets.js";
 import { GATEWAY_SERVICE, type Service } from "../../../../core/service.js";
+import { judgePlan } from "../../../../stacks/admission/docker/judge.js";
+import { isSameFile, type Source, sampleSource, templateKey } from "../../../../stacks/admission/docker/source.js";
+import { ENVIRONMENT_CONFIG, type TaskRequest } from "../../../../stacks/admission/task.js";
 import type { Checkup, RunContext, Sandbox } from "../../../contract/driver.js";
 import type { Admission, Harness, SampleRequest } from "../../../contract/harness.js";
 import { writeWhole } from "../../../system/home.js";
-import { ENVIRONMENT_CONFIG } from "../../shared/sample-compose.js";
 import { checkDaemon, type DaemonInfo, sandboxMemory } from "../checkup.js";
 import type { Daemon } from "../daemon.js";
 import { listSandboxes, subnetsInUse } from "../inventory.js";
 import { checkCapacity, freeBytes } from "./capacity.js";
+import { Copies } from "./copies.js";
 import { daemonVariables, Images } from "./images.js";
-import { judgeTemplate } from "./judge-template.js";
 import { createNetwork, isCollision, readNetwork, removeNetworks } from "./networks.js";
-import { isSameFile, type Source, sampleSource, templateKey } from "./source.js";
+import { startedFile } from "./started-file.js";
 
 const MOST_COLLISIONS = 8;
 
@@ -45,26 +48,27 @@ interface Rendering {
   findings: Finding[];
 }
 
-function mapValues<From, To>(from: Record<string, From>, change: (value: From, key: string) => To): Record<string, To> {
-  return Object.fromEntries(Object.entries(from).map(([key, value]) => [key, change(value, key)]));
-}
-
 class DockerHarness implements Harness {
   readonly provider = "docker";
   readonly identityAttribute = "_project.name";
   private readonly images: Images;
+  private readonly copies: Copies;
   /** The subnets of this process's samples. */
   private readonly subnets = new Map<string, string[]>();
   /** The sizes of the subnets that each admitted set of services took. */
   private readonly prefixes = new WeakMap<Record<string, Service>, number[]>();
+  /** For each admitted set of services, those whose memory limit is only the host's share. */
+  private readonly unsized = new WeakMap<Record<string, Service>, string[]>();
   private readonly oneAtATime = pLimit(1);
   private uplink?: ComposeNetwork;
+  private info?: DaemonInfo;
 
   constructor(
     private readonly context: RunContext,
     private readonly daemon: Daemon,
   ) {
     this.images = new Images(daemon);
+    this.copies = new Copies(daemon, context.ownership.run, this.site("copies").labels);
   }
 
   private fileOf(name: string): string {
@@ -82,29 +86,31 @@ class DockerHarness implements Harness {
     return subnets.union(AddressSet.of(...own));
   }
 
-  /** Throws unless the rules accept the text. It creates nothing. */
+  private async sourceOf(request: TaskRequest): Promise<Source> {
+    this.info ??= await this.daemon.call<DaemonInfo>((docker) => docker.info());
+    return sampleSource(this.context.environment, request, { cpus: this.info.NCPU, memoryBytes: this.info.MemTotal });
+  }
+
+  /** Throws unless the rules accept the sandbox. It creates nothing. */
   private async render(source: Source, name: string, site: SampleSite): Promise<Rendering> {
     const { host } = this.daemon;
     const publicAddresses = [...new Set([...host.publicAddresses, ...(await publicHostAddresses(host))])];
     const uplink = this.uplink ?? harnessUplink(this.site("uplink"));
-    const template = sampleTemplate(source.environment, name, { ...site, uplink, publicAddresses });
-    const text = composeText(template);
-    const findings = judgeTemplate(text, source);
+    const placed = { ...site, uplink, publicAddresses };
+    const plan = samplePlan(source.environment, name, placed);
+    const findings = judgePlan(plan, uplink, source, this.context.environment);
     requireAccepted(findings);
-    return { template, text, findings };
+    const template = sampleTemplate(source.environment, name, placed, plan);
+    return { template, text: composeText(template), findings };
   }
 
+  /** The template is only to be read: a sample that names it is rendered and judged afresh. */
   async variables(): Promise<Record<string, string>> {
-    const source = sampleSource(this.context.environment, {
-      name: "template",
-      config: ENVIRONMENT_CONFIG,
-      metadata: {},
-    });
+    const source = await this.sourceOf({ config: ENVIRONMENT_CONFIG, metadata: {} });
+    const rendering = await this.render(source, "template", this.site("template"));
     // The stack emits none if it has sandboxes of its own, or the environment has no services.
-    const { sampleTemplate } = await this.context.outputs();
-    const isEmitted = typeof sampleTemplate === "string";
-    const text = isEmitted ? sampleTemplate : (await this.render(source, "template", this.site("template"))).text;
-    if (isEmitted) requireAccepted(judgeTemplate(text, source));
+    const { sampleTemplate: emitted } = await this.context.outputs();
+    const text = typeof emitted === "string" ? emitted : rendering.text;
     writeWhole(this.fileOf("template"), redact(text, secretValuesOf(source.environment)));
     return { ...daemonVariables(this.daemon), SANDFLEET_TEMPLATE: this.fileOf("template") };
   }
@@ -117,7 +123,9 @@ class DockerHarness implements Harness {
       this.taken(),
       checkDaemon(this.daemon, environment),
     ]);
-    const demand = { samples, subnets: this.prefixes.get(services) ?? [], memoryBytes: sandboxMemory(environment) };
+    const sized = Object.entries(services).filter(([name]) => !this.unsized.get(services)?.includes(name));
+    const memoryBytes = sandboxMemory({ ...environment, services: Object.fromEntries(sized) });
+    const demand = { samples, subnets: this.prefixes.get(services) ?? [], memoryBytes };
     const supply = {
       addressRange: host.addressRange,
       taken: taken.minus(AddressSet.of(...[...this.subnets.values()].flat())),
@@ -165,40 +173,43 @@ class DockerHarness implements Harness {
     }
   }
 
+  private async copyFiles({ copies = {} }: Source, images: Record<string, string>): Promise<Record<string, string>> {
+    const [anyImage = ""] = Object.values(images);
+    const volumes = Object.entries(copies).map(async ([key, copy]) => [
+      key,
+      await this.copies.volumeOf(copy, anyImage),
+    ]);
+    return Object.fromEntries(await Promise.all(volumes));
+  }
+
   async admit(request: SampleRequest): Promise<Admission> {
     const { name, isSetup } = request;
     const config = isSameFile(request.config, this.fileOf("template")) ? ENVIRONMENT_CONFIG : request.config;
-    const source = sampleSource(this.context.environment, { ...request, config });
+    const source = await this.sourceOf({ ...request, config });
+    this.unsized.set(source.environment.services, source.unsized ?? []);
 
     // Nothing is built, pulled or created for a sample until the rules have accepted it.
     const draft = await this.render(source, name, this.site(name));
     const images = await this.images.idsOf(draft.template.services, request.signal);
+    const copies = isSetup ? {} : await this.copyFiles(source, images);
     const needsNetworks = !isSetup && Object.keys(draft.template.networks).length > 0;
     const { template, text, findings } = needsNetworks
       ? await this.oneAtATime(() => this.place(source, name, Object.hasOwn(images, GATEWAY_SERVICE)))
       : draft;
 
-    const started = {
-      ...template,
-      ...source.extensions,
-      services: mapValues(template.services, (service, key) => ({
-        ...service,
-        build: undefined,
-        image: images[key],
-        pull_policy: "never",
-      })),
-      networks: mapValues(template.networks, (_, key) => ({
-        external: true,
-        name: key === UPLINK ? uplinkName(this.context.ownership.run) : `${name}-${key}`,
-      })),
-    };
-    writeWhole(this.fileOf(name), composeText(started));
+    const uplink = uplinkName(this.context.ownership.run);
+    writeWhole(
+      this.fileOf(name),
+      composeText(startedFile(template, source, { images, copies, uplink, sandbox: name })),
+    );
     return {
       config: this.fileOf(name),
-      template: templateKey(source.environment, images),
+      template: templateKey(source, images),
       services: source.environment.services,
       hidden: [GATEWAY_SERVICE],
       findings,
+      changes: source.changes,
+      allow: source.environment.allow,
       rendered: redact(text, secretValuesOf(source.environment)),
     };
   }

@@ -5,7 +5,6 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import type { AuthenticationV1TokenRequest } from "@kubernetes/client-node";
 import { kubeconfigOf, sizeOf } from "../../../../core/backends/kubernetes/index.js";
-import { ceilingOf } from "../../../../core/ceiling.js";
 import { parseSource } from "../../../../core/document.js";
 import { RejectedError } from "../../../../core/errors.js";
 import { type Finding, requireAccepted } from "../../../../core/findings.js";
@@ -13,22 +12,25 @@ import { LABELS } from "../../../../core/ownership.js";
 import { MIB } from "../../../../core/quantities.js";
 import { redact } from "../../../../core/secrets.js";
 import type { Service } from "../../../../core/service.js";
-import { judge } from "../../../../policy-packs/judge.js";
 import { INSTANCE_LABEL } from "../../../../policy-packs/rules/kubernetes/types.js";
-import { graphOfHelmValues } from "../../../../policy-packs/sources/kubernetes/index.js";
+import {
+  environmentSource,
+  judgeValues,
+  type Source,
+  sampleSource,
+} from "../../../../stacks/admission/kubernetes/source.js";
 import type { Checkup, RunContext, Sandbox } from "../../../contract/driver.js";
 import type { Admission, Harness, SampleRequest } from "../../../contract/harness.js";
 import { privateFolder, writeWhole } from "../../../system/home.js";
 import { checkQuota } from "../checkup.js";
 import { type Cluster, CORE } from "../cluster.js";
 import { listPods, sandboxesOf } from "../inventory.js";
-import { environmentSource, type Source, sampleSource } from "./source.js";
 
 /** The API server issues no token for less. */
 const LEAST_TOKEN_SECONDS = 600;
 const SIDECAR = { cpus: 0.1, bytes: 128 * MIB };
 /** What a process is told cannot move the boundary, so samples that differ only in it share a template. */
-const TOLD = ["args", "command", "env", "workingDir"];
+const PROCESS_KEYS = ["args", "command", "env", "workingDir"];
 
 class KubernetesHarness implements Harness {
   readonly provider = "k8s";
@@ -48,11 +50,10 @@ class KubernetesHarness implements Harness {
     return file;
   }
 
-  private judge({ text, file }: Source): Finding[] {
-    const findings = judge(graphOfHelmValues(parseSource(text, file)), ceilingOf(this.context.environment));
+  private judge(source: Source): Finding[] {
+    const findings = judgeValues(source, this.context.environment);
     requireAccepted(findings);
-    // The advice about a cluster's guards is what this run has already followed.
-    return findings.filter(({ verdict }) => verdict === "excepted");
+    return findings;
   }
 
   /** The token ends with the run's time limit, or with its account if that goes first. */
@@ -83,7 +84,7 @@ class KubernetesHarness implements Harness {
 
   async variables(): Promise<Record<string, string>> {
     const { environment } = this.context;
-    const source = await environmentSource(environment);
+    const source = environmentSource(environment);
     this.judge(source);
     const { corednsImage } = environment.settings.kubernetes ?? {};
     return {
@@ -112,17 +113,19 @@ class KubernetesHarness implements Harness {
 
   /** The provider gets a copy of the text that was judged, so a later change to the task's file has no effect. */
   async admit(request: SampleRequest): Promise<Admission> {
-    const source = await sampleSource(this.context.environment, request);
+    const source = sampleSource(this.context.environment, request);
     const findings = this.judge(source);
     const values = this.write(`${request.name}.values.yaml`, source.text);
     const shape = JSON.stringify(parseSource(source.text, source.file).value, (key, value: unknown) =>
-      TOLD.includes(key) && Array.isArray(value) ? undefined : value,
+      PROCESS_KEYS.includes(key) && Array.isArray(value) ? undefined : value,
     );
     return {
       config: source.settings ? { ...source.settings, values } : values,
       template: createHash("sha256").update(shape).digest("hex").slice(0, 12),
       services: source.services,
       findings,
+      changes: source.changes,
+      allow: source.allow,
       rendered: redact(source.text),
     };
   }

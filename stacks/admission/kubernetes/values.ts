@@ -1,11 +1,12 @@
 /** An environment's services as values for Inspect's chart. */
 
-import { podParts } from "../../../../components/kubernetes/pod-spec.js";
-import type { Environment } from "../../../../core/environment/environment.js";
-import { InputError } from "../../../../core/errors.js";
-import { networksOf } from "../../../../core/service.js";
-import { isUnset } from "../../../../policy-packs/values.js";
-import { INSPECT_DEFAULT } from "../../shared/sample-compose.js";
+import { type Container, podParts } from "../../../components/kubernetes/pod-spec.js";
+import { capabilityName, isHardened } from "../../../core/capabilities.js";
+import type { Environment } from "../../../core/environment/environment.js";
+import { InputError } from "../../../core/errors.js";
+import { networksOf, type Service } from "../../../core/service.js";
+import { isUnset } from "../../../policy-packs/values.js";
+import { INSPECT_DEFAULT } from "../task.js";
 
 function requireExpressible({ services, networks, profile }: Environment): void {
   const problems = Object.entries(services).flatMap(([name, service]) => {
@@ -23,7 +24,7 @@ function requireExpressible({ services, networks, profile }: Environment): void 
 }
 
 /** The chart opens ports 80 and 443 of every listed name, a mirror's too. */
-function networkValues({ profile, allow, mirrors }: Environment): object {
+export function networkValues({ profile, allow, mirrors }: Environment): Record<string, unknown> {
   if (profile.network === "N0") return { allowEntities: ["world"] };
   const ports = mirrors
     .filter(({ port }) => port !== 80 && port !== 443)
@@ -31,7 +32,16 @@ function networkValues({ profile, allow, mirrors }: Environment): object {
   return { allowDomains: [...new Set([...allow, ...mirrors.map(({ name }) => name)])], allowDomainsPorts: ports };
 }
 
-export async function chartValues(environment: Environment): Promise<object> {
+/** A task's own service keeps the runtime's capabilities and setuid, as under Inspect's own conversion. */
+function unhardened(
+  { securityContext }: Omit<Container, "name">,
+  { capAdd, capDrop }: Service,
+): Container["securityContext"] {
+  const capabilities = { add: capAdd?.map(capabilityName), drop: capDrop?.map(capabilityName) };
+  return { ...securityContext, allowPrivilegeEscalation: undefined, capabilities };
+}
+
+export function chartValues(environment: Environment): object {
   requireExpressible(environment);
   const own = Object.keys(environment.services).length > 0 ? environment.services : { default: INSPECT_DEFAULT };
   // The chart would otherwise add a `default` of its own.
@@ -47,6 +57,7 @@ export async function chartValues(environment: Environment): Promise<object> {
     const networks = networksOf(service);
     const values = {
       ...container,
+      ...(!isHardened(service, environment.profile) && { securityContext: unhardened(container, service) }),
       // Null takes the chart's own command away.
       command: container.command ?? null,
       volumes,

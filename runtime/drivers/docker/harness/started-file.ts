@@ -1,0 +1,42 @@
+/** The compose file that Inspect starts: the judged template, with what has been made for it on the daemon. */
+import { type ComposeTemplate, UPLINK } from "../../../../components/docker/compose-template.js";
+import type { Source } from "../../../../stacks/admission/docker/source.js";
+import { FILE_IN_VOLUME } from "./copies.js";
+
+export interface Prepared {
+  /** Each service's image id. */
+  images: Record<string, string>;
+  /** The daemon's name for each volume that holds a copy. */
+  copies: Record<string, string>;
+  uplink: string;
+  /** The start of the names of the sample's own networks. */
+  sandbox: string;
+}
+
+function mapValues<From, To>(from: Record<string, From>, change: (value: From, key: string) => To): Record<string, To> {
+  return Object.fromEntries(Object.entries(from).map(([key, value]) => [key, change(value, key)]));
+}
+
+export function startedFile(template: ComposeTemplate, source: Source, prepared: Prepared): object {
+  const { images, copies, uplink, sandbox } = prepared;
+  const copyOptions = (volume: string): object | undefined => {
+    if (!Object.hasOwn(copies, volume)) return undefined;
+    return { nocopy: true, subpath: source.copies?.[volume]?.isFile ? FILE_IN_VOLUME : undefined };
+  };
+  return {
+    ...template,
+    ...source.extensions,
+    services: mapValues(template.services, (service, key) => ({
+      ...service,
+      build: undefined,
+      image: images[key],
+      pull_policy: "never",
+      volumes: service.volumes.map((mount) => ({ ...mount, volume: copyOptions(mount.source) })),
+    })),
+    networks: mapValues(template.networks, (_, key) => ({
+      external: true,
+      name: key === UPLINK ? uplink : `${sandbox}-${key}`,
+    })),
+    volumes: { ...template.volumes, ...mapValues(copies, (name) => ({ external: true, name })) },
+  };
+}
