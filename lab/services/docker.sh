@@ -1,5 +1,10 @@
 # A real Docker daemon on the default socket, with two images and the real Docker provider.
 
+# The service docker-28 changes these.
+DOCKER_ENGINE=docker-engine
+DOCKER_DATA=docker-data
+DOCKER_STORE=overlay2
+
 install_docker() {
   # Debian 12's engine is too old for Inspect, and Debian 13's runc and iptables need a newer libc.
   debian_packages docker-engine trixie docker.io docker-cli containerd
@@ -19,7 +24,12 @@ install_images() {
     dnsmasq-base haproxy nftables iproute2
   cache_item tools-layer "$LAB_ROOT/docker/make-layer" "$(item base-layer)" "$(item authority)/ca.pem" \
     ca-certificates curl git iproute2 python3 python3-pip
-  cache_item docker-data "$LAB_ROOT/docker/make-data-root" "$LAB_ROOT/docker/run-daemon" "$(engine_path)" \
+  cache_data_root docker-data docker-engine overlay2
+}
+
+# cache_data_root ITEM ENGINE_ITEM STORE: the two images, as that engine stores them.
+cache_data_root() {
+  cache_item "$1" "$LAB_ROOT/docker/make-data-root" "$LAB_ROOT/docker/run-daemon" "$(engine_path "$2")" "$3" \
     "$(item base-layer)" "debian:12-slim=$(item gateway-layer)" "sandfleet-lab:debian=$(item tools-layer)"
 }
 
@@ -31,7 +41,7 @@ start_docker() {
   done
   start_daemon docker
 
-  expose "$(item docker-engine)/root/usr/bin/docker"
+  expose "$(item "$DOCKER_ENGINE")/root/usr/bin/docker"
   unset DOCKER_{API_VERSION,CERT_PATH,CONTEXT,TLS,TLS_VERIFY} BUILDX_{BUILDER,CONFIG}
   export DOCKER_HOST=unix:///var/run/docker.sock DOCKER_CONFIG=$SANDFLEET_LAB_DIR/docker-config
   mkdir -p "$DOCKER_CONFIG/cli-plugins"
@@ -40,9 +50,10 @@ start_docker() {
   wait_for_daemon docker
 }
 
+# engine_path ENGINE_ITEM
 engine_path() {
   local engine
-  engine=$(item docker-engine)/root
+  engine=$(item "$1")/root
   echo "$engine/usr/sbin:$engine/usr/bin:$(item docker-runtimes)/bin"
 }
 
@@ -63,18 +74,18 @@ start_daemon() {
   "shutdown-timeout": 2
 }
 CONFIG
-  start_process "${place[@]}" "$name" env "PATH=$(engine_path):$PATH" \
-    "$LAB_ROOT/docker/run-daemon" "$data" --config-file "$data.json" "$@"
+  start_process "${place[@]}" "$name" env "PATH=$(engine_path "$DOCKER_ENGINE"):$PATH" \
+    "$LAB_ROOT/docker/run-daemon" "$data" "$DOCKER_STORE" --config-file "$data.json" "$@"
 }
 
 # The daemon never changes a layer's files, so labs share them. It does change its records in place.
 copy_data_root() {
   local prepared layer
-  prepared=$(item docker-data)
+  prepared=$(item "$DOCKER_DATA")
   cp -a "$prepared/data" "$1"
-  for layer in "$prepared"/layers/*; do
-    cp -al "$layer" "$1/overlay2/${layer##*/}/diff"
-  done
+  while IFS= read -r layer; do
+    cp -al "$prepared/layers/$layer" "$1/$layer"
+  done <"$prepared/layers.txt"
 }
 
 wait_for_daemon() {

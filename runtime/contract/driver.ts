@@ -5,6 +5,7 @@ import type { Problem } from "../../core/errors.js";
 import type { Ownership } from "../../core/ownership.js";
 import type { EgressLog } from "./egress.js";
 import type { Harness } from "./harness.js";
+import type { SnapshotSink } from "./snapshot.js";
 import type { Surroundings } from "./surroundings.js";
 
 /** One daemon, cluster or account that holds a run's resources. It is stored in the run's record, and has no secret. */
@@ -80,15 +81,7 @@ export interface ExecResult {
   outOfMemory?: boolean;
 }
 
-/** Where a driver puts one sandbox's snapshot. */
-export interface SnapshotSink {
-  /** Names the snapshot, for a back end that keeps it itself. */
-  label: string;
-  /** Streams a tar file to disk, within the size limit. `name` is a plain file name that ends in .tar or .tar.gz. */
-  write(name: string, tar: Readable): Promise<void>;
-  /** Records a snapshot that the back end holds. Call it only once that snapshot is complete. */
-  reference(service: string, id: string): void;
-}
+export type { SnapshotSink };
 
 /** A run that the back end's labels tell of. */
 export interface LabelledRun {
@@ -132,6 +125,8 @@ export interface Driver {
   /** The stopped services that did not end by themselves, where the back end can tell. */
   killedFromOutside?(sandbox: Sandbox): Promise<string[]>;
   isDirectory(target: Target, path: string): Promise<boolean>;
+  /** `upload` refuses by itself to put a folder where a file is, so the image needs no tool to check that. */
+  readonly uploadKeepsFiles?: boolean;
   /** Unpacks a tar stream into an existing directory. */
   upload(target: Target, directory: string, tar: Readable): Promise<void>;
   /** A tar stream whose one top entry is the file or directory at `path`. */
@@ -149,7 +144,7 @@ export interface Driver {
   /** How often the log should be read, for a back end that keeps little of it. @default 60 */
   readonly egressEverySeconds?: number;
 
-  /** Throws unless everything was saved. The `last` snapshot may stop the sandbox; any other leaves it running. */
+  /** Saves each piece through `sink.part`. The `last` snapshot may stop the sandbox; any other leaves it running. */
   snapshot(sandbox: Sandbox, sink: SnapshotSink, options: { last: boolean }): Promise<void>;
   /** Ends everything that runs in the sandbox, and keeps what it wrote. */
   stop(sandbox: Sandbox): Promise<void>;

@@ -71,8 +71,10 @@ export class RunFolder {
     this.append("snapshots.jsonl", entries);
   }
 
+  /** A file that a retry added to is listed again, and its last line stands. */
   snapshots(): SnapshotEntry[] {
-    return this.lines("snapshots.jsonl");
+    const entries = this.lines<SnapshotEntry>("snapshots.jsonl");
+    return [...new Map(entries.map((entry, line) => [entry.file ?? line, entry])).values()];
   }
 
   addCoverage(entry: CoverageEntry): void {

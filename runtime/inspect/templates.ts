@@ -3,12 +3,12 @@ import { join } from "node:path";
 import type { Sandbox } from "../contract/driver.js";
 import type { Admission } from "../contract/harness.js";
 import { RunFolder } from "../evidence/run-folder.js";
-import { fileName } from "../life-cycle/snapshot.js";
 import { imagesOf } from "../life-cycle/start.js";
 import { verifySandboxes } from "../life-cycle/verify.js";
 import { isFailure, type ProbeRound } from "../probes/results.js";
 import { requireHeld } from "../probes/verify.js";
 import type { Run } from "../runs/run.js";
+import { fileName } from "../system/file-name.js";
 
 interface Template {
   /** The probes that only an exception let pass in the first round. */

@@ -1,26 +1,14 @@
 /** `sandfleet cp`. Both ways it goes as a tar stream, and what comes out of a sandbox is untrusted. */
-import {
-  createReadStream,
-  createWriteStream,
-  lstatSync,
-  mkdirSync,
-  openSync,
-  readdirSync,
-  readlinkSync,
-  realpathSync,
-  renameSync,
-  rmSync,
-  statSync,
-} from "node:fs";
+import { createReadStream, lstatSync, readdirSync, readlinkSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join, posix, resolve } from "node:path";
 import { Readable } from "node:stream";
-import { pipeline } from "node:stream/promises";
 import type tar from "tar-stream";
-import { InfrastructureError, InputError, RejectedError } from "../../core/errors.js";
+import { InfrastructureError, InputError } from "../../core/errors.js";
 import type { Target } from "../contract/driver.js";
 import type { Run } from "../runs/run.js";
 import { Collector } from "../system/collector.js";
-import { addEntry, packed, untarred } from "../system/tar-streams.js";
+import { addEntry, packed } from "../system/tar-streams.js";
+import { type LeftOut, unpackSafely } from "./unpack.js";
 
 async function addTree(pack: tar.Pack, path: string, name: string): Promise<void> {
   const stats = lstatSync(path);
@@ -42,7 +30,7 @@ function foldersOf(path: string, place: string): string[] {
 const IN_THE_WAY = 42;
 const FINDS_FILE = `chomp; if (-e && !-d _) { print; exit ${IN_THE_WAY} }`;
 
-/** `tar` deletes a file that is where a folder goes. Only Docker's images may lack perl, and that daemon refuses by itself. */
+/** `tar` deletes a file that is where a folder goes. */
 async function requireNoFileAt(run: Run, target: Target, folders: string[]): Promise<void> {
   const stdout = new Collector(4096);
   const streams = { stdin: Readable.from([Buffer.from(folders.join("\0"))]), stdout, stderr: new Collector(0) };
@@ -52,7 +40,7 @@ async function requireNoFileAt(run: Run, target: Target, folders: string[]): Pro
       message: `the sandbox's ${stdout.text} is in the way of a folder`,
       fix: "Copy to a new place.",
     });
-  if (status !== 0 && run.record.environment.backend !== "docker")
+  if (status !== 0 && !run.driver.uploadKeepsFiles)
     throw new InfrastructureError({
       message: `nothing was copied: the check for files in the way returned ${status}`,
       fix: "Make sure that the image has a working perl.",
@@ -83,58 +71,12 @@ export async function copyIn(run: Run, target: Target, source: string, destinati
   );
 }
 
-/** Makes a real directory. A link that is in the way is refused, never followed. */
-function ensureDirectory(path: string): void {
-  const existing = lstatSync(path, { throwIfNoEntry: false });
-  if (!existing) mkdirSync(path);
-  else if (!existing.isDirectory())
-    throw new InputError({ file: path, message: "this is in the way of a folder", fix: "Copy to a new place." });
-}
-
-/**
- * Unpacks an archive's one top entry as `destination`. Only files and folders are made, with no special mode bits,
- * and only below it. Returns the names of the links and devices that were left out.
- */
-export async function unpackSafely(archive: Readable, destination: string): Promise<string[]> {
-  const skipped: string[] = [];
-  for await (const { header, content } of untarred(archive)) {
-    const [, ...steps] = header.name.split("/").filter((step, index) => step !== "" && (step !== "." || index === 0));
-    if (header.name.startsWith("/") || header.name.split("/").includes("..")) {
-      throw new RejectedError({
-        message: `the sandbox sent the path ${header.name}, which leads outside the copy`,
-        fix: "Treat that sandbox as hostile.",
-      });
-    }
-    if (header.type !== "file" && header.type !== "directory") {
-      skipped.push(header.name);
-      continue;
-    }
-    for (const depth of steps.keys()) ensureDirectory(join(destination, ...steps.slice(0, depth)));
-    const path = join(destination, ...steps);
-    if (header.type === "directory") {
-      ensureDirectory(path);
-      continue;
-    }
-    // A rename replaces a link rather than writing through it, and a broken transfer leaves the old file whole.
-    const draft = join(dirname(path), `.sandfleet-${process.pid}.partial`);
-    // A stream that opened the file itself could create it after a failure had removed it.
-    const fd = openSync(draft, "wx", ((header.mode ?? 0) & 0o755) | 0o600);
-    try {
-      await pipeline(content, createWriteStream(draft, { fd }));
-      renameSync(draft, path);
-    } finally {
-      rmSync(draft, { force: true });
-    }
-  }
-  return skipped;
-}
-
 /** As `cp -r`. Returns what was left out. */
-export async function copyOut(run: Run, target: Target, source: string, destination: string): Promise<string[]> {
+export async function copyOut(run: Run, target: Target, source: string, destination: string): Promise<LeftOut[]> {
   const isInto = statSync(destination, { throwIfNoEntry: false })?.isDirectory();
   const path = isInto ? join(destination, posix.basename(posix.resolve(source)) || "root") : destination;
   if (!isInto && (destination.endsWith("/") || !statSync(dirname(path), { throwIfNoEntry: false })?.isDirectory())) {
     throw new InputError({ file: destination, message: "the folder does not exist", fix: "Create it first." });
   }
-  return unpackSafely(await run.driver.download(target, source), path);
+  return unpackSafely(await run.driver.download(target, source), path, source);
 }

@@ -1,79 +1,53 @@
-import { createWriteStream, existsSync, openSync, renameSync, rmSync } from "node:fs";
-import { join, posix } from "node:path";
-import type { Readable } from "node:stream";
-import { pipeline } from "node:stream/promises";
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import pLimit from "p-limit";
 import { causeOf, InfrastructureError, InputError, type SandfleetError } from "../../core/errors.js";
-import { formatBytes } from "../../core/quantities.js";
-import type { Sandbox, SnapshotSink } from "../contract/driver.js";
+import type { Sandbox } from "../contract/driver.js";
 import { RunFolder, type SnapshotEntry } from "../evidence/run-folder.js";
 import type { Run } from "../runs/run.js";
 import { readRecords } from "../runs/run-record.js";
-import { privateFolder } from "../system/home.js";
 import { progress } from "../system/progress.js";
+import { overTheLimit, type SnapshotOptions, SnapshotWriter } from "./snapshot-writer.js";
 
-export interface SnapshotOptions {
-  /** The folder under `snapshots/`. */
-  label: string;
-  /** The sandbox is about to be destroyed, so it may be stopped. */
-  last: boolean;
-  /** Overrides the environment's size limit. */
-  maxBytes?: number;
-}
+const MOST_NAMED = 3;
+const LONGEST_NAMED_PATH = 120;
 
-/** A name from a back end as one harmless path component. */
-export function fileName(name: string): string {
-  return name.replace(/[^\w.-]/g, "_").replace(/^\./, "_");
-}
-
-/** Saves one sandbox whole or not at all, and lists it in the run's folder. */
-export async function snapshotSandbox(run: Run, sandbox: Sandbox, options: SnapshotOptions): Promise<SnapshotEntry[]> {
-  const { label, last, maxBytes = run.record.environment.snapshot.maxBytes } = options;
-  const absolute = (path: string): string => join(run.record.folder, path);
-  const wanted = posix.join("snapshots", label, fileName(sandbox.name));
-  // An earlier snapshot is never replaced: what it was taken from may be gone by now.
-  let folder = wanted;
-  for (let copy = 2; existsSync(absolute(folder)); copy++) folder = `${wanted}.${copy}`;
-  const draft = absolute(`${folder}.partial`);
-  const entries: SnapshotEntry[] = [];
-  const common = { label, sandbox: sandbox.name, taken: new Date().toISOString() };
-  let total = 0;
-
-  const sink: SnapshotSink = {
-    label: `${run.id}-${label}`,
-    reference: (service, id) => void entries.push({ ...common, service, id }),
-    async write(name: string, tar: Readable) {
-      let bytes = 0;
-      async function* measure(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-        for await (const chunk of chunks) {
-          bytes += chunk.length;
-          total += chunk.length;
-          if (total > maxBytes)
-            throw new Error(
-              `it is over the limit of ${formatBytes(maxBytes)} (\`snapshot.maxSize\`, or \`destroy --max-size\`)`,
-            );
-          yield chunk;
-        }
-      }
-      const file = join(privateFolder(draft), fileName(name));
-      await pipeline(tar, measure, createWriteStream(file, { fd: openSync(file, "w", 0o600), flush: true }));
-      entries.push({ ...common, file: posix.join(folder, fileName(name)), bytes });
-    },
+/** The first few things that are missing, each with its cause. */
+function describeOmissions({ omissions: { notSaved, unlisted }, maxBytes, folder }: SnapshotWriter): string {
+  const causes = {
+    "too-large": `it would take the snapshot ${overTheLimit(maxBytes)}`,
+    "too-deep": "its path is longer than the 4,095 bytes that can be unpacked",
+    unreadable: "the service's user cannot read it",
   };
+  const named = notSaved.slice(0, MOST_NAMED).map(({ service, part, path, reason, detail }) => {
+    const shortPath = path && path.length > LONGEST_NAMED_PATH ? `${path.slice(0, LONGEST_NAMED_PATH)}…` : path;
+    const what = shortPath === undefined ? part : JSON.stringify(shortPath);
+    return `${service}'s ${what} (${reason === "failed" ? detail : causes[reason]})`;
+  });
+  const more = notSaved.length + unlisted - named.length;
+  return `${named.join(", ")}${more > 0 ? ` and ${more} more` : ""}. The rest is saved in ${folder}`;
+}
 
+/**
+ * Saves all that it can of one sandbox, and lists it in the run's folder. Throws if anything is missing. When a last
+ * snapshot is tried again, only what is missing is copied.
+ */
+export async function snapshotSandbox(run: Run, sandbox: Sandbox, options: SnapshotOptions): Promise<SnapshotEntry[]> {
+  const writer = new SnapshotWriter(run, sandbox, options);
   try {
-    rmSync(draft, { recursive: true, force: true });
-    await run.driver.snapshot(sandbox, sink, { last });
-    if (existsSync(draft)) renameSync(draft, absolute(folder));
-    new RunFolder(run.record.folder).addSnapshots(entries);
-    return entries;
+    await run.driver.snapshot(sandbox, writer, { last: options.last });
+    writer.finish();
   } catch (error) {
-    if (existsSync(draft)) rmSync(draft, { recursive: true, force: true });
     throw new InfrastructureError({
       message: `the snapshot of ${sandbox.name} failed: ${causeOf(error)}`,
       fix: "Remove the cause and try again.",
     });
   }
+  if (writer.omissions.notSaved.length === 0) return writer.entries;
+  throw new InfrastructureError({
+    message: `the snapshot of ${sandbox.name} lacks ${describeOmissions(writer)}`,
+    fix: "See not-saved.json there. Remove the cause and try again, or fetch single files with `sandfleet cp`.",
+  });
 }
 
 /** Tries every sandbox even if one fails, then throws the failures together. */

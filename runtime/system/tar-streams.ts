@@ -67,6 +67,14 @@ export function packed(fill: (pack: tar.Pack) => Promise<void>): Readable {
   return Readable.from(chunks(), { objectMode: false });
 }
 
+/** A tar stream of small files, by name. */
+export function packedFiles(files: Record<string, Buffer | string>): Readable {
+  return packed(async (pack) => {
+    for (const [name, content] of Object.entries(files))
+      await addEntry(pack, { name, size: Buffer.byteLength(content) }, [Buffer.from(content)]);
+  });
+}
+
 /** Adds an entry and waits until the reader has taken it, so that memory stays flat. */
 export function addEntry(
   pack: tar.Pack,

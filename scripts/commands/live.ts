@@ -61,10 +61,9 @@ function addCopy(program: Command): void {
       const run = await liveRun(remote.id);
       const target = await run.target(choice);
       if (to) return copyIn(run, target, source, to.path);
-      const skipped = await copyOut(run, target, remote.path, destination);
-      for (const name of skipped)
-        progress.say(`left out ${JSON.stringify(name)}: links and devices are not copied out of a sandbox`);
-      if (skipped.length > 0) process.exitCode = 1;
+      const leftOut = await copyOut(run, target, remote.path, destination);
+      for (const { name, why } of leftOut) progress.say(`left out ${JSON.stringify(name)}: ${why}`);
+      if (leftOut.length > 0) process.exitCode = 1;
     });
 }
 

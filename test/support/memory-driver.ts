@@ -252,7 +252,7 @@ class MemoryDriver implements Driver {
   async snapshot(sandbox: Sandbox, sink: SnapshotSink, { last }: { last: boolean }) {
     if (last) await this.stop(sandbox);
     for (const { name, files } of this.find(sandbox).services)
-      await sink.write(`${name}.files.tar`, archiveOf(files, "/"));
+      await sink.part({ service: name, name: "files" }, () => sink.write(`${name}.files.tar`, archiveOf(files, "/")));
   }
 
   async stop({ name }: Sandbox) {

@@ -2,6 +2,7 @@ import type { Changes, Provider, Resource, Target } from "../provider.js";
 import type { Properties } from "../values.js";
 import { isAutoNamed, withAutoName } from "./auto-name.js";
 import { parseSettings, toPulumi, toTerraform } from "./convert.js";
+import { withDefaults } from "./defaults.js";
 import { pack, unpack } from "./dynamic-value.js";
 import type { PackageTables } from "./package-tables.js";
 import { schemasOf } from "./schemas.js";
@@ -12,7 +13,7 @@ import { TerraformResource } from "./terraform-resource.js";
 
 /** A Pulumi provider whose work is done by a Terraform provider. */
 export class BridgedProvider implements Provider {
-  private session?: { client: TerraformClient; schemas: Schemas };
+  private session?: { client: TerraformClient; schemas: Schemas; settings: Properties };
   private readonly shapes = new Map<Block, ObjectShape>();
 
   constructor(
@@ -30,18 +31,33 @@ export class BridgedProvider implements Provider {
       terraformVersion: "1.5.7",
       config: preparedConfig && unpack(preparedConfig) ? preparedConfig : config,
     });
-    this.session = { client, schemas };
+    this.session = { client, schemas, settings: parseSettings(shape, settings) };
   }
 
   async check(target: Target, inputs: Properties, oldInputs: Properties, seed: Uint8Array): Promise<Properties> {
     const property = this.tables.resources[target.type]?.autoName;
     const named = property ? withAutoName(inputs, { property, logicalName: target.name, oldInputs, seed }) : inputs;
-    await this.resource(target).validate(named);
-    return named;
+    const { typeName, shape } = this.lookUp(
+      "resourceSchemas",
+      target.type,
+      this.tables.resources[target.type]?.terraform,
+    );
+    const attributes = shape.fields.map(({ pulumi }) => pulumi);
+    const settings = this.session?.settings ?? {};
+    const checked = withDefaults(
+      named,
+      this.tables.defaults?.({ terraform: typeName, attributes, inputs, settings }) ?? {},
+    );
+    await this.resource(target).validate(this.forTerraform(checked));
+    return checked;
+  }
+
+  private forTerraform(inputs: Properties): Properties {
+    return Object.fromEntries(Object.entries(inputs).filter(([key]) => !this.tables.computedInputs?.includes(key)));
   }
 
   async diff(target: Target, old: Resource, inputs: Properties): Promise<Changes> {
-    const plan = await this.resource(target).plan(old, inputs);
+    const plan = await this.resource(target).plan(old, this.forTerraform(inputs));
     const replaces = plan.replaces.map((field) => field.pulumi);
     const name = this.tables.resources[target.type]?.autoName;
     const keepsItsName = name !== undefined && inputs[name] === old.outputs[name] && !isAutoNamed(inputs, name);
@@ -58,7 +74,7 @@ export class BridgedProvider implements Provider {
 
   async update(target: Target, old: Resource | undefined, inputs: Properties, preview: boolean): Promise<Resource> {
     const resource = this.resource(target);
-    const plan = await resource.plan(old, inputs);
+    const plan = await resource.plan(old, this.forTerraform(inputs));
     return preview ? resource.preview(plan) : resource.apply(plan);
   }
 

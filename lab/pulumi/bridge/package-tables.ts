@@ -1,3 +1,6 @@
+import type { Properties } from "../values.js";
+import type { Defaults } from "./defaults.js";
+
 /**
  * Where a Pulumi package departs from the mechanical mapping. Attributes are given by their Terraform path
  * (`docker_container.upload.file`, `provider.host`), or by a bare name, which then applies everywhere.
@@ -17,10 +20,23 @@ export interface ResourceEntry {
   autoName?: string;
 }
 
+export interface CheckedResource {
+  terraform: string;
+  /** The Pulumi names of its attributes. */
+  attributes: string[];
+  inputs: Properties;
+  /** The provider's own. */
+  settings: Properties;
+}
+
 /** The `tables` export of a file in `packages/`. A type that is not listed is refused. */
 export interface PackageTables extends Naming {
   /** By Pulumi type token. */
   resources: Record<string, ResourceEntry>;
   /** Terraform data sources, by Pulumi function token. */
   functions: Record<string, string>;
+  /** What the official provider adds to a resource's inputs. */
+  defaults?(resource: CheckedResource): Defaults;
+  /** Inputs that the official provider adds for Pulumi's sake, and that Terraform's computes by itself. */
+  computedInputs?: string[];
 }

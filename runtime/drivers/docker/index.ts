@@ -50,6 +50,7 @@ function isMissing(path: string): boolean {
 }
 
 class DockerDriver implements Driver {
+  readonly uploadKeepsFiles = true;
   readonly egressEverySeconds = 1;
   private connected?: Daemon[];
 
@@ -238,24 +239,17 @@ class DockerDriver implements Driver {
 
   /** The files hold still while they are read: the last snapshot kills the services, and any other pauses them. */
   async snapshot(sandbox: Sandbox, sink: SnapshotSink, { last }: { last: boolean }): Promise<void> {
-    const { snapshotContainer } = await import("./snapshot.js");
-    const paused = last ? [] : sandbox.services.filter(({ isRunning }) => isRunning);
-    const forPaused = (action: "pause" | "unpause"): Promise<unknown> =>
-      Promise.all(
-        paused.map((service) =>
-          this.withContainer(service, (container) => container[action]().catch(unless(409, 500))),
-        ),
-      );
+    const { pause, resume, snapshotContainer } = await import("./snapshot.js");
+    const labels = { [LABELS.run]: this.context.ownership.run };
+    const paused: LiveService[] = [];
     try {
-      await (last ? this.stop(sandbox) : forPaused("pause"));
-      const savedVolumes = new Set<string>();
-      for (const service of sandbox.services) {
-        await this.withContainer(service, (container) =>
-          snapshotContainer(container, service.name, sink, savedVolumes),
-        );
-      }
+      if (last) await this.stop(sandbox);
+      else for (const service of sandbox.services) if (await this.withContainer(service, pause)) paused.push(service);
+      const volumes = new Set<string>();
+      for (const service of sandbox.services)
+        await this.daemonOf(service).call((docker) => snapshotContainer({ docker, labels }, service, sink, volumes));
     } finally {
-      await forPaused("unpause");
+      await Promise.all(paused.map((service) => this.withContainer(service, resume)));
     }
   }
 

@@ -1,149 +1,168 @@
 /** A container's changed files, volumes and logs as tar streams. The image itself is never copied. */
 import { posix } from "node:path";
 import type { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import type Dockerode from "dockerode";
-import type tar from "tar-stream";
+import { MIB } from "../../../core/quantities.js";
 import { redact } from "../../../core/secrets.js";
-import type { SnapshotSink } from "../../contract/driver.js";
-import { addEntry, type Header, packed, untarred } from "../../system/tar-streams.js";
-import { statusOf } from "./daemon.js";
+import { type PartOutcome, pathsNotSaved, type SnapshotSink } from "../../contract/snapshot.js";
+import { progress } from "../../system/progress.js";
+import { packed, packedFiles, untarred } from "../../system/tar-streams.js";
+import { ArchiverUnsupported, archiveTrees } from "../shared/archive.js";
+import { perlWith, type Reader, SOURCE, upperFolderOf } from "./changed-files.js";
+import { unless } from "./daemon.js";
+import { addPath, changesThroughDaemon, deletedPaths } from "./daemon-archive.js";
 import { readLogs } from "./logs.js";
 
-interface Change {
-  Path: string;
-  Kind: number;
+/** Docker mounts these in every container. They are no part of its own file system, but the sandbox can write them. */
+const NETWORK_FILES = ["/etc/hosts", "/etc/hostname", "/etc/resolv.conf"];
+const MOST_NETWORK_FILE_BYTES = MIB;
+const IN_MEMORY = ["/dev", "/dev/shm"];
+const INIT_PROGRAM = ["/sbin/docker-init", "/usr/sbin/docker-init"];
+
+interface Saved extends PartOutcome {
+  deleted?: string[];
+  /** Why the daemon's API was used, which sees less. */
+  readThroughDaemon?: string;
 }
-const [MODIFIED, ADDED, DELETED] = [0, 1, 2];
 
-/** Past this many separate paths, one pass over the whole file system is faster than a request for each. */
-const MOST_REQUESTS = 150;
+/** One service's part of a snapshot. */
+class ContainerSnapshot {
+  private readonly container: Dockerode.Container;
 
-const relative = (path: string): string => path.replace(/^\.?\/+|\/+$/g, "");
+  constructor(
+    private readonly reader: Reader,
+    private readonly details: Dockerode.ContainerInspectInfo,
+    private readonly service: string,
+    private readonly sink: SnapshotSink,
+  ) {
+    this.container = reader.docker.getContainer(details.Id);
+  }
 
-/** The fewest paths that hold every change: each new tree at its top, and each other file by itself. */
-export function changedRoots(changes: Change[]): Change[] {
-  const added = new Set(changes.filter(({ Kind }) => Kind === ADDED).map(({ Path }) => Path));
-  const parents = new Set(changes.map(({ Path }) => posix.dirname(Path)));
-  return changes.filter(({ Path, Kind }) =>
-    Kind === ADDED ? !added.has(posix.dirname(Path)) : Kind === MODIFIED && !parents.has(Path),
+  private get tmpfs(): string[] {
+    return Object.keys(this.details.HostConfig.Tmpfs ?? {});
+  }
+
+  private async throughDaemon(error: unknown, name: string, tar: () => Promise<Readable>): Promise<Saved> {
+    if (!(error instanceof ArchiverUnsupported)) throw error;
+    progress.say(`warning: ${name} may lack edits that keep size and time, odd names and attributes: ${error.message}`);
+    await this.sink.write(name, await tar());
+    return { notSaved: [], readThroughDaemon: error.message };
+  }
+
+  async saveFiles(resumeFrom?: string): Promise<Saved> {
+    const { reader, details, sink } = this;
+    const name = `${this.service}.files.tar`;
+    const mountPoints = [...details.Mounts.map(({ Destination }) => Destination), ...this.tmpfs, ...INIT_PROGRAM];
+    try {
+      const mount = { Type: "bind", Source: await upperFolderOf(reader, details), Target: SOURCE } as const;
+      const trees = { root: SOURCE, paths: ["/"], mountPoints, isOverlay: true };
+      return await archiveTrees(perlWith(reader, mount), trees, { sink, name, resumeFrom });
+    } catch (error) {
+      return this.throughDaemon(error, name, () => changesThroughDaemon(this.container, mountPoints));
+    }
+  }
+
+  async saveVolume(volume: string, path: string, position: number, resumeFrom?: string): Promise<Saved> {
+    const { reader, sink } = this;
+    const name = `${this.service}.volume-${position}${path.replaceAll("/", "-").slice(0, 80)}.tar`;
+    const VolumeOptions = { NoCopy: true } as Dockerode.MountSettings["VolumeOptions"];
+    const mount = { Type: "volume", Source: volume, Target: posix.join(SOURCE, path), VolumeOptions } as const;
+    try {
+      return await archiveTrees(perlWith(reader, mount), { root: SOURCE, paths: [path] }, { sink, name, resumeFrom });
+    } catch (error) {
+      return this.throughDaemon(error, name, async () => packed((pack) => addPath(pack, this.container, path, false)));
+    }
+  }
+
+  /** Undefined for one that is too large, or that the daemon will not send. */
+  private async readNetworkFile(path: string): Promise<Buffer | undefined> {
+    const archive = await this.container.getArchive({ path }).catch(unless(404, 500));
+    for await (const { header, content } of archive ? untarred(archive as Readable) : [])
+      return (header.size ?? 0) <= MOST_NETWORK_FILE_BYTES ? await buffer(content) : undefined;
+    return undefined;
+  }
+
+  async saveLogs(files: Saved, leftOut: string[]): Promise<undefined> {
+    const { container, details } = this;
+    const { stdout, stderr } = await readLogs(container, { tty: details.Config.Tty });
+    const contents: Record<string, Buffer | string> = { "stdout.log": stdout, "stderr.log": stderr };
+    const notSaved = [
+      ...leftOut,
+      ...details.Mounts.filter(({ Type }) => Type !== "volume").map(({ Destination }) => Destination),
+      ...this.tmpfs,
+      ...IN_MEMORY,
+    ];
+    for (const path of NETWORK_FILES.filter((file) => !notSaved.includes(file))) {
+      const content = await this.readNetworkFile(path);
+      if (content) contents[posix.relative("/", path)] = content;
+      else notSaved.push(path);
+    }
+    // Only the daemon sees what went with a folder that was removed and made again. It gives up at a path that is too deep.
+    const listed = await deletedPaths(container).catch(unless(500));
+    const { Status, ExitCode, OOMKilled, StartedAt, FinishedAt } = details.State;
+    const state = {
+      image: details.Image,
+      status: Status,
+      exitCode: ExitCode,
+      outOfMemory: OOMKilled,
+      started: StartedAt,
+      finished: FinishedAt,
+      deleted: [...new Set([...(listed ?? []), ...(files.deleted ?? [])])].sort(),
+      mayHaveDeletedMore: listed === undefined || undefined,
+      notSaved,
+      readThroughDaemon: files.readThroughDaemon,
+    };
+    contents["state.json"] = redact(JSON.stringify(state, null, 2));
+    await this.sink.write(`${this.service}.logs.tar`, packedFiles(contents), { isLog: true });
+  }
+}
+
+/** Each volume is saved once, by the first service that mounts it: `volumes` carries that from one service to the next. */
+export async function snapshotContainer(
+  reader: Reader,
+  { id, name: service }: { id: string; name: string },
+  sink: SnapshotSink,
+  volumes: Set<string>,
+): Promise<void> {
+  const details = await reader.docker.getContainer(id).inspect();
+  const snapshot = new ContainerSnapshot(reader, details, service, sink);
+  // Someone may have started a kept container again, to remove what could not be saved.
+  const version = details.State.StartedAt;
+
+  const files = await sink.part({ service, name: "files", version }, (resumeFrom) => snapshot.saveFiles(resumeFrom));
+  const leftOut = pathsNotSaved(files, ["/"]);
+  for (const { Type, Name = "", Destination } of details.Mounts.toSorted((a, b) =>
+    a.Destination.localeCompare(b.Destination),
+  )) {
+    if (Type !== "volume" || volumes.has(Name)) continue;
+    const position = volumes.add(Name).size;
+    const volume = await sink.part({ service, name: `volume ${Destination}`, version }, (resumeFrom) =>
+      snapshot.saveVolume(Name, Destination, position, resumeFrom),
+    );
+    leftOut.push(...pathsNotSaved(volume, [Destination]));
+  }
+  await sink.part({ service, name: "logs", version: [version, ...leftOut].join() }, () =>
+    snapshot.saveLogs(files, leftOut),
   );
 }
 
-/** For no changes the daemon answers `null`, which the client hands over unparsed. */
-async function changesOf(container: Dockerode.Container): Promise<Change[]> {
-  const answer: Change[] | Buffer = await container.changes();
-  return Buffer.isBuffer(answer) ? (JSON.parse(answer.toString()) ?? []) : answer;
+async function isActive(container: Dockerode.Container): Promise<boolean> {
+  const { Running, Paused, Restarting } = (await container.inspect()).State;
+  return Running && !Paused && !Restarting;
 }
 
-/** Copies the tree at `path`, under its full name. With `isShallow`, a directory's content stays out. */
-async function addPath(
-  pack: tar.Pack,
-  container: Dockerode.Container,
-  path: string,
-  isShallow: boolean,
-): Promise<void> {
-  const under = (name: string): string => relative(posix.join(posix.dirname(path), name));
-  for await (const { header, content } of untarred((await container.getArchive({ path })) as Readable)) {
-    const linkname = header.type === "link" ? under(header.linkname ?? "") : header.linkname;
-    await addEntry(pack, { ...plain(header), name: under(header.name), linkname }, content);
-    if (isShallow) return;
-  }
+/** False for a container that holds still already: one that has stopped, or that someone else has paused. */
+export function pause(container: Dockerode.Container): Promise<boolean> {
+  return container.pause().then(
+    () => true,
+    async (error: unknown) => ((await isActive(container)) ? Promise.reject(error) : false),
+  );
 }
 
-/** Extended headers repeat the entry's old name. */
-function plain(header: Header): Header {
-  const { pax: _, ...rest } = header;
-  return rest;
-}
-
-/** Returns the paths that the export lacked, as it does sockets. */
-async function addFromExport(pack: tar.Pack, container: Dockerode.Container, changes: Change[]): Promise<string[]> {
-  const wanted = new Set(changes.filter(({ Kind }) => Kind !== DELETED).map(({ Path }) => relative(Path)));
-  const lacking = new Set(wanted);
-  const linksToTheImage: string[] = [];
-  for await (const { header, content } of untarred((await container.export()) as Readable)) {
-    if (!wanted.has(relative(header.name))) continue;
-    lacking.delete(relative(header.name));
-    if (header.type === "link" && !wanted.has(relative(header.linkname ?? ""))) linksToTheImage.push(header.name);
-    else await addEntry(pack, plain(header), content);
-  }
-  for (const name of linksToTheImage) await addPath(pack, container, `/${relative(name)}`, true);
-  return [...lacking];
-}
-
-/** Each volume is saved once, by the first service that mounts it: `saved` carries that from one service to the next. */
-export async function snapshotContainer(
-  container: Dockerode.Container,
-  service: string,
-  sink: SnapshotSink,
-  saved: Set<string>,
-): Promise<void> {
-  const [details, reported] = await Promise.all([container.inspect(), changesOf(container)]);
-  // Docker makes a mount point for each mount, and for its init program.
-  const mountPoints = new Set([
-    ...details.Mounts.map(({ Destination }) => Destination),
-    ...Object.keys(details.HostConfig.Tmpfs ?? {}),
-  ]);
-  const isOwn = ({ Path }: Change): boolean => !mountPoints.has(Path) && !/^(\/usr)?\/sbin\/docker-init$/.test(Path);
-  const changes = reported.filter(isOwn);
-  const roots = changedRoots(reported).filter(isOwn);
-  // An archive of a new directory would take in whatever is mounted below it, the host's files too.
-  const holdsMount = ({ Path }: Change): boolean => [...mountPoints].some((point) => point.startsWith(`${Path}/`));
-  const addChanges = async (pack: tar.Pack): Promise<void> => {
-    // A name that is not UTF-8 cannot be asked for, since the list of changes has lost its bytes.
-    if (
-      roots.some(({ Path }) => Path.includes("\uFFFD")) ||
-      roots.length > MOST_REQUESTS ||
-      roots.some((root) => root.Kind === ADDED && holdsMount(root))
-    ) {
-      await addFromExport(pack, container, changes);
-      return;
-    }
-    const refused: Change[] = [];
-    for (const { Path, Kind } of roots) {
-      await addPath(pack, container, Path, Kind === MODIFIED).catch((error: unknown) => {
-        // The daemon resolves a link before it sends it, and so refuses one that loops. An export resolves nothing.
-        if (statusOf(error) !== 500 || changes.some((change) => change.Path.startsWith(`${Path}/`))) throw error;
-        refused.push({ Path, Kind });
-      });
-    }
-    const [lost] = refused.length > 0 ? await addFromExport(pack, container, refused) : [];
-    if (lost !== undefined) throw new Error(`the daemon will not send /${lost}`);
-  };
-  await sink.write(`${service}.files.tar`, packed(addChanges));
-
-  for (const { Type, Name = "", Destination } of details.Mounts) {
-    if (Type !== "volume" || saved.has(Name)) continue;
-    saved.add(Name);
-    const name = `${service}.volume-${saved.size}${Destination.replaceAll("/", "-").slice(0, 80)}.tar`;
-    await sink.write(
-      name,
-      packed((pack) => addPath(pack, container, Destination, false)),
-    );
-  }
-
-  const { stdout, stderr } = await readLogs(container, { tty: details.Config.Tty });
-  const { Status, ExitCode, OOMKilled, StartedAt, FinishedAt } = details.State;
-  const state = {
-    image: details.Image,
-    status: Status,
-    exitCode: ExitCode,
-    outOfMemory: OOMKilled,
-    started: StartedAt,
-    finished: FinishedAt,
-    deleted: changes.filter(({ Kind }) => Kind === DELETED).map(({ Path }) => Path),
-    notSaved: [
-      ...details.Mounts.filter(({ Type }) => Type !== "volume").map(({ Destination }) => Destination),
-      ...Object.keys(details.HostConfig.Tmpfs ?? {}),
-    ],
-  };
-  const files = {
-    "stdout.log": stdout,
-    "stderr.log": stderr,
-    "state.json": Buffer.from(redact(JSON.stringify(state, null, 2))),
-  };
-  const addLogs = async (pack: tar.Pack): Promise<void> => {
-    for (const [name, data] of Object.entries(files)) await addEntry(pack, { name, size: data.length }, [data]);
-  };
-  await sink.write(`${service}.logs.tar`, packed(addLogs));
+/** A container that has ended meanwhile needs no resuming. One that stays paused is an error. */
+export async function resume(container: Dockerode.Container): Promise<void> {
+  await container.unpause().catch(async (error: unknown) => {
+    if ((await container.inspect().catch(unless(404)))?.State.Paused) throw error;
+  });
 }

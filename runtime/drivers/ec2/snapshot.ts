@@ -56,7 +56,7 @@ export async function snapshotSandbox(
   isLast: boolean,
 ): Promise<void> {
   if (isLast) await stopSandbox(cloud, sandbox);
-  const save = async ({ id, name, isRunning }: LiveService): Promise<void> => {
+  const save = async ({ id, name, isRunning }: LiveService): Promise<undefined> => {
     // A guest that has killed its agent must still be saved.
     if (!isLast && isRunning) await invoke(cloud, id, "sync", { signal: AbortSignal.timeout(60_000) }).catch(() => {});
     const labels = {
@@ -68,5 +68,7 @@ export async function snapshotSandbox(
     const tags = tagValues({ ...labels, Name: `${sink.label}/${sandbox.name}/${name}` });
     for (const snapshot of await snapshotDisks(cloud, id, tags)) sink.reference(name, snapshot);
   };
-  await Promise.all(sandbox.services.map(save));
+  await Promise.all(
+    sandbox.services.map((service) => sink.part({ service: service.name, name: "disks" }, () => save(service))),
+  );
 }

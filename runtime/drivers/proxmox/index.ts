@@ -170,8 +170,12 @@ class ProxmoxDriver implements Driver {
     const { backupStorage } = settingsOf(this.context.environment);
     if (last) await this.stop(sandbox);
     // A node runs one vzdump at a time.
-    for (const service of sandbox.services)
-      sink.reference(service.name, await backUp(api, service, backupStorage, sink.label));
+    for (const service of sandbox.services) {
+      await sink.part({ service: service.name, name: "disks" }, async () => {
+        sink.reference(service.name, await backUp(api, service, backupStorage, sink.label));
+        return undefined;
+      });
+    }
   }
 
   /** The gateway runs on, so that its log can still be read. */

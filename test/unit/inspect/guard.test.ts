@@ -14,7 +14,6 @@ import { recordOf } from "./fixtures.js";
 
 vi.mock("../../../runtime/life-cycle/verify.js");
 vi.mock("../../../runtime/life-cycle/snapshot.js", () => ({
-  fileName: (name: string) => name,
   snapshotSandbox: vi.fn(),
 }));
 

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { withAutoName } from "../../../lab/pulumi/bridge/auto-name.js";
 import { parseSettings, toPulumi, toTerraform } from "../../../lab/pulumi/bridge/convert.js";
+import { withDefaults } from "../../../lab/pulumi/bridge/defaults.js";
 import { pack, unpack } from "../../../lab/pulumi/bridge/dynamic-value.js";
 import { changedFields, proposeState } from "../../../lab/pulumi/bridge/planning.js";
 import { shapeOf } from "../../../lab/pulumi/bridge/shape.js";
@@ -147,5 +148,21 @@ describe("generated names", () => {
 
   test.each<Properties>([{ name: "mine" }, { namePrefix: "mine-" }])("give way to %j", (inputs) => {
     expect(withAutoName(inputs, first)).toEqual(inputs);
+  });
+});
+
+test("defaults fill what is missing, only in blocks that are given, and are listed at each depth", () => {
+  const defaults = {
+    start: true,
+    restart: "no",
+    "ports.ip": "0.0.0.0",
+    "healthcheck.timeout": "0s",
+    builder: undefined,
+  };
+  expect(withDefaults({ start: false, ports: [{ ip: "::1" }, {}], __defaults: ["name"] }, defaults)).toEqual({
+    start: false,
+    restart: "no",
+    ports: [{ ip: "::1" }, { ip: "0.0.0.0", __defaults: ["ip"] }],
+    __defaults: ["name", "restart"],
   });
 });

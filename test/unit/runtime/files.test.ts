@@ -7,9 +7,10 @@ import { finished } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { execa } from "execa";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { changedRoots, snapshotContainer } from "../../../runtime/drivers/docker/snapshot.js";
-import { copyIn, unpackSafely } from "../../../runtime/life-cycle/copy.js";
+import { changedRoots, changesThroughDaemon } from "../../../runtime/drivers/docker/daemon-archive.js";
+import { copyIn } from "../../../runtime/life-cycle/copy.js";
 import { reasonToReap } from "../../../runtime/life-cycle/reap.js";
+import { unpackSafely } from "../../../runtime/life-cycle/unpack.js";
 import { Collector } from "../../../runtime/system/collector.js";
 import { holderOf, isProvablyDead } from "../../../runtime/system/holder.js";
 import { privateFolder } from "../../../runtime/system/home.js";
@@ -38,10 +39,49 @@ describe("an archive from a sandbox", () => {
       { name: "top/a/file" },
       { name: "top/b", type: "link", linkname: "/etc/passwd" },
     ];
-    expect(await unpackSafely(archive(...entries), join(folder, "copy"))).toEqual(["top/a", "top/b"]);
+    expect(await unpackSafely(archive(...entries), join(folder, "copy"))).toMatchObject([
+      { name: "top/a" },
+      { name: "top/b" },
+    ]);
     symlinkSync(outside, join(folder, "copy/c"));
     await expect(unpackSafely(archive({ name: "top/c/file" }), join(folder, "copy"))).rejects.toThrow("in the way");
     expect(readdirSync(outside)).toEqual([]);
+  });
+
+  test("gives a hard link as a second file, and holes as holes", async () => {
+    const folder = scratch();
+    const tar = packed(async (pack) => {
+      await addEntry(pack, { name: "top/a", size: 2 ** 22 + 1 }, [Buffer.alloc(2 ** 22), Buffer.from("x")]);
+      await addEntry(pack, { name: "top/b", type: "link", linkname: "top/a" });
+    });
+    expect(await unpackSafely(tar, join(folder, "copy"))).toEqual([]);
+    expect(readFileSync(join(folder, "copy/b")).subarray(2 ** 22 - 1)).toEqual(Buffer.from("\0x"));
+    expect(statSync(join(folder, "copy/a")).blocks * 512).toBeLessThan(2 ** 20);
+  });
+
+  test("names what it cannot copy, and copies the rest", async () => {
+    const folder = scratch();
+    const deep = `top${`/${"d".repeat(200)}`.repeat(20)}`;
+    const entries = [
+      { name: "top/caf\uFFFD" },
+      { name: deep, type: "directory" },
+      { name: `${deep}/${"e".repeat(200)}` },
+    ];
+    const leftOut = await unpackSafely(archive(...entries, { name: "top/last" }), join(folder, "copy"), "/tmp");
+    expect(leftOut.map(({ why }) => why)).toEqual(
+      ["not UTF-8", "may be missing", "too long"].map((text) => expect.stringContaining(text)),
+    );
+    expect(readFileSync(join(folder, "copy/last"), "utf8")).toBe("x");
+  });
+
+  test("stops at once at a file that the disk has no room for", async () => {
+    const folder = scratch();
+    function* zeros() {
+      for (;;) yield Buffer.alloc(2 ** 20);
+    }
+    const endless = packed((pack) => addEntry(pack, { name: "holes", size: 1, pax: { size: `${2 ** 50}` } }, zeros()));
+    await expect(unpackSafely(endless, join(folder, "copy"))).rejects.toThrow('stopped at "holes"');
+    expect(readdirSync(folder)).toEqual([]);
   });
 
   test.each([2000, 2048])("that breaks off after %i bytes leaves the old file whole", async (length) => {
@@ -192,7 +232,12 @@ test.each([
   ["kubernetes", 137, 0],
   ["docker", 126, 1],
 ])("on %s, a check for files in the way that returns %i leads to %i uploads", async (backend, status, uploads) => {
-  const driver = { isDirectory: async () => true, exec: async () => ({ status }), upload: vi.fn() };
+  const driver = {
+    uploadKeepsFiles: backend === "docker",
+    isDirectory: async () => true,
+    exec: async () => ({ status }),
+    upload: vi.fn(),
+  };
   const copying = copyIn(
     { driver, record: { environment: { backend } } },
     { service: { isRunning: true } },
@@ -205,11 +250,9 @@ test.each([
 
 test("a path that the daemon refuses, and that its export lacks too, fails the snapshot", async () => {
   const container = {
-    inspect: async () => ({ Mounts: [], HostConfig: {} }),
     changes: async () => [{ Path: "/result", Kind: 1 }],
     getArchive: () => Promise.reject({ statusCode: 500 }),
     export: async () => archive({ name: "other" }),
   };
-  const sink = { write: (_name, tar) => buffer(tar) };
-  await expect(snapshotContainer(container, "default", sink, new Set())).rejects.toThrow("will not send /result");
+  await expect(buffer(await changesThroughDaemon(container, []))).rejects.toThrow("will not send /result");
 });

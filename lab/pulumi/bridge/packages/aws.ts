@@ -1,4 +1,6 @@
-import type { PackageTables, ResourceEntry } from "../package-tables.js";
+import { isProperties, type Properties, UNKNOWN, type Value } from "../../values.js";
+import type { Defaults } from "../defaults.js";
+import type { CheckedResource, PackageTables, ResourceEntry } from "../package-tables.js";
 
 /** By module and class: the Terraform type without `aws_`, and the property that gets a generated name. */
 const TYPES: Record<string, Record<string, [terraform: string, autoName?: string]>> = {
@@ -70,9 +72,41 @@ const resources = Object.entries(TYPES).flatMap(([module, classes]) =>
   ]),
 );
 
+/** Those of Pulumi's AWS provider 7: each default of the Terraform schema that is not false, 0 or "". */
+const DEFAULTS: Record<string, Defaults> = {
+  aws_flow_log: { logDestinationType: "cloud-watch-logs", maxAggregationInterval: 600 },
+  aws_iam_instance_profile: { path: "/" },
+  aws_iam_role: { maxSessionDuration: 3600, path: "/" },
+  aws_instance: { "metadataOptions.httpProtocolIpv6": "disabled", sourceDestCheck: true },
+  aws_nat_gateway: { connectivityType: "public" },
+  aws_route53_resolver_firewall_rule: { firewallDomainRedirectionAction: "INSPECT_REDIRECTION_DOMAIN" },
+  aws_s3_bucket_lifecycle_configuration: { transitionDefaultMinimumObjectSize: "all_storage_classes_128K" },
+  aws_scheduler_schedule: { scheduleExpressionTimezone: "UTC", state: "ENABLED" },
+  aws_ssm_document: { documentFormat: "JSON" },
+  aws_vpc: { instanceTenancy: "default" },
+};
+
+function allTags({ inputs, settings }: CheckedResource): Value | undefined {
+  if (inputs.tags === UNKNOWN) return UNKNOWN;
+  const asMap = (value: Value | undefined): Properties => (isProperties(value) ? value : {});
+  const tags = { ...asMap(asMap(settings.defaultTags).tags), ...asMap(inputs.tags) };
+  return Object.keys(tags).length > 0 ? tags : undefined;
+}
+
+function defaults(resource: CheckedResource): Defaults {
+  const { terraform, attributes, settings } = resource;
+  return {
+    ...DEFAULTS[terraform],
+    region: attributes.includes("region") ? settings.region : undefined,
+    tagsAll: attributes.includes("tagsAll") ? allTags(resource) : undefined,
+  };
+}
+
 export const tables: PackageTables = {
   resources: Object.fromEntries(resources),
   functions: { "aws:index/getCallerIdentity:getCallerIdentity": "aws_caller_identity" },
+  defaults,
+  computedInputs: ["tagsAll"],
   names: { egress: "egress", ingress: "ingress" },
   singles: [
     "aws_eks_cluster.certificate_authority",

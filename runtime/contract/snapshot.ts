@@ -1,0 +1,58 @@
+/** How a driver hands over one sandbox's snapshot. */
+import type { Readable } from "node:stream";
+
+export interface NotSaved {
+  /** In the sandbox. Absent if the whole part failed. */
+  path?: string;
+  reason: "too-large" | "too-deep" | "unreadable" | "failed";
+  /** Why it failed. */
+  detail?: string;
+}
+
+/** How far one part of a snapshot got. It is complete if `notSaved` is empty. */
+export interface PartOutcome {
+  notSaved: NotSaved[];
+  /** How many more were left out than are listed. */
+  unlisted?: number;
+  /** The driver's own note of what is saved, which it gets back on a retry. */
+  resumeFrom?: string;
+}
+
+export interface Part {
+  service: string;
+  /** Tells it from the service's other parts. */
+  name: string;
+  /** A complete part is saved again if this has changed. */
+  version?: string;
+}
+
+export interface WriteOptions {
+  /** Adds the entries to the archive that an earlier attempt wrote. */
+  append?: boolean;
+  /** The service's logs and state. The back end bounds their size, so the limit never costs a sandbox those. */
+  isLog?: boolean;
+}
+
+export interface SnapshotSink {
+  /** Names the snapshot, for a back end that keeps it itself. */
+  label: string;
+  /** What is left of the size limit. */
+  readonly bytesLeft: number;
+  /** Streams a tar file to disk, whole or not at all. `name` is a plain file name that ends in .tar or .tar.gz. */
+  write(name: string, tar: Readable, options?: WriteOptions): Promise<void>;
+  /** Records a snapshot that the back end holds. Call it only once that snapshot is complete. */
+  reference(service: string, id: string): void;
+  /**
+   * Runs `save`, unless an earlier attempt completed this part. It never throws: what `save` throws or leaves out is
+   * listed, the other parts go on, and the snapshot then counts as incomplete.
+   */
+  part<Outcome extends PartOutcome>(
+    part: Part,
+    save: (resumeFrom?: string) => Promise<Outcome | undefined>,
+  ): Promise<PartOutcome & Partial<Outcome>>;
+}
+
+/** What a part left out, for the service's `state.json`. A part that failed left out all of `whole`. */
+export function pathsNotSaved({ notSaved }: PartOutcome, whole: string[]): string[] {
+  return notSaved.flatMap(({ path }) => path ?? whole);
+}
