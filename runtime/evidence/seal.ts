@@ -6,19 +6,11 @@ import { progress } from "../system/progress.js";
 import { type Audit, allFindings, readAudit } from "./audit-result.js";
 import { summarizeDenials } from "./egress.js";
 import { egressWithGaps, expectedOf, wholeLogsIn } from "./gather.js";
-import {
-  digestFiles,
-  MANIFEST,
-  MANIFEST_DIGEST,
-  MANIFEST_VERSION,
-  type Manifest,
-  sealedVerdict,
-  sha256,
-} from "./manifest.js";
+import { digestFiles, MANIFEST, MANIFEST_DIGEST, MANIFEST_VERSION, type Manifest, sha256 } from "./manifest.js";
 import type { Seen } from "./missing.js";
 import { renderReport } from "./report.js";
 import { RunFolder } from "./run-folder.js";
-import { verdictOf } from "./verdict.js";
+import { type RunVerdict, verdictOf } from "./verdict.js";
 
 /** An audit that cannot be read is missing evidence, and must not keep the run from ending. */
 function auditIn(folder: string): Audit | undefined {
@@ -30,8 +22,12 @@ function auditIn(folder: string): Audit | undefined {
   }
 }
 
-/** Writes the report and the manifest of a run's folder as it stands. A run that has ended keeps its verdict. */
-export async function sealRun(run: Pick<Run, "record">, changes: Partial<RunRecord> = {}): Promise<void> {
+/** Writes the report and the manifest of a run's folder as it stands. `verdict` is for one whose evidence is the same as before. */
+export async function sealRun(
+  run: Pick<Run, "record">,
+  changes: Partial<RunRecord> = {},
+  verdict?: RunVerdict,
+): Promise<void> {
   const record = { ...run.record, ...changes };
   const { ownership, environment, file, hash, images, created, stage, outcome, isDiscarded } = record;
   const { name, allow, mirrors, tools } = environment;
@@ -50,7 +46,6 @@ export async function sealRun(run: Pick<Run, "record">, changes: Partial<RunReco
     audit: audit && { time: audit.time, findings: allFindings(audit) },
     wholeLogs: wholeLogsIn(folder, egress),
   };
-  const earlierVerdict = run.record.stage === "ended" ? sealedVerdict(folder.path) : undefined;
   const summary: Omit<Manifest, "files"> = {
     formatVersion: MANIFEST_VERSION,
     run: ownership.run,
@@ -65,7 +60,7 @@ export async function sealRun(run: Pick<Run, "record">, changes: Partial<RunReco
     sealed: new Date().toISOString(),
     stage,
     outcome,
-    verdict: earlierVerdict ?? verdictOf(expectedOf(record), seen),
+    verdict: verdict ?? verdictOf(expectedOf(record), seen),
     discarded: isDiscarded ?? false,
     vanished: record.vanished,
     places: record.places?.map(({ access, ...place }) => place),

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { Environment } from "../../core/environment/environment.js";
 import { messageOf } from "../../core/errors.js";
 import { collectEgress } from "../evidence/egress-collector.js";
-import { checkEvidence } from "../evidence/manifest.js";
+import { checkEvidence, sealedVerdict } from "../evidence/manifest.js";
 import { sealRun } from "../evidence/seal.js";
 import { findRuns } from "../runs/find-runs.js";
 import { Run } from "../runs/run.js";
@@ -54,7 +54,7 @@ async function deleteSnapshots(record: RunRecord): Promise<void> {
     throw new Error("the folder does not match its manifest, so it is left as it is");
   const changed = { ...record, snapshotsDeleted: new Date().toISOString() };
   rmSync(join(record.folder, "snapshots"), { recursive: true });
-  await sealRun({ record: changed });
+  await sealRun({ record: changed }, {}, sealedVerdict(record.folder));
   saveRecord(changed);
 }
 

@@ -1,6 +1,7 @@
 # Runs with a sandbox's view of the network and files, and reports what it sees; sandfleet draws the conclusions.
 # It needs only perl-base. The job is put before this text as @ATTEMPTS and %FORMATS.
-# Each line of output is a kind and fields in hex, so nothing in the sandbox can forge a line.
+# Each line of output is a kind and fields in hex, so no file or name in the sandbox can forge a line. Where this runs
+# inside the sandbox, on its own Perl, root there can forge them all.
 use strict;
 use Errno;
 use Fcntl;

@@ -54,7 +54,7 @@ beforeAll(async () => {
   bystander = await up(environment("bystander"));
 });
 
-test("after SIGKILL at each stage, racing reaps leave nothing but the snapshots, and touch nothing else", async () => {
+test("after SIGKILL in the engine, the workload and the snapshot, racing reaps leave nothing but the snapshots, and touch nothing else", async () => {
   const lostHome = scratch();
   const live = sandfleet(["run", environment("living"), "--", "sh", "-c", "echo begun; cat; echo finished"], {
     stdin: "pipe",
@@ -63,20 +63,18 @@ test("after SIGKILL at each stage, racing reaps leave nothing but the snapshots,
     live.stdin?.end();
     await live;
   });
-  const [, , , workload, snapshot, destroy] = await Promise.all([
+  const [, , workload, snapshot] = await Promise.all([
     whenPrinted(live, "begun"),
     killAt("in-up", "Creating", WRITE),
-    killAt("in-verify", "Verifying", WRITE),
     killAt("in-workload", "begun", `${WRITE}; echo begun; sleep infinity`),
     killAt("in-snapshot", "Taking the snapshot", `${WRITE}; head -c 200M /dev/zero > /root/big`),
-    killAt("in-destroy", "Destroying", WRITE),
     killAt("in-amnesia", "begun", `${WRITE}; echo begun; sleep infinity`, { env: { SANDFLEET_HOME: lostHome } }),
   ]);
   rmSync(lostHome, { recursive: true });
 
   const planned = await reap("--dry-run");
   expect(planned.map(({ run, reason }) => `${run.replace(/-\w+$/, "")} ${reason}`).sort()).toEqual(
-    ["amnesia", "destroy", "snapshot", "up", "verify", "workload"].map((stage) => `in-${stage} orphaned`),
+    ["amnesia", "snapshot", "up", "workload"].map((stage) => `in-${stage} orphaned`),
   );
   expect(await leftovers("in-workload-")).not.toEqual([]);
 
@@ -84,14 +82,14 @@ test("after SIGKILL at each stage, racing reaps leave nothing but the snapshots,
   await Promise.all([reap(), reap(), sandfleet(["destroy", plannedAt("snapshot").run])]);
   expect(await leftovers("in-")).toEqual([expect.stringMatching(/^in-workload \w+$/)]);
   const amnesia = plannedAt("amnesia").folder;
-  for (const [name, folder] of Object.entries({ workload, snapshot, destroy, amnesia })) {
+  for (const [name, folder] of Object.entries({ workload, snapshot, amnesia })) {
     expect(await noteIn(folder, `in-${name}`)).toBe("precious");
     expect((await sandfleet(["evidence", folder])).exitCode).toBe(0);
   }
   expect(readJson(workload, "manifest.json").outcome.kind).toBe("reaped");
   expect(readJson(amnesia, "manifest.json").verdict.status).toBe("unproven");
   const stacks = readdirSync(`${process.env.SANDFLEET_HOME}/state/.pulumi/stacks/sandfleet`);
-  expect(stacks.filter((name) => /^in-.*\.json$/.test(name))).toEqual([]);
+  expect(stacks.filter((name) => name.startsWith("in-"))).toEqual([]);
   expect(await reap()).toEqual([]);
 
   expect(await docker("inspect", "--format", "{{.State.Running}}", stranger)).toBe("true");

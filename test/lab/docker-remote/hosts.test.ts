@@ -1,7 +1,17 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { sandfleet, scratch } from "../../support/cli.js";
-import { docker, environmentFile, fromTar, IDLE, leftovers, requireLab, shell, up } from "../../support/lab.js";
+import {
+  docker,
+  environmentFile,
+  fromTar,
+  IDLE,
+  leftovers,
+  readJson,
+  requireLab,
+  shell,
+  up,
+} from "../../support/lab.js";
 
 requireLab("docker-remote");
 
@@ -62,4 +72,32 @@ test("a host that refuses ssh gives one clear message", async () => {
     environmentFile({ name: "closed", profile: "T0.H1.N2", services: { default: IDLE }, docker: { hosts } }),
   ]);
   expect(result).toMatchObject({ exitCode: 3, stderr: expect.stringMatching(/does not answer.*Connection refused/) });
+});
+
+test("a run stays on the daemon that it began on, whatever DOCKER_HOST and DOCKER_CONTEXT say later", async () => {
+  const out = join(scratch(), "out");
+  const file = environmentFile({ name: "moved", profile: "T0.H1.N2", services: { default: IDLE } });
+  const env = { DOCKER_HOST: ssh, DOCKER_CONTEXT: "default", DOCKER_CERT_PATH: certPath };
+  const { stdout: run, stderr } = await sandfleet(["up", file, "--out", out], { env });
+  const onRemote = () => docker("--host", ssh, "ps", "--all", "--quiet", "--filter", `label=sandfleet.run=${run}`);
+  expect(await onRemote(), stderr).not.toBe("");
+
+  await shell(run, "echo there > /root/note");
+  const ended = await sandfleet(["destroy", run]);
+  expect(ended.exitCode, ended.stderr).toBe(0);
+  expect(await fromTar(join(out, "snapshots/final/moved-0/default.files.tar"), "root/note")).toBe("there");
+  expect(readJson(out, "manifest.json")).toMatchObject({ places: [{ address: ssh }], verdict: { status: "held" } });
+  expect(await onRemote()).toBe("");
+});
+
+test("two hosts that are one daemon are refused", async () => {
+  const hosts = [
+    { name: "one", url: ssh },
+    { name: "two", url: tls, certPath },
+  ];
+  const twice = { name: "twice", profile: "T0.H1.N2", count: 2, services: { default: IDLE }, docker: { hosts } };
+  expect(await sandfleet(["up", environmentFile(twice)])).toMatchObject({
+    exitCode: 2,
+    stderr: expect.stringMatching(/env\.yaml:\d+: the hosts "one" and "two" are one and the same/),
+  });
 });

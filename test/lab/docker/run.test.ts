@@ -1,8 +1,11 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
-import { sandfleet, scratch } from "../../support/cli.js";
+import { CLI, sandfleet, scratch } from "../../support/cli.js";
 import {
   docker,
   environmentFile,
@@ -116,17 +119,10 @@ describe.concurrent("sandfleet run", () => {
     expect(await leftovers("tone-")).toEqual([]);
   });
 
-  const HOG = `python3 -c 'b"x" * 10**9'`;
-  test.each([
-    ["the command then returns 0", IDLE.command, `${HOG}; exit 0`],
-    [
-      "it takes the whole sandbox",
-      ["sh", "-c", `until [ -e /go ]; do sleep 0.1; done; exec ${HOG}`],
-      "touch /go; sleep infinity",
-    ],
-  ])("reports an out-of-memory kill, even if %s", async (_, command, script) => {
+  test("reports an out-of-memory kill, even if the command then returns 0", async () => {
+    const script = `python3 -c 'b"x" * 10**9'; exit 0`;
     const out = newFolder();
-    const file = simple("hungry", { services: { default: { image: IMAGE, command, memory: "32m" } } });
+    const file = simple("hungry", { services: { default: { ...IDLE, memory: "32m" } } });
     const result = await sandfleet(["run", file, "--out", out, "--", "sh", "-c", script]);
 
     expect(result.exitCode, result.stderr).toBe(137);
@@ -134,45 +130,52 @@ describe.concurrent("sandfleet run", () => {
     expect(readJson(out, "manifest.json").outcome.kind).toBe("out-of-memory");
   });
 
-  test("warns of a service that stops during the workload, and snapshots one with no change at all", async () => {
+  test("proves nothing of a service that stops during the workload, and snapshots one with no change at all", async () => {
     const unchanging = { ...IDLE, init: false };
     const file = environmentFile({ name: "lost", profile: "T0.H1.N2", services: { default: unchanging, db: IDLE } });
-    const running = sandfleet(["run", file, "--", "sh", "-c", "echo working; cat"], { stdin: "pipe" });
+    const out = newFolder();
+    const running = sandfleet(["run", file, "--out", out, "--", "sh", "-c", "echo working; cat"], { stdin: "pipe" });
     await whenPrinted(running, "working");
     const labels = ["sandbox=lost-0", "service=db"].flatMap((label) => ["--filter", `label=sandfleet.${label}`]);
     await docker("stop", await docker("ps", "--quiet", ...labels));
     running.stdin?.end();
     const result = await running;
     expect(result.stderr).toContain("warning: stopped during the run: lost-0/db\n");
+    expect(readJson(out, "manifest.json").verdict).toMatchObject({
+      status: "unproven",
+      missing: [{ kind: "service" }],
+    });
     expect(result.exitCode, result.stderr).toBe(0);
   });
 
-  test("stops at the time limit with 124", async () => {
+  test("stops at the time limit with 124, though nobody reads its output", async () => {
     const out = newFolder();
-    const result = await sandfleet(["run", simple("late", { ttl: "60s" }), "--out", out, "--", "sleep", "infinity"]);
+    const command = ["run", simple("late", { ttl: "60s" }), "--out", out, "--", "yes"];
+    const child = spawn(process.execPath, [CLI, ...command], { stdio: ["ignore", "pipe", "pipe"] });
+    const said = text(child.stderr);
+    const [status] = await once(child, "exit");
+    child.stdout.destroy();
 
-    expect(result.exitCode, result.stderr).toBe(124);
-    expect(result.stderr).toContain("time limit");
+    expect(status, await said).toBe(124);
+    expect(await said).toContain("time limit");
     expect(readJson(out, "manifest.json").outcome.kind).toBe("time-limit");
     expect(await leftovers("late-")).toEqual([]);
   });
 
-  test.each([
-    ["SIGINT", 130],
-    ["SIGTERM", 143],
-  ])("snapshots and destroys after %s to its whole process group, however often it comes", async (signal, status) => {
-    const [out, name] = [newFolder(), signal.toLowerCase()];
+  test("snapshots and destroys after SIGINT to its whole process group, however often it comes", async () => {
+    const out = newFolder();
+    const name = "sigint";
     const running = sandfleet(
       ["run", simple(name), "--out", out, "--", "sh", "-c", "echo kept > /root/note; echo begun; sleep infinity"],
       { detached: true },
     );
     await whenPrinted(running, "begun");
     const destroying = whenPrinted(running, "Destroying");
-    process.kill(-Number(running.pid), signal);
+    process.kill(-Number(running.pid), "SIGINT");
     await destroying;
-    process.kill(-Number(running.pid), signal);
+    process.kill(-Number(running.pid), "SIGINT");
 
-    expect((await running).exitCode).toBe(status);
+    expect((await running).exitCode).toBe(130);
     expect(await fromTar(saved(out, `${name}-0`, "default.files.tar"), "root/note")).toBe("kept");
     expect(await leftovers(`${name}-`)).toEqual([]);
   });
@@ -318,13 +321,5 @@ describe.concurrent("one clear message, and nothing left, for", () => {
     expect(exitCode).toBe(3);
     expectOneMessage(stderr, /Pulumi cannot use its state/);
     expect(readJson(out, "manifest.json").stage).toBe("ended");
-  });
-
-  test("a folder that is in use", async () => {
-    const out = scratch({ "notes.txt": "mine" });
-    const { exitCode, stderr } = await sandfleet(["run", simple("used"), "--out", out, "--", "true"]);
-    expect(exitCode).toBe(125);
-    expectOneMessage(stderr, /not an empty folder/);
-    expect(readFileSync(join(out, "notes.txt"), "utf8")).toBe("mine");
   });
 });

@@ -1,13 +1,15 @@
 import "../../support/memory-runs.js";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { checkEvidence } from "../../../runtime/evidence/manifest.js";
+import { sealRun } from "../../../runtime/evidence/seal.js";
 import { finishRun } from "../../../runtime/life-cycle/finish.js";
 import { runInside, up } from "../../../runtime/life-cycle/life-cycle.js";
 import { verifyRun } from "../../../runtime/life-cycle/verify.js";
 import { openRun } from "../../../runtime/runs/find-runs.js";
 import { readRecords, saveRecord } from "../../../runtime/runs/run-record.js";
+import { writeJson } from "../../../runtime/system/home.js";
 import { scratch } from "../../support/cli.js";
 import { MemoryBackend } from "../../support/memory-driver.js";
 import { manifestIn, memoryEnvironment, SERVICE, world } from "../../support/memory-runs.js";
@@ -149,10 +151,14 @@ describe("the verdict is unproven", () => {
     expect(manifestIn(run.record.folder).verdict.status).toBe("excepted");
   });
 
-  test("at T1 with no audit", async () => {
+  test("at T1 until there is an audit", async () => {
     const { out, ending } = start("true", { profile: "T1.H1.N2", tools: ["read_file"] });
     await ending;
     expect(manifestIn(out).verdict).toMatchObject({ status: "unproven", missing: [{ kind: "audit" }] });
+
+    writeJson(join(out, "audit.json"), { formatVersion: 1, time: "", logs: [], findings: [] });
+    await sealRun(await openRun(manifestIn(out).run));
+    expect(manifestIn(out).verdict.status).toBe("held");
   });
 
   test("after a discard, whereas a destroy makes the last round", async () => {
@@ -271,4 +277,10 @@ test("of two runs that start together with one folder, one is refused", async ()
   ]);
   expect(readRecords([])).toHaveLength(1);
   expect(world.backend.sandboxes).toHaveLength(1);
+});
+
+test("a folder that is in use is refused, and left as it is", async () => {
+  const out = scratch({ "notes.txt": "mine" });
+  await expect(up(memoryEnvironment(), out)).rejects.toThrow("not an empty folder");
+  expect(readdirSync(out)).toEqual(["notes.txt"]);
 });
