@@ -8,11 +8,13 @@ import {
   LineCounter,
   type ParsedNode,
   Parser,
+  type YAMLError,
   type YAMLMap,
   type YAMLSeq,
 } from "yaml";
 import { InputError, type Position } from "./errors.js";
 import { formatBytes, MIB } from "./quantities.js";
+import { type Dialect, SLASH_COMMENT, scalarIn, slipIn, slipInScalar } from "./yaml-dialects.js";
 
 /** Far above real files, and low enough that a hostile one is refused in moments. */
 export const LIMITS = { yamlCharacters: 16 * MIB, tokens: 1_000_000, depth: 100, aliasedValues: 200_000 } as const;
@@ -34,7 +36,12 @@ export interface SourceDocument {
   locate(path: Path): Position;
   /** Compose's merge instruction on the value at `path`. */
   tagAt?(path: Path): string | undefined;
+  /** The file as another tool reads it; absent if every tool reads it alike. */
+  readAs?(dialect: Dialect): SourceDocument;
 }
+
+/** A path names something other than a file, such as a folder. */
+export class NotAFileError extends InputError {}
 
 /** Text from bytes as editors save them: UTF-8 or UTF-16, with or without a byte order mark. */
 export function decodeText(bytes: Uint8Array, file: string): string {
@@ -72,6 +79,8 @@ const TAG_AND_ALIAS = [
   "`!reset` or `!override` meets an alias or `<<` here, which versions of Compose read differently",
   "Write the values out.",
 ] as const;
+const READ_DIFFERENTLY = "which YAML readers take differently";
+const COMMENTED_VALUE = /^(-?[\d.]+|true|false|null)\s*\/[/*]\s/;
 const TOO_DEEP = [`values are nested more than ${LIMITS.depth} deep`, "Flatten the file."] as const;
 
 function put(mapping: Record<string, unknown>, key: string, value: unknown): void {
@@ -86,26 +95,41 @@ class ValueBuilder {
   readonly marks = new Map<unknown, Map<string, Mark>>();
   private readonly anchors = new Map<string, Built>();
   private aliased = 0;
+  /** Whether some dialect would build other values. */
+  dependsOnDialect = false;
 
-  constructor(private readonly refuse: Refuse) {}
+  constructor(
+    private readonly refuse: Refuse,
+    private readonly dialect: Dialect,
+  ) {}
 
-  build(node: ParsedNode | null): Built {
+  build(node: ParsedNode | null, isKey = false): Built {
     const built: Built = { value: null, size: 1, depth: 0, tag: undefined, isTagged: false };
     if (node === null) return built;
     if (isAlias(node)) return this.expand(node.source, node.range[0]);
+    if (node.anchor && /[?:%@`]/.test(node.anchor))
+      this.refuse(node.range[0], `an anchor has punctuation, ${READ_DIFFERENTLY}`, "Use letters, digits, - and _.");
+    if (node.tag === "!") this.refuse(node.range[0], `a value has the tag \`!\`, ${READ_DIFFERENTLY}`, "Quote it.");
     if (node.anchor) this.anchors.delete(node.anchor);
     if (node.tag && MERGE_TAGS.includes(node.tag)) built.tag = node.tag;
 
     if (isScalar(node)) {
-      // Docker, Helm and Kubernetes all read 0755 as octal.
-      const isOctal = typeof node.value === "number" && /^0[0-7]+$/.test(node.source);
-      built.value = isOctal ? Number.parseInt(node.source, 8) : node.value;
+      const slip = slipInScalar(node, isKey);
+      if (slip) this.refuse(node.range[0], ...slip);
+      built.value = scalarIn(this.dialect, node);
+      this.dependsOnDialect ||= !Object.is(scalarIn("standard", node), scalarIn("kubectl", node));
       built.size += Math.floor(node.source.length / 100);
     } else {
       const marks = new Map<string, Mark>();
       built.value = isMap(node) ? this.mapping(node, built, marks) : this.list(node, built, marks);
       this.marks.set(built.value, marks);
       if (++built.depth > LIMITS.depth) this.refuse(node.range[0], ...TOO_DEEP);
+      if (built.tag === "!override" && built.isTagged)
+        this.refuse(
+          node.range[0],
+          "a value within `!override` has a tag, which Compose ignores there",
+          "Remove the inner tag.",
+        );
     }
     if (node.anchor) this.anchors.set(node.anchor, built);
     return built;
@@ -131,8 +155,15 @@ class ValueBuilder {
     return built;
   }
 
+  /** Within brackets or braces, Go's readers take a leading `?` for the mark of a key. */
+  private requireNoKeyMark(parent: YAMLMap.Parsed | YAMLSeq.Parsed, node: ParsedNode | null): void {
+    if (parent.flow && isScalar(node) && node.type === "PLAIN" && node.source.startsWith("?"))
+      this.refuse(node.range[0], `a value starts with \`?\`, ${READ_DIFFERENTLY}`, "Quote it.");
+  }
+
   private list(node: YAMLSeq.Parsed, built: Built, marks: Map<string, Mark>): unknown[] {
     return node.items.map((item, index) => {
+      this.requireNoKeyMark(node, item);
       const { value, tag } = this.below(built, item);
       marks.set(String(index), { offset: item.range[0], tag });
       return value;
@@ -142,27 +173,45 @@ class ValueBuilder {
   private mapping(node: YAMLMap.Parsed, built: Built, marks: Map<string, Mark>): object {
     const mapping: Record<string, unknown> = {};
     let inherited: [string, unknown, Mark][] | undefined;
+    let mergeOffset = 0;
     for (const pair of node.items) {
       const offset = (pair.key ?? node).range[0];
-      const written = this.build(pair.key).value;
+      this.requireNoKeyMark(node, pair.key);
+      const written = this.build(pair.key, true).value;
       if (typeof written === "object")
         this.refuse(offset, "a key is not text", "Quote it, or render the template first.");
       const key = String(written);
-      const isMerge = key === "<<" && isScalar(pair.key) && pair.key.type === "PLAIN";
+      const isMerge = key === "<<";
+      if (isMerge && !(isScalar(pair.key) && pair.key.type === "PLAIN" && pair.key.tag === undefined))
+        this.refuse(
+          offset,
+          `\`<<\` is quoted, tagged or an alias, ${READ_DIFFERENTLY}`,
+          "Write it plainly, or rename it.",
+        );
       if (isMerge ? inherited : marks.has(key))
         this.refuse(offset, `the key \`${key}\` appears twice`, "Keep one of the two.");
       const { value, tag } = this.below(built, pair.value);
+      // In JSON a value with no quotes is a number or a word, and nothing may follow it.
+      if (node.flow && isScalar(pair.value) && pair.value.type === "PLAIN" && COMMENTED_VALUE.test(pair.value.source))
+        this.refuse(offset, ...SLASH_COMMENT);
       if (isMerge && tag) this.refuse(offset, ...TAG_AND_ALIAS);
-      if (isMerge) inherited = [...this.merged(value, offset)];
-      else {
+      if (isMerge) {
+        inherited = [...this.merged(value, offset)];
+        mergeOffset = offset;
+      } else {
         put(mapping, key, value);
         marks.set(key, { offset, tag });
       }
     }
+    const merged = new Set<string>();
     for (const [key, value, mark] of inherited ?? []) {
       const own = marks.get(key);
       if (mark.tag || own?.tag === "!reset") this.refuse((own ?? mark).offset, ...TAG_AND_ALIAS);
-      if (own) continue;
+      if (merged.has(key)) continue;
+      merged.add(key);
+      const standsAbove = own !== undefined && own.offset < mergeOffset;
+      this.dependsOnDialect ||= standsAbove;
+      if (own && !(standsAbove && this.dialect === "kubectl")) continue;
       put(mapping, key, value);
       marks.set(key, mark);
     }
@@ -205,7 +254,7 @@ const FAULTS: Readonly<Record<string, string>> = {
 };
 
 /** Every document of a YAML or JSON file that is not empty. */
-export function parseSources(written: string, file: string): SourceDocument[] {
+export function parseSources(written: string, file: string, dialect: Dialect = "standard"): SourceDocument[] {
   if (written.length > LIMITS.yamlCharacters) {
     throw new InputError({ file, message: `the file is over ${formatBytes(LIMITS.yamlCharacters)}`, fix: "Split it." });
   }
@@ -225,10 +274,25 @@ export function parseSources(written: string, file: string): SourceDocument[] {
 
   const composer = new Composer({ schema: "core", merge: false, uniqueKeys: false, resolveKnownTags: false });
   const documents: SourceDocument[] = [];
-  const builder = new ValueBuilder(refuse);
+  const builder = new ValueBuilder(refuse, dialect);
+  const readings = new Map([[dialect, documents]]);
+  function readAs(other: Dialect, index: number): SourceDocument {
+    if (!readings.has(other)) readings.set(other, parseSources(written, file, other));
+    return readings.get(other)?.[index] as SourceDocument;
+  }
+  /** Names a slip on the line at fault or the two before it, where there is one, in place of the parser's words. */
+  function refuseSyntax({ pos, code, message }: YAMLError): never {
+    const first = Math.max(lines.linePos(pos[0]).line - 3, 0);
+    const last = lines.linePos(pos[1]).line;
+    const slip = slipIn(text.split("\n", last).slice(first));
+    if (!slip) return refuse(pos[0], FAULTS[code] ?? message, "Correct the YAML at this line.");
+    const [cause, fix] = slip.cause;
+    throw new InputError({ file, line: first + slip.index + 1, message: cause, fix });
+  }
+
   for (const { contents, errors, warnings } of composer.compose(syntaxOf(text, lines, refuse), true, text.length)) {
     const fault = [...errors, ...warnings].find(({ pos }) => !MERGE_TAGS.includes(text.slice(...pos)));
-    if (fault) refuse(fault.pos[0], FAULTS[fault.code] ?? fault.message, "Correct the YAML at this line.");
+    if (fault) refuseSyntax(fault);
     const { value } = builder.build(contents);
     if (value === null) continue;
 
@@ -249,7 +313,15 @@ export function parseSources(written: string, file: string): SourceDocument[] {
       tagAt: (path) => marksOn(path)[path.length - 1]?.tag,
     });
   }
+  if (builder.dependsOnDialect) {
+    for (const [index, document] of documents.entries()) document.readAs = (other) => readAs(other, index);
+  }
   return documents;
+}
+
+/** A document as one tool reads it. */
+export function inDialect(document: SourceDocument, dialect: Dialect): SourceDocument {
+  return document.readAs?.(dialect) ?? document;
 }
 
 /** A file that holds one document. An empty file's value is null. */

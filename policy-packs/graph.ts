@@ -26,6 +26,10 @@ export interface Resource {
   /** Known once the resource exists; only for following references to it. */
   id?: string;
   outputs?: Props;
+  /** It was imported or read, so it was made elsewhere, and whatever was done to it there stays. */
+  isAdopted?: boolean;
+  /** In the graph of a stack as it was last seen: whether the value at a path is an output and not an input. */
+  isFromOutputs?(path: string): boolean;
   /** Dotted paths of the inputs that are `UNKNOWN` because they are secret. */
   secretPaths?: readonly string[];
   /** SHA-256 of the Dockerfile that an image is built from, if that could be read. */

@@ -4,9 +4,11 @@ import { InputError, type Problem } from "../core/errors.js";
 import { type Finding, rejects } from "../core/findings.js";
 import { redact } from "../core/secrets.js";
 import { disk, LARGEST_FILE } from "../policy-packs/sources/disk.js";
+import { overridesOf } from "./compose-projects.js";
+import { headOf, looksOurs, mayBeOurs } from "./folder-files.js";
 import { type Kind, kindByName } from "./kinds.js";
 import { isRejected, type Limits, type Result, review } from "./review.js";
-import { everyRule, ForeignFileError, overridesOf, readSubject, type Subject } from "./subject.js";
+import { everyRule, ForeignFileError, readSubject, type Subject, UnparsedFileError } from "./subject.js";
 import { filesBelow, isFolder, sizeOf } from "./walk.js";
 
 export interface CheckOptions extends Limits {
@@ -26,12 +28,6 @@ export interface Report {
   skipped: string[];
 }
 
-/** Keys that mark a file as a sandbox's, found without parsing so that a syntax error cannot hide it. */
-const OURS =
-  /\b(services|include|apiVersion|allow(Domains|CIDR|Entities)|additionalResources|profile|changeSummary|newState|deployment)\b|\\[xuU]/;
-const OURS_AT_TOP =
-  /^(services|apiVersion|allow(Domains|CIDR|Entities)|additionalResources) *:|^profile *: *["']?[THN]\d|"urn:pulumi:/im;
-
 function textOf(file: string, workspace: Workspace): string | undefined {
   try {
     return workspace.read(file);
@@ -43,12 +39,10 @@ function textOf(file: string, workspace: Workspace): string | undefined {
 /** Whether a file that was found in a folder, and could not be read, is one that should have been judged. */
 function isMissed(file: string, error: InputError, text: string | undefined): boolean {
   if (error instanceof ForeignFileError || isDockerfile(file)) return false;
-  if (kindByName(file)) return true;
+  if (text !== undefined) return !(error instanceof UnparsedFileError) || looksOurs(file, text);
   // Data sets and logs are JSON too, and far larger than any stack.
-  if (text === undefined) return !(file.endsWith(".json") && sizeOf(file) > LARGEST_FILE);
-  // A chart's templates are not YAML until Helm has rendered them.
-  const isTemplate = /(^|[\\/])templates[\\/]/.test(file) && text.includes("{{");
-  return !isTemplate && OURS_AT_TOP.test(text);
+  const head = file.endsWith(".json") && sizeOf(file) > LARGEST_FILE ? headOf(file) : undefined;
+  return head === undefined || looksOurs(file, head);
 }
 
 const asAdvice = (finding: Finding): Finding => (rejects(finding) ? { ...finding, verdict: "advice" } : finding);
@@ -98,8 +92,7 @@ export async function check(paths: readonly string[], options: CheckOptions = {}
       if (overrides.has(file) || seen.has(resolve(file)) || (files && built.has(resolve(file)))) continue;
       const text = isFound ? textOf(file, workspace) : undefined;
       try {
-        if (text !== undefined && !kindByName(file) && !/values/i.test(file) && !OURS.test(text))
-          throw new ForeignFileError([]);
+        if (text !== undefined && !mayBeOurs(file, text)) throw new ForeignFileError([]);
         const subject = await readSubject(file, workspace, files ? undefined : kind);
         for (const dockerfile of subject.dockerfiles ?? []) built.add(dockerfile);
         report.results.push(judge(subject));

@@ -62,6 +62,10 @@ function isCompose(value: unknown): boolean {
 export function kindOf(file: string, documents: readonly SourceDocument[]): Kind | undefined {
   const values = documents.map(({ value }) => value);
   const [first] = values;
+  // Compose drops a key that is tagged `!reset` before it looks at the file, so such a key says nothing of its kind.
+  const hasComposeTag = ({ value, tagAt }: SourceDocument): boolean =>
+    isRecord(value) && Object.keys(value).some((key) => tagAt?.([key]));
+  if (documents.some(hasComposeTag)) return "compose";
   if (isEnvironment(first)) return "environment";
   const isManifest = values.some((value) => has(value, "apiVersion", "kind")) && !values.some(isCompose);
   const kind = isManifest ? "manifest" : (kindByName(file) ?? pulumiKind(first));

@@ -1,8 +1,8 @@
 /** Any file that a review takes, as resource graphs. */
 import { basename, dirname, join } from "node:path";
 import { dockerfileProject, dockerfilesOf } from "../core/compose/dockerfile.js";
-import { type Project, projectOf } from "../core/compose/project.js";
-import { parseSources, type SourceDocument, type Workspace } from "../core/document.js";
+import type { Project } from "../core/compose/project.js";
+import { inDialect, parseSources, type SourceDocument, type Workspace } from "../core/document.js";
 import type { LoadedEnvironment } from "../core/environment/environment.js";
 import { InputError } from "../core/errors.js";
 import type { Finding } from "../core/findings.js";
@@ -13,7 +13,9 @@ import type { Rule } from "../policy-packs/rule.js";
 import { graphsOfCompose, inComposeTerms } from "../policy-packs/sources/compose/index.js";
 import { parseJsonSource } from "../policy-packs/sources/json.js";
 import { graphOfHelmValues, graphOfManifests } from "../policy-packs/sources/kubernetes/index.js";
+import { withLastSeen, withoutRepeats } from "../policy-packs/sources/outputs.js";
 import { graphOfExport, graphOfPreview } from "../policy-packs/sources/pulumi-file.js";
+import { composeProjects } from "./compose-projects.js";
 import { KINDS, type Kind, kindByName, kindOf, pulumiKind } from "./kinds.js";
 import { isFolder } from "./walk.js";
 
@@ -36,28 +38,24 @@ type Content = Omit<Subject, "rules">;
 /** The file is of no kind that sandfleet reads. */
 export class ForeignFileError extends InputError {}
 
+/** The file is not YAML or JSON, so its kind is not known. */
+export class UnparsedFileError extends InputError {}
+
 export function readDocuments(file: string, workspace: Workspace): SourceDocument[] {
   const text = workspace.read(file);
   if (text === undefined) throw new InputError({ file, message: "no such file or folder", fix: "Check the path." });
-  const json = parseJsonSource(text, file);
-  // Docker reads JSON as YAML, which refuses a repeated key where JSON takes the last.
-  const isForYaml = json && !pulumiKind(json.value) && kindOf(file, [json]) !== undefined;
-  return json && !isForYaml ? [json] : parseSources(text, file);
-}
-
-/** The files that `docker compose up` lays over this one unasked. Inspect, which names its file, does not. */
-export function overridesOf(file: string): string[] {
-  if (!/^(docker-)?compose\.ya?ml$/.test(basename(file))) return [];
-  return ["compose", "docker-compose"].flatMap((stem) =>
-    ["yaml", "yml"].map((end) => join(dirname(file), `${stem}.override.${end}`)),
-  );
+  try {
+    const json = parseJsonSource(text, file);
+    // Docker reads JSON as YAML, which refuses a repeated key where JSON takes the last.
+    const isForYaml = json && !pulumiKind(json.value) && kindOf(file, [json]) !== undefined;
+    return json && !isForYaml ? [json] : parseSources(text, file);
+  } catch (error) {
+    throw error instanceof InputError ? new UnparsedFileError(error.problems) : error;
+  }
 }
 
 function composeSubject(file: string, documents: SourceDocument[], workspace: Workspace): Content {
-  const overrides = overridesOf(file).filter((other) => workspace.read(other) !== undefined);
-  const stacks = [documents, ...overrides.map((other) => [...documents, ...readDocuments(other, workspace)])];
-  const projects = stacks.map((stack) => projectOf(stack, file, workspace, { isReview: true }));
-  return projectsSubject(file, "compose", projects);
+  return projectsSubject(file, "compose", composeProjects(file, documents, workspace));
 }
 
 function projectsSubject(file: string, kind: Kind, projects: Project[]): Content {
@@ -107,6 +105,14 @@ function strayValues(file: string, [first]: SourceDocument[], workspace: Workspa
   return isNamed && workspace.read(join(dirname(file), "Chart.yaml")) === undefined ? "helm-values" : undefined;
 }
 
+/** kubectl and Kustomize, which Argo CD and Flux use, differ on a `<<` below a key, so both readings must pass. */
+function manifestGraphs(documents: SourceDocument[]): Graph[] {
+  const dialects = documents.some(({ readAs }) => readAs)
+    ? (["kubectl", "kustomize"] as const)
+    : (["kubectl"] as const);
+  return dialects.map((dialect) => graphOfManifests(documents.map((document) => inDialect(document, dialect))));
+}
+
 async function readContent(file: string, workspace: Workspace, given?: Kind): Promise<Content> {
   if (given === "dockerfile" || (given === undefined && kindByName(file) === "dockerfile")) {
     return projectsSubject(file, "dockerfile", [dockerfileProject(file, workspace, { isReview: true })]);
@@ -124,12 +130,13 @@ async function readContent(file: string, workspace: Workspace, given?: Kind): Pr
   }
   if (first === undefined) throw new InputError({ file, message: "the file is empty", fix: "Write it again." });
   if (kind === "compose") return composeSubject(file, documents, workspace);
-  if (kind === "manifest") return { file, kind, graphs: [graphOfManifests(documents)] };
+  if (kind === "manifest") return { file, kind, graphs: manifestGraphs(documents) };
   if (second)
     throw new InputError({ ...second.locate([]), message: "a second document starts here", fix: "Keep one a file." });
   if (kind === "environment") return environmentSubject(file, workspace);
-  const read = { preview: graphOfPreview, export: graphOfExport, "helm-values": graphOfHelmValues }[kind];
-  return { file, kind, graphs: [read(first)] };
+  if (kind === "helm-values") return { file, kind, graphs: [graphOfHelmValues(first)] };
+  const declared = kind === "preview" ? graphOfPreview(first) : graphOfExport(first);
+  return { file, kind, graphs: withLastSeen(declared), reword: withoutRepeats };
 }
 
 export async function everyRule(): Promise<readonly Rule[]> {

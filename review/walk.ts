@@ -1,6 +1,7 @@
 import { type Dirent, readdirSync, type Stats, statSync } from "node:fs";
 import { join } from "node:path";
 import { InputError } from "../core/errors.js";
+import { kindByName } from "./kinds.js";
 
 const NOT_SOURCES = new Set([".git", ".hg", ".venv", "venv", "node_modules", "__pycache__", "site-packages"]);
 
@@ -34,6 +35,7 @@ export function* filesBelow(folder: string): Generator<string> {
   for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
     const path = join(folder, entry.name);
     if (entry.isDirectory()) yield* NOT_SOURCES.has(entry.name) ? [] : filesBelow(path);
-    else if (SOURCE_NAME.test(entry.name) && statOf(path)?.isFile()) yield path;
+    // A link that leads nowhere here may lead to a compose file where the sandbox runs.
+    else if (SOURCE_NAME.test(entry.name) && (statOf(path)?.isFile() ?? kindByName(path))) yield path;
   }
 }

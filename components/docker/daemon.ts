@@ -3,10 +3,11 @@ import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { Agent } from "node:http";
+import { createRequire } from "node:module";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { Duplex } from "node:stream";
-import Dockerode from "dockerode";
+import type Dockerode from "dockerode";
 import { InputError } from "../../core/errors.js";
 
 export interface Endpoint {
@@ -104,6 +105,8 @@ function readCertificates(certPath: string): { ca: Buffer; cert: Buffer; key: Bu
 }
 
 export function connect({ url, certPath }: Endpoint): Dockerode {
+  // Loaded only now: it brings in ssh2, whose WebAssembly reserves gigabytes of address space, and a plan needs neither.
+  const Client: typeof Dockerode = createRequire(import.meta.url)("dockerode");
   // The client fills whatever is not given from DOCKER_HOST and its companions.
   const unset = {
     socketPath: undefined,
@@ -114,7 +117,7 @@ export function connect({ url, certPath }: Endpoint): Dockerode {
     key: undefined,
   };
   if (url.startsWith("unix://"))
-    return new Dockerode({ ...unset, protocol: "http", socketPath: url.slice("unix://".length) });
+    return new Client({ ...unset, protocol: "http", socketPath: url.slice("unix://".length) });
 
   const target = URL.parse(url);
   if (target?.protocol === "ssh:") {
@@ -125,11 +128,11 @@ export function connect({ url, certPath }: Endpoint): Dockerode {
       port: 80,
       agent: new SshAgent(target),
     } as const;
-    return new Dockerode(options);
+    return new Client(options);
   }
   if (target?.protocol === "tcp:" && certPath) {
     const address = { host: target.hostname, port: target.port || 2376 };
-    return new Dockerode({ ...unset, protocol: "https", ...address, ...readCertificates(certPath) });
+    return new Client({ ...unset, protocol: "https", ...address, ...readCertificates(certPath) });
   }
   throw new InputError({
     message: `${url} is not a Docker daemon address that can be used safely`,

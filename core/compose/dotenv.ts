@@ -15,6 +15,15 @@ const ESCAPES: Readonly<Record<string, string>> = {
   "\\": "\\",
 };
 
+const SPACE = String.raw`[ \t\v\f\r\x85\xa0]`;
+const STATEMENT = String.raw`[\s\x85]+|#[^\n]*|(?:export${SPACE}+)?([\p{L}\p{N}_.[\]-]+)${SPACE}*(?:([=:])${SPACE}*|(?=\n|$))`;
+
+function unescaped(quoted: string): string {
+  return quoted.replace(/\\(?:0([0-3][0-7]{2})|(.))/g, (whole, octal: string | undefined, letter: string) =>
+    octal ? String.fromCharCode(Number.parseInt(octal, 8)) : (ESCAPES[letter] ?? whole),
+  );
+}
+
 export function variableOf({ value, from }: Node): Variable {
   return { value: value === null ? undefined : String(value), open: from?.open ?? [], secret: from?.secret ?? [] };
 }
@@ -55,7 +64,7 @@ export function parseDotenv(written: string, file: string, outer: Scope): Fields
     },
   };
 
-  const statement = /\s+|#[^\n]*|(?:export[ \t]+)?([\p{L}\p{N}_.[\]-]+)[ \t]*(?:([=:])[ \t]*|(?=\n|$))/uy;
+  const statement = new RegExp(STATEMENT, "uy");
   for (let position = 0, line = 1; position < text.length; ) {
     const at = { file, line };
     const refuse = (message: string): never => {
@@ -73,12 +82,19 @@ export function parseDotenv(written: string, file: string, outer: Scope): Fields
       const raw = text.slice(quote ? end + 1 : end, close < 0 ? undefined : close);
       end = close < 0 ? text.length : close + 1;
 
-      if (separator === undefined) fields.set(name, inherit(node, name, outer));
-      else if (quote === "'") fields.set(name, { ...node, value: raw.replaceAll("\\'", "'") });
+      if (separator === undefined) {
+        // A bare name that is not set leaves an earlier line's value, which then may or may not be the one that counts.
+        const inherited = inherit(node, name, outer);
+        const earlier = inherited.value === null ? fields.get(name) : undefined;
+        const from = inherited.from && {
+          ...inherited.from,
+          blank: [],
+          secret: [...inherited.from.secret, ...(earlier?.from?.secret ?? [])],
+        };
+        fields.set(name, earlier ? { ...earlier, from } : inherited);
+      } else if (quote === "'") fields.set(name, { ...node, value: raw.replaceAll("\\'", "'") });
       else {
-        const template = quote
-          ? raw.replace(/\\(.)/g, (whole, letter: string) => ESCAPES[letter] ?? whole)
-          : (raw.split(" #")[0] ?? "").trimEnd();
+        const template = quote ? unescaped(raw) : (raw.split(" #")[0] ?? "").trimEnd();
         const { text: value, from } = interpolate(template, scope, at);
         fields.set(name, { ...node, value, from });
       }

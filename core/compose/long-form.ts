@@ -15,7 +15,7 @@ const eachItem =
 
 function rewriteFields(node: Node, folder: string, rewrites: Readonly<Record<string, Rewrite>>): Node {
   const entries = [...fieldsOf(node)].map(([key, field]): [string, Node] => {
-    const rewrite = Object.hasOwn(rewrites, key) && field.value !== null && field.tag !== "!reset" && rewrites[key];
+    const rewrite = Object.hasOwn(rewrites, key) && field.value !== null && rewrites[key];
     return [key, rewrite ? rewrite(field, folder) : field];
   });
   return { ...node, value: new Map(entries) };
@@ -24,11 +24,12 @@ function rewriteFields(node: Node, folder: string, rewrites: Readonly<Record<str
 /** Git and web addresses, which Compose takes for build contexts and included files. */
 export const isRemote = (path: string): boolean => /^([a-z][\w+-]*:\/\/|git@|github\.com\/)/.test(path);
 
+export const isRooted = (path: string): boolean => path.startsWith("~") || win32.isAbsolute(path);
+
 /** `~` stays, since only the machine that runs the sandbox knows it. */
 const absolute: Rewrite = (node, folder) => {
   const path = textOf(node);
-  const stays = path.startsWith("~") || isRemote(path) || win32.isAbsolute(path);
-  return stays ? node : { ...node, value: resolve(folder, path) };
+  return isRooted(path) || isRemote(path) ? node : { ...node, value: resolve(folder, path), isRooted: false };
 };
 
 /** The variable that can change a name, or that is too secret to show as one. */
@@ -36,14 +37,21 @@ const variableIn = ({ from }: Node): string | undefined => from?.open[0] ?? from
 
 /** `[A=1, B]` as `{A: 1, B: null}`. A name that a variable makes is written `${VARIABLE}`. */
 function pairs(node: Node): Node {
-  if (!Array.isArray(node.value)) return { ...node, value: fieldsOf(node) };
+  if (!Array.isArray(node.value)) {
+    // Compose joins a name and its value with `=`, and may split them again at the first one.
+    for (const [name, field] of fieldsOf(node)) {
+      if (name.includes("="))
+        refuse({ ...field, path: node.path }, "has a name with `=` in it", "Write `NAME: value`.");
+    }
+    return { ...node, value: fieldsOf(node) };
+  }
   const entries = node.value.map((item, index): [string, Node] => {
     const [name = "", ...rest] = textOf(item).split("=");
     const value = derive(item, rest.length > 0 ? rest.join("=") : null);
     if (variableIn(item) && !item.from?.fixedStart.includes("=")) return [`\${${variableIn(item)}}${index}`, value];
     return [name, rest.length > 0 ? value : { ...value, from: undefined }];
   });
-  return { ...node, value: new Map(entries) };
+  return { ...node, value: new Map(entries), isList: true };
 }
 
 /** `[a, b]` as `{a: null, b: null}`. */
@@ -55,7 +63,7 @@ function names(node: Node): Node {
     // A second entry with the same name must not hide that the first is open.
     if (!entries.has(name) || isOpen(item)) entries.set(name, derive(item, null));
   }
-  return { ...node, value: entries };
+  return { ...node, value: entries, isList: true };
 }
 
 function extraHosts(node: Node): Node {
@@ -73,7 +81,7 @@ function extraHosts(node: Node): Node {
 
 /** Compose takes any single letter before a colon for a Windows drive. */
 function shortMount(node: Node): Node {
-  const parts: string[] = textOf(node).match(/(?<=^|:)(?:[a-z]:)?[^:]*/gi) ?? [];
+  const parts: string[] = textOf(node).match(/(?<=^|:)(?:\p{L}:)?[^:]*/gu) ?? [];
   if ((parts.length > 3 || parts.includes("")) && !isOpen(node) && !node.from?.blank.length) {
     refuse(node, "is not a mount", "Write SOURCE:TARGET or SOURCE:TARGET:ro.");
   }
@@ -81,7 +89,7 @@ function shortMount(node: Node): Node {
   const options = flags.split(",").filter(Boolean);
   const others = options.filter((option) => !["ro", "rw", "cached", "delegated", "consistent"].includes(option));
   const mount = expand(node, {
-    type: /^([./~]|\\\\|[a-z]:)/i.test(source ?? "") ? "bind" : "volume",
+    type: /^([./~]|\\\\|\p{L}:)/u.test(source ?? "") ? "bind" : "volume",
     source,
     target,
     read_only: options.findLast((option) => option === "ro" || option === "rw") === "ro" || undefined,
@@ -124,10 +132,26 @@ const keyed =
 
 const envFile: Rewrite = (node, folder) => rewriteFields(keyed("path")(node, folder), folder, { path: absolute });
 
+const hook: Rewrite = (node, folder) => rewriteFields(node, folder, { environment: pairs });
+
+/** A named context may also be another service's image. */
+const namedContexts: Rewrite = (node, folder) => {
+  const entries = [...fieldsOf(pairs(node))].map(([name, context]): [string, Node] => [
+    name,
+    textOf(context).startsWith("service:") ? context : absolute(context, folder),
+  ]);
+  return { ...node, value: new Map(entries) };
+};
+
 const SERVICE: Readonly<Record<string, Rewrite>> = {
   annotations: pairs,
   build: (node, folder) =>
-    rewriteFields(keyed("context")(node, folder), folder, { context: absolute, args: pairs, labels: pairs }),
+    rewriteFields(keyed("context")(node, folder), folder, {
+      context: absolute,
+      additional_contexts: namedContexts,
+      args: pairs,
+      labels: pairs,
+    }),
   configs: eachItem(keyed("source")),
   depends_on: names,
   devices: eachItem(device),
@@ -138,6 +162,8 @@ const SERVICE: Readonly<Record<string, Rewrite>> = {
   extends: (node, folder) => rewriteFields(keyed("service")(node, folder), folder, { file: absolute }),
   extra_hosts: extraHosts,
   labels: pairs,
+  post_start: eachItem(hook),
+  pre_stop: eachItem(hook),
   networks: names,
   ports: eachItem(port),
   secrets: eachItem(keyed("source")),
@@ -151,7 +177,7 @@ const eachField =
   (node, folder) => {
     const fields: Fields = new Map();
     for (const [name, field] of fieldsOf(node)) {
-      fields.set(name, field.tag === "!reset" ? field : rewriteFields(field, folder, rewrites));
+      fields.set(name, rewriteFields(field, folder, rewrites));
     }
     return { ...node, value: fields };
   };

@@ -10,6 +10,8 @@ export interface Provenance {
   secret: readonly string[];
   /** The start of the text, up to the first open or secret variable. */
   fixedStart: string;
+  /** Variables whose own values are in the text. */
+  inserted?: readonly string[];
 }
 
 export type Fields = Map<string, Node>;
@@ -21,8 +23,10 @@ export interface Node {
   /** As written, such as `services.default.volumes.0`. */
   path: string;
   from?: Provenance;
-  /** `!reset` or `!override`. */
-  tag?: string;
+  /** A mapping that Compose still holds as the list that it was written as. */
+  isList?: boolean;
+  /** For a path that was made absolute: whether it was written from the root or from a home folder. */
+  isRooted?: boolean;
 }
 
 /** A problem with one value, which `init` can mend by leaving the value out. */
@@ -86,7 +90,7 @@ export function settingsOf(node: Node | undefined): [string, Node][] {
 
 /** A value that stands where another was written. */
 export function derive(node: Node, value: Node["value"]): Node {
-  return { ...node, value, tag: undefined };
+  return { ...node, value };
 }
 
 /** The long form of a short value. Every part is as open as the whole. */

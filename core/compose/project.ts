@@ -1,10 +1,11 @@
 /** The one compose reader: variables, `.env`, `include`, `extends` and `env_file`, as Docker Compose reads them. */
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
-import { LIMITS, type Path, parseSources, type SourceDocument, type Workspace } from "../document.js";
+import { inDialect, LIMITS, NotAFileError, parseSources, type SourceDocument, type Workspace } from "../document.js";
 import { InputError } from "../errors.js";
 import { inherit, parseDotenv, variableOf } from "./dotenv.js";
-import { asList, isRemote, longForm } from "./long-form.js";
-import { merge, settled } from "./merge.js";
+import { type Layer, layerOf } from "./layer.js";
+import { asList, isRemote, isRooted } from "./long-form.js";
+import { clearedWithin, merge, without } from "./merge.js";
 import { child, descendants, type Fields, fieldsOf, flagOf, itemsOf, type Node, refuse, textOf } from "./node.js";
 import { interpolate, processScope, type Scope, withDefaults } from "./variables.js";
 
@@ -16,6 +17,8 @@ export interface Gap {
   cause: string;
   /** An `env_file` can add variables and nothing else. */
   onlyVariables?: boolean;
+  /** The file is an optional one of the project, and is not there now. */
+  isOptional?: boolean;
 }
 
 export interface Project {
@@ -24,6 +27,8 @@ export interface Project {
   folder: string;
   scope: Scope;
   gaps: Gap[];
+  /** What the `.env` beside the file sets. */
+  dotenv: Fields;
 }
 
 export interface ProjectOptions {
@@ -31,36 +36,59 @@ export interface ProjectOptions {
   isReview?: boolean;
 }
 
-function treeOf(document: SourceDocument, scope: Scope, value = document.value, path: Path = []): Node {
-  const node: Node = {
-    value: null,
-    at: document.locate(path),
-    path: path.join("."),
-    from: undefined,
-    tag: document.tagAt?.(path),
-  };
-  const below = (item: unknown, step: string | number): Node => treeOf(document, scope, item ?? null, [...path, step]);
-  if (typeof value === "string") ({ text: node.value, from: node.from } = interpolate(value, scope, node.at));
-  else if (typeof value !== "object" || value === null) node.value = (value ?? null) as Node["value"];
-  else if (Array.isArray(value)) node.value = value.map(below);
-  else node.value = new Map(Object.entries(value).map(([key, item]) => [key, below(item, key)]));
-  return node;
+/** The sections that an included file gives. */
+const IMPORTED = ["services", "networks", "volumes", "secrets", "configs", "models"];
+
+export function isInside(folder: string, path: string): boolean {
+  return isAbsolute(path) && !/^\.\.([\\/]|$)/.test(relative(folder, path));
+}
+
+/** Adds what an included file defines. Where both define a thing, the including file has the last word. */
+function importInto({ root, cleared }: Layer, included: Node): void {
+  for (const section of IMPORTED) {
+    const theirs = child(included, section);
+    if (!theirs) continue;
+    const fields = fieldsOf(child(root, section));
+    for (const [name, definition] of fieldsOf(theirs)) {
+      const own = fields.get(name);
+      const kept = own ? without(definition, clearedWithin(cleared, section, name)) : definition;
+      fields.set(name, own ? merge(kept, own, [section, name]) : kept);
+    }
+    fieldsOf(root).set(section, { ...(child(root, section) ?? theirs), value: fields });
+  }
+}
+
+/** Lays a document over the earlier ones. After that Compose holds a service's lists of names as mappings. */
+function laidOver(earlier: Node | undefined, { root, cleared }: Layer): Node {
+  const model = merge(earlier && without(earlier, cleared), root);
+  for (const service of fieldsOf(child(model, "services")).values()) {
+    for (const names of [child(service, "networks"), child(service, "depends_on")]) if (names) names.isList = false;
+  }
+  return model;
 }
 
 class Reader {
   readonly gaps: Gap[] = [];
   private files = 0;
   private inherited = 0;
-  private readonly bases = new Map<Scope, Map<string, Node>>();
+  private readonly bases = new Map<Scope, Map<string, Layer>>();
 
   constructor(
     private readonly workspace: Workspace,
     private readonly isAbsolute: boolean,
+    private readonly projectFolder: string,
   ) {}
 
   /** Messages name every file in the way that the first one was named. */
   private shown(file: string): string {
     return this.isAbsolute ? file : relative(".", file);
+  }
+
+  /** A run reads `~` as its own home folder. A review cannot, as it may be on another machine. */
+  private located(node: Node, scope: Scope): string {
+    const home = scope.isReview ? undefined : this.workspace.variables.HOME;
+    const path = textOf(node);
+    return home !== undefined && path.startsWith("~") ? join(home, path.slice(1)) : path;
   }
 
   /** The text of the file that a node names. In a review, one that cannot be read is a gap. */
@@ -70,6 +98,13 @@ class Reader {
     if (variable)
       this.gaps.push({ node, cause: `names a file that the variable ${variable} can change`, onlyVariables });
     if (node.from?.blank.length && scope.isReview) return undefined;
+    // Beside a reviewer's copy of the project, such a path leads to the reviewer's file and not to the runner's.
+    const isOnMachine =
+      !isRemote(file) && !isInside(this.projectFolder, file) && (node.isRooted ?? isRooted(textOf(node)));
+    if (isOnMachine && scope.isReview) {
+      if (!variable) this.gaps.push({ node, cause: "names a file of the machine that runs it", onlyVariables });
+      return undefined;
+    }
     const isLocal = !isRemote(textOf(node));
     const text = isLocal ? this.workspace.read(this.shown(file)) : undefined;
     if (text !== undefined) return text;
@@ -80,14 +115,16 @@ class Reader {
   }
 
   /** Adds the given variable files, or else the folder's `.env`. */
-  withDotenv(outer: Scope, folder: string, named: Node[] = []): Scope {
+  withDotenv(outer: Scope, folder: string, named: Node[] = [], fields: Fields = new Map()): Scope {
     const variables = new Map<string, ReturnType<typeof variableOf>>();
     const scope = withDefaults(outer, variables, this.workspace);
     for (const node of named.length > 0 ? named : [undefined]) {
       const file = resolve(folder, node ? textOf(node) : ".env");
       const text = node ? this.read(node, file, outer) : this.optional(file);
-      for (const [name, field] of parseDotenv(text ?? "", this.shown(file), outer))
+      for (const [name, field] of parseDotenv(text ?? "", this.shown(file), outer)) {
+        fields.set(name, field);
         variables.set(name, variableOf(field));
+      }
     }
     return scope;
   }
@@ -97,7 +134,7 @@ class Reader {
     try {
       return this.workspace.read(this.shown(file));
     } catch (error) {
-      if (error instanceof InputError && error.problems[0]?.message === "this is not a file") return undefined;
+      if (error instanceof NotAFileError) return undefined;
       throw error;
     }
   }
@@ -111,18 +148,14 @@ class Reader {
   ): Node | undefined {
     let model: Node | undefined;
     for (const document of documents) {
-      const own = longForm(treeOf(document, scope), folder);
-      const services = fieldsOf(child(own, "services"));
-      for (const [name, service] of services) {
-        if (service.tag !== "!reset") services.set(name, this.extended(service, services, scope, []));
-      }
-      // Where two included files define the same thing, the first has the last word.
-      for (const entry of itemsOf(child(own, "include")).toReversed()) {
+      const layer = layerOf(inDialect(document, "compose"), scope, folder);
+      for (const entry of itemsOf(child(layer.root, "include"))) {
         const included = this.included(entry, folder, scope, trail);
-        if (included) model = merge(model, settled(included));
+        if (included) importInto(layer, included);
       }
-      fieldsOf(own).delete("include");
-      model = merge(model, own);
+      fieldsOf(layer.root).delete("include");
+      for (const name of fieldsOf(child(layer.root, "services")).keys()) this.extend(layer, name, scope, []);
+      model = laidOver(model, layer);
     }
     for (const service of fieldsOf(child(model, "services")).values()) this.settleVariables(service, scope, folder);
     return model;
@@ -141,45 +174,61 @@ class Reader {
       const file = files[index] as string;
       return parseSources(this.read(path, file, outer) ?? "", this.shown(file));
     });
-    const model = this.model(documents, home, scope, [...trail, ...files]);
-    fieldsOf(model).delete("name");
-    return model;
+    return this.model(documents, home, scope, [...trail, ...files]);
   }
 
-  private baseFile(file: Node, scope: Scope): Node | undefined {
+  private baseFile(file: Node, scope: Scope): Layer | undefined {
     const path = textOf(file);
-    const known = this.bases.get(scope) ?? new Map<string, Node>();
+    const known = this.bases.get(scope) ?? new Map<string, Layer>();
     this.bases.set(scope, known);
     if (!known.has(path) || file.from?.open.length) {
       for (const document of parseSources(this.read(file, path, scope) ?? "", this.shown(path))) {
-        const own = longForm(treeOf(document, scope), dirname(path));
-        known.set(path, known.has(path) ? merge(known.get(path), own) : own);
+        const layer = layerOf(inDialect(document, "compose"), scope, dirname(path));
+        known.set(path, { ...layer, root: laidOver(known.get(path)?.root, layer) });
       }
     }
     return known.get(path);
   }
 
-  private extended(service: Node, siblings: Fields, scope: Scope, trail: readonly Node[]): Node {
+  /** Works a service's `extends` in, and returns the service. */
+  private extend(layer: Layer, serviceName: string, scope: Scope, trail: readonly Node[]): Node | undefined {
+    const siblings = fieldsOf(child(layer.root, "services"));
+    const service = siblings.get(serviceName);
     const reference = child(service, "extends");
-    if (!reference) return service;
+    if (!service || !reference) return service;
     if (trail.includes(service) || trail.length > LIMITS.depth)
       refuse(reference, "leads back to itself", "Break the cycle.");
     const name = child(reference, "service") ?? refuse(reference, "has no `service`", "Name the service to extend.");
     const file = child(reference, "file");
-    const other = file && this.baseFile(file, scope);
-    const services = file ? fieldsOf(child(other, "services")) : siblings;
-    const base = services.get(textOf(name));
+    const source = file ? this.baseFile(file, scope) : layer;
+    const inherited = source && this.extend(source, textOf(name), scope, [...trail, service]);
     const [variable] = name.from?.open ?? [];
     if (variable) this.gaps.push({ node: name, cause: `names a service that the variable ${variable} can change` });
-    else if (!base && (!file || other)) refuse(name, "names a service that does not exist", "Correct the name.");
+    else if (source && !inherited) refuse(name, "names a service that does not exist", "Correct the name.");
 
-    const inherited = base && this.extended(base, services, scope, [...trail, service]);
-    if (inherited && !file?.from?.open.length) services.set(textOf(name), inherited);
     this.inherited += inherited ? descendants(inherited).length : 0;
     if (this.inherited > LIMITS.aliasedValues) refuse(reference, "copies too many values", "Extend smaller services.");
-    const merged = merge(inherited && settled(inherited), service);
-    fieldsOf(merged).delete("extends");
-    return merged;
+    const kept = inherited && without(inherited, clearedWithin(layer.cleared, "services", serviceName));
+    const fields = new Map(fieldsOf(merge(kept, service, ["services", serviceName])));
+    fields.delete("extends");
+    const extended = { ...service, value: fields };
+    siblings.set(serviceName, extended);
+    return extended;
+  }
+
+  /** The text of an `env_file`. An optional one that a review does not find may still be there when the sandbox starts. */
+  private variableFile(path: Node, isOptional: boolean, scope: Scope): string {
+    const file = this.located(path, scope);
+    const isSettled = !scope.isReview || (isInside(this.projectFolder, file) && !path.from?.open.length);
+    if (!isOptional || !isSettled || this.optional(file) !== undefined) return this.read(path, file, scope, true) ?? "";
+    if (scope.isReview)
+      this.gaps.push({
+        node: path,
+        cause: "names an optional file that is not there",
+        onlyVariables: true,
+        isOptional,
+      });
+    return "";
   }
 
   /** Works `env_file` into `environment`, fills in variables that have only a name, and gives a build its context. */
@@ -190,8 +239,7 @@ class Reader {
       const required = child(entry, "required");
       if (child(entry, "format"))
         refuse(entry, "has a `format`, which is not supported", "Use the usual NAME=value form.");
-      if (required && !flagOf(required) && this.optional(textOf(path)) === undefined) continue;
-      const text = this.read(path, textOf(path), scope, true) ?? "";
+      const text = this.variableFile(path, required !== undefined && !flagOf(required), scope);
       for (const pair of parseDotenv(text, this.shown(textOf(path)), scope)) variables.set(...pair);
     }
     const filled = (node: Node | undefined): [string, Node][] =>
@@ -205,6 +253,7 @@ class Reader {
     if (environment) {
       fields.set("environment", {
         ...environment,
+        isList: child(service, "environment")?.isList,
         value: new Map([...variables, ...filled(child(service, "environment"))]),
       });
     }
@@ -218,6 +267,21 @@ class Reader {
   }
 }
 
+/** The project's name if nobody gives one: the last `name` of its documents, or else its folder's. */
+function defaultName(documents: readonly SourceDocument[], folder: string, scope: Scope): string {
+  const written = documents.flatMap(({ value, locate }) => {
+    const name: unknown = Reflect.get(Object(value), "name");
+    return typeof name === "string" ? [interpolate(name, scope, locate(["name"])).text] : [];
+  });
+  const names = [basename(folder), ...written].map((name) =>
+    name
+      .toLowerCase()
+      .replace(/[^a-z0-9_-]/g, "")
+      .replace(/^[_-]+/, ""),
+  );
+  return names.findLast((name) => name !== "") ?? "project";
+}
+
 /** The project that these documents make together. `file` is the first one's, and decides where paths start. */
 export function projectOf(
   documents: readonly SourceDocument[],
@@ -226,23 +290,24 @@ export function projectOf(
   { isReview = false }: ProjectOptions = {},
 ): Project {
   const folder = resolve(dirname(file));
-  const reader = new Reader(workspace, isAbsolute(file));
-  const outer = reader.withDotenv(processScope(workspace, isReview), folder);
-  const projectName = basename(folder)
-    .toLowerCase()
-    .replace(/[^a-z0-9_-]/g, "");
+  const reader = new Reader(workspace, isAbsolute(file), folder);
+  const dotenv: Fields = new Map();
+  const outer = reader.withDotenv(processScope(workspace, isReview), folder, [], dotenv);
   const scope: Scope = {
     ...outer,
     lookup(name) {
       const variable = outer.lookup(name);
-      return name === "COMPOSE_PROJECT_NAME" ? { ...variable, value: variable.value ?? projectName } : variable;
+      if (name !== "COMPOSE_PROJECT_NAME") return variable;
+      // It is never empty, and a harness gives its own on the command line, whatever `.env` says.
+      const value = variable.value || defaultName(documents, folder, outer);
+      return { ...variable, value, open: isReview ? [name] : [] };
     },
   };
   const root = reader.model(documents, folder, scope, [join(folder, basename(file))]);
   if (!root || (fieldsOf(child(root, "services")).size === 0 && reader.gaps.length === 0)) {
     throw new InputError({ file, message: "the compose file has no services", fix: "Add one under `services`." });
   }
-  return { root, folder, scope, gaps: reader.gaps };
+  return { root, folder, scope, gaps: reader.gaps, dotenv };
 }
 
 export function readProject(file: string, workspace: Workspace, options?: ProjectOptions): Project {

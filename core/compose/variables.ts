@@ -4,7 +4,7 @@ import { isSecretName } from "../secrets.js";
 import type { Provenance } from "./node.js";
 
 /** A variable as a file sees it. With no `value` it is not set. */
-export interface Variable extends Omit<Provenance, "fixedStart" | "blank"> {
+export interface Variable extends Pick<Provenance, "open" | "secret"> {
   value?: string;
 }
 
@@ -70,7 +70,10 @@ export interface Interpolated {
 /** Replaces `$NAME`, `${NAME}` and the forms with `-`, `+` and `?`, as Compose does. */
 export function interpolate(template: string, scope: Scope, at: Position): Interpolated {
   if (!template.includes("$")) return { text: template };
-  const [open, blank, secret] = [new Set<string>(), new Set<string>(), new Set<string>()];
+  const open = new Set<string>();
+  const blank = new Set<string>();
+  const secret = new Set<string>();
+  const inserted: string[] = [];
   let text = "";
   let fixedStart: string | undefined;
   const refuse = (message: string, fix: string): never => {
@@ -95,7 +98,10 @@ export function interpolate(template: string, scope: Scope, at: Position): Inter
       position = reference.lastIndex = end + 1;
 
       const { value, ...variable } = scope.lookup(name);
-      if (variable.open.length + variable.secret.length > 0) fixedStart ??= text;
+      // Versions of Compose disagree on which brace ends a default that has braces of its own.
+      const hasUnsureEnd = scope.isReview && /(?<!\$)\{|\$\$\{/.test(argument);
+      if (hasUnsureEnd) open.add(name);
+      if (hasUnsureEnd || variable.open.length + variable.secret.length > 0) fixedStart ??= text;
       for (const other of variable.open) open.add(other);
       const isSet = value !== undefined && (value !== "" || !operator.startsWith(":"));
       if (operator.endsWith("+")) {
@@ -105,6 +111,7 @@ export function interpolate(template: string, scope: Scope, at: Position): Inter
       for (const other of variable.secret) secret.add(other);
       if (isSet) {
         text += value;
+        inserted.push(name);
         scope.budget.left -= value.length;
         if (scope.budget.left < 0) refuse("variables expand to too much text", "Use fewer or shorter variables.");
       } else if (operator.endsWith("-")) append(argument, depth + 1);
@@ -116,5 +123,8 @@ export function interpolate(template: string, scope: Scope, at: Position): Inter
   }
 
   append(template, 0);
-  return { text, from: { open: [...open], blank: [...blank], secret: [...secret], fixedStart: fixedStart ?? text } };
+  return {
+    text,
+    from: { open: [...open], blank: [...blank], secret: [...secret], fixedStart: fixedStart ?? text, inserted },
+  };
 }

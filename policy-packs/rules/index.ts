@@ -1,7 +1,7 @@
 import type { Rule, RuleSet } from "../rule.js";
 import { ruleSet as docker } from "./docker/index.js";
 import { ruleSet as ec2 } from "./ec2/index.js";
-import { knownResourceType } from "./known-resource-type.js";
+import { createdByStack, knownResourceType } from "./known-resource-type.js";
 import { ruleSet as kubernetes } from "./kubernetes/index.js";
 import { ruleSet as proxmox } from "./proxmox/index.js";
 
@@ -9,5 +9,6 @@ export const RULE_SETS: Readonly<Record<string, RuleSet>> = { docker, kubernetes
 
 export const RULES: readonly Rule[] = [
   knownResourceType(Object.values(RULE_SETS).flatMap(({ types }) => types)),
+  createdByStack,
   ...Object.values(RULE_SETS).flatMap(({ rules }) => rules),
 ];

@@ -20,8 +20,26 @@ export function knownResourceType(types: readonly string[]): Rule {
     *check(graph) {
       for (const resource of graph.resources) {
         if (resource.isComponent || understood.has(resource.type) || INERT.test(resource.type)) continue;
-        yield unproven(resource, "", `no rule understands the type ${resource.type}`);
+        yield { ...unproven(resource, "", `no rule understands the type ${resource.type}`), cause: resource.urn };
       }
     },
   };
 }
+
+export const createdByStack: Rule = {
+  id: "created-by-stack",
+  axis: "host",
+  requirement:
+    "Every resource is created by the stack. One that is imported or read may have users and parts that no file shows.",
+  fix: "Create it in this stack, or review it by hand and add an exception.",
+  isLocal: true,
+  undermines: true,
+  appliesTo: always,
+
+  *check(graph) {
+    for (const resource of graph.resources.filter(({ isAdopted, type }) => isAdopted && !INERT.test(type))) {
+      const message = "was made outside this stack, so what else uses it or belongs to it cannot be seen";
+      yield { ...unproven(resource, "", message), cause: resource.urn };
+    }
+  },
+};

@@ -1,7 +1,10 @@
 /** Finds the inputs of a resource that no rule understands, at any depth. */
 import { type Resource, UNKNOWN } from "../graph.js";
 import { type Observation, unproven } from "../rule.js";
-import { isRecord } from "../values.js";
+import { isRecord, isUnset } from "../values.js";
+
+/** Marks a mapping that other rules report if it cannot be seen. */
+export const MAY_BE_UNKNOWN: unique symbol = Symbol("may be unknown");
 
 /**
  * What is understood of a value, or of each item if it is a list. `true` takes anything. A function says what is wrong with
@@ -10,6 +13,7 @@ import { isRecord } from "../values.js";
 export type Shape = true | ValueCheck | Fields;
 export type ValueCheck = (value: unknown, path: string) => string | undefined;
 export interface Fields {
+  readonly [MAY_BE_UNKNOWN]?: true;
   readonly [field: string]: Shape;
 }
 
@@ -45,8 +49,12 @@ export function* unknownInputs(
     for (const [key, item] of Object.entries(value)) {
       if (item === undefined || item === null) continue;
       const known = Object.hasOwn(shape, key) ? shape[key] : shape["*"];
+      // Outputs also hold what the provider computes, and every field that was left out, as an empty one.
+      if (known === undefined && resource.isFromOutputs?.(below(key)) && (path === "" || isUnset(item))) continue;
       if (known === undefined) yield unproven(resource, below(key), NOT_UNDERSTOOD);
       else yield* unknownInputs(resource, known, item, below(key));
     }
-  } else yield value === UNKNOWN ? unproven(resource, path) : unproven(resource, path, "this is not a mapping");
+  } else if (!shape[MAY_BE_UNKNOWN]) {
+    yield value === UNKNOWN ? unproven(resource, path) : unproven(resource, path, "this is not a mapping");
+  }
 }

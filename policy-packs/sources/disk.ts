@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readFileSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import { decodeText, type Workspace } from "../../core/document.js";
+import { decodeText, NotAFileError, type Workspace } from "../../core/document.js";
 import { InputError } from "../../core/errors.js";
 import { formatBytes, MIB } from "../../core/quantities.js";
 
@@ -9,7 +9,7 @@ export const LARGEST_FILE = 64 * MIB;
 function readBytes(file: string): Buffer | undefined {
   try {
     const stats = statSync(file);
-    if (!stats.isFile()) throw new InputError({ file, message: "this is not a file", fix: "Name a file." });
+    if (!stats.isFile()) throw new NotAFileError({ file, message: "this is not a file", fix: "Name a file." });
     if (stats.size > LARGEST_FILE) {
       throw new InputError({ file, message: `the file is over ${formatBytes(LARGEST_FILE)}`, fix: "Split it." });
     }

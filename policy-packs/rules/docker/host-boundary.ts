@@ -1,11 +1,11 @@
 /** What stands between a container and its host. */
 import { UNKNOWN } from "../../graph.js";
-import { exceeds, type Rule, unproven, whenIsolated } from "../../rule.js";
-import { field, isUnset, text } from "../../values.js";
+import { advice, exceeds, type Rule, unproven, whenIsolated } from "../../rule.js";
+import { field, isUnset, items, text } from "../../values.js";
 import { resolveName } from "./references.js";
 import { spanSandboxes } from "./sandbox-isolation.js";
 import { topologyOf } from "./topology.js";
-import { CONTAINER, IMAGE, PROVIDER } from "./types.js";
+import { CONTAINER, IMAGE, OUTSIDE_CONTEXTS, PROVIDER } from "./types.js";
 
 export const hostLevel: Rule = {
   id: "docker-host-level",
@@ -92,6 +92,20 @@ export const containedBuild: Rule = {
       const mode = text(field(image.props.build, "networkMode"));
       if (mode === UNKNOWN) yield unproven(image, "build.networkMode");
       else if (mode === "host") yield exceeds(image, "build.networkMode", "builds in the host's network namespace");
+      else if (mode?.startsWith("container:"))
+        yield unproven(image, "build.networkMode", "builds in the network namespace of another container");
+      for (const [path, context] of items(image.props[OUTSIDE_CONTEXTS], OUTSIDE_CONTEXTS)) {
+        const folder =
+          typeof context === "string"
+            ? `the host's ${context}, outside the project,`
+            : "a folder that a variable chooses";
+        yield advice(
+          image,
+          path,
+          `can copy ${folder} into the image`,
+          "Keep the build's files in the project's folder.",
+        );
+      }
       if (!isUnset(field(image.props.build, "securityOpts"))) {
         yield unproven(image, "build.securityOpts", "changes the confinement of the build steps");
       }
@@ -111,7 +125,9 @@ export const daemonAuthentication: Rule = {
     for (const provider of graph.ofType(PROVIDER)) {
       const { host, certPath, keyMaterial } = provider.props;
       // A preview leaves the default provider out, so judging it would make the sources disagree.
-      if (!isUnset(certPath) || !isUnset(keyMaterial) || /^default(_\d+_\d+_\d+.*)?$/.test(provider.name)) continue;
+      // A program can give its own provider such a name, but that one has a parent.
+      const isDefault = /^default(_\d+_\d+_\d+.*)?$/.test(provider.name) && provider.parent === undefined;
+      if (!isUnset(certPath) || !isUnset(keyMaterial) || isDefault) continue;
       if (text(host) === UNKNOWN) yield unproven(provider, "host");
       else if (/^(tcp|https?):/.test(String(host)))
         yield exceeds(provider, "host", "the daemon takes orders from anyone");

@@ -12,7 +12,11 @@ const LOOPBACK = AddressSet.of("127.0.0.0/8", "::1");
 /** What a container's sysctls say about IPv6 on its interfaces. */
 export function ipv6Of({ props }: Resource): "on" | "off" | "default" | Unknown {
   const sysctls = record(props.sysctls);
-  const switches = Object.entries(sysctls).filter(([key]) => /[./]disable_ipv6$/.test(key) && !/[./]lo[./]/.test(key));
+  const switches = Object.entries(sysctls).filter(([key]) => {
+    // The runtime makes a path of the key, in which doubled and trailing separators mean nothing.
+    const steps = key.split(/[./]/).filter(Boolean);
+    return steps.at(-1) === "disable_ipv6" && steps.at(-2) !== "lo";
+  });
   if (sysctls === UNKNOWN || switches.some(([, value]) => value === UNKNOWN)) return UNKNOWN;
   if (switches.some(([, value]) => String(value) !== "1")) return "on";
   return sysctls[DISABLE_IPV6] === undefined ? "default" : "off";

@@ -27,5 +27,6 @@ export const REFER_BY_NAME = "Refer to the other resource by its `name`, which i
  */
 export function resolveName(graph: Graph, owner: Resource, name: unknown, type: string): Resource[] | Unknown {
   const handle = text(name);
+  if (handle === undefined) return [];
   return handle === UNKNOWN ? UNKNOWN : (graph.view(handles).get(keyOf(type, owner.provider, handle)) ?? []);
 }

@@ -1,6 +1,6 @@
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
-import { always, type Observation, type Rule, unproven } from "../../rule.js";
-import { field, isRecord } from "../../values.js";
+import { advice, always, type Observation, type Rule, unproven } from "../../rule.js";
+import { field, isRecord, isUnset } from "../../values.js";
 import { secretsIn } from "../guest-text.js";
 import { CONTAINER, IMAGE, UNREAD } from "./types.js";
 
@@ -33,9 +33,15 @@ export const noSecrets: Rule = {
       for (const input of ["envs", "command", "entrypoints", "uploads", "healthcheck"]) {
         yield* scan(graph, container, input, container.props[input]);
       }
+      // These are mostly names and addresses, so one that is not known yet is no sign of a secret.
+      for (const input of ["hostname", "domainname", "hosts", "dnsOpts", "dnsSearches", "workingDir", "tmpfs"]) {
+        const isSecret = container.secretPaths?.some((path) => path.split(".")[0] === input);
+        const found = [...scan(graph, container, input, container.props[input])];
+        yield* found.filter(({ verdict }) => isSecret || verdict === "exceeds");
+      }
     }
     for (const file of graph.ofType(UNREAD).filter(({ props }) => props.onlyVariables)) {
-      yield unproven(
+      yield (file.props.isOptional ? advice : unproven)(
         file,
         "",
         `${file.props.cause}, and it may hold credentials`,
@@ -44,6 +50,9 @@ export const noSecrets: Rule = {
     }
     for (const image of graph.ofType(IMAGE)) {
       yield* scan(graph, image, "build.buildArgs", field(image.props.build, "buildArgs"));
+      yield* scan(graph, image, "build.remoteContext", field(image.props.build, "remoteContext"));
+      if (!isUnset(field(image.props.build, "secrets")))
+        yield unproven(image, "build.secrets", "a secret is passed to the build, which may keep it in the image");
     }
   },
 };

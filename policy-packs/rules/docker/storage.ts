@@ -44,6 +44,24 @@ export function mountsOf({ props }: Resource): MountView[] {
   return [...mounts, ...volumes];
 }
 
+const RUNTIME_SOCKET = /(^|\/)(docker|containerd|crio|podman|buildkitd|cri-dockerd)[^/]*\.sock$/;
+const HOLDS_A_SOCKET =
+  /^\/(var|(var\/)?run(\/(docker|containerd|crio|podman|buildkit|k3s|user(\/\d+)?)(\/(containerd|podman))?)?)?$|(^|\/)\.docker(\/(run|desktop))?$|^\/proc(\/\w+(\/root(\/.*)?)?)?$/;
+/** Folders in which a write, or a connection to a socket, makes the host run something. */
+const SYSTEM_FOLDER =
+  /^(\/(bin|boot|dev|etc|lib\w*|proc|root|run|sbin|sys|usr|var\/(lib|run|spool))(\/|$)|(~|\/home(\/[^/]+)?)(\/\.|$))/;
+const SYSTEM_SOCKETS = /^\/(var\/)?run(\/|$)/;
+
+const normalized = (path: string): string => posix.normalize(path).replace(/(.)\/$/, "$1");
+
+function mayGiveHost(hostPath: unknown, isWritable: boolean): boolean {
+  if (typeof hostPath !== "string") return true;
+  return (isWritable ? SYSTEM_FOLDER : SYSTEM_SOCKETS).test(normalized(hostPath));
+}
+
+/** A socket behind a volume's options is reported once the mount itself has an exception. */
+const optionsCause = ({ urn }: Resource, path: string): string => `${urn} ${path} options`;
+
 /** The local driver's options are those of mount(8): they can bind a host path or mount a file server. */
 function* driverFaults(resource: Resource, path: string, driver: unknown, options: unknown): Generator<Observation> {
   if ((text(driver) ?? "local") !== "local") {
@@ -52,7 +70,12 @@ function* driverFaults(resource: Resource, path: string, driver: unknown, option
   else if (!isUnset(options)) {
     const [type, device, flags] = ["type", "device", "o"].map((key) => text(field(options, key)) ?? "");
     const isMemory = type === "tmpfs" && device === "tmpfs" && flags !== UNKNOWN && !flags?.includes("bind");
-    if (!isMemory) yield exceeds(resource, path, "the volume's options mount something of the host or its network");
+    if (isMemory) return;
+    const message = "the volume's options mount something of the host or its network";
+    // A file server is a way off the host by itself.
+    const isLocal = typeof device === "string" && /^[./~]/.test(device) && !device.startsWith("//");
+    const undermines = !isLocal || mayGiveHost(device, true);
+    yield { ...exceeds(resource, path, message), undermines, cause: optionsCause(resource, path) };
   }
 }
 
@@ -73,7 +96,8 @@ export const noHostMounts: Rule = {
         const { path, hostPath, isWritable } = mount;
         if (hostPath === UNKNOWN) yield unproven(container, path, "may mount any path of the host");
         else if (hostPath !== undefined) {
-          yield exceeds(container, path, `mounts the host's ${hostPath}, ${isWritable ? "writable" : "read-only"}`);
+          const message = `mounts the host's ${hostPath}, ${isWritable ? "writable" : "read-only"}`;
+          yield { ...exceeds(container, path, message), undermines: mayGiveHost(hostPath, isWritable) };
         }
         yield* driverFaults(container, path, mount.driver, mount.driverOptions);
         for (const [name, type] of [
@@ -95,8 +119,14 @@ export const noHostMounts: Rule = {
   },
 };
 
-const RUNTIME_SOCKET = /(^|\/)(docker|containerd|crio|podman|buildkitd|cri-dockerd)[^/]*\.sock$/;
-const HOLDS_A_SOCKET = /^\/(var|(var\/)?run(\/(docker|containerd|crio|podman|user(\/\d+)?))?)?$/;
+function* socketFaults(resource: Resource, path: string, hostPath: unknown): Generator<Observation> {
+  if (typeof hostPath !== "string") return;
+  const source = normalized(hostPath);
+  if (RUNTIME_SOCKET.test(source) || HOLDS_A_SOCKET.test(source)) {
+    const message = `${source} gives control of the host's container runtime`;
+    yield { ...exceeds(resource, path, message), cause: optionsCause(resource, path) };
+  }
+}
 
 export const noRuntimeSocket: Rule = {
   id: "docker-no-runtime-socket",
@@ -109,13 +139,12 @@ export const noRuntimeSocket: Rule = {
   appliesTo: whenIsolated,
 
   *check(graph) {
+    for (const volume of graph.ofType(VOLUME)) {
+      yield* socketFaults(volume, "driverOpts", field(volume.props.driverOpts, "device"));
+    }
     for (const container of graph.ofType(CONTAINER)) {
-      for (const { path, hostPath } of mountsOf(container)) {
-        if (typeof hostPath !== "string") continue;
-        const source = posix.normalize(hostPath).replace(/(.)\/$/, "$1");
-        if (RUNTIME_SOCKET.test(source) || HOLDS_A_SOCKET.test(source)) {
-          yield exceeds(container, path, `${source} gives control of the host's container runtime`);
-        }
+      for (const { path, hostPath, driverOptions } of mountsOf(container)) {
+        yield* socketFaults(container, path, hostPath ?? field(driverOptions, "device"));
       }
     }
   },

@@ -5,3 +5,5 @@ export const IMAGE = "docker:index/remoteImage:RemoteImage";
 export const PROVIDER = "pulumi:providers:docker";
 /** A part of a compose file that could not be read. */
 export const UNREAD = "compose:index:Unread";
+/** On a compose file's image: the build contexts that are not within the project's folder. */
+export const OUTSIDE_CONTEXTS = "compose:outsideContexts";

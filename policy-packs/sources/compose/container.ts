@@ -1,23 +1,31 @@
 /** A compose service as the inputs of a Docker container, and of its image if it is built. */
+
+import { inherit } from "../../../core/compose/dotenv.js";
 import { COMPOSE_KEYS } from "../../../core/compose/keys.js";
+import { isRemote } from "../../../core/compose/long-form.js";
 import { child, fieldsOf, itemsOf, type Node, settingsOf, textOf } from "../../../core/compose/node.js";
+import { isInside, type Project } from "../../../core/compose/project.js";
 import { parseBytes } from "../../../core/quantities.js";
 import { isSecretName } from "../../../core/secrets.js";
 import { UNKNOWN, type Unknown } from "../../graph.js";
+import { OUTSIDE_CONTEXTS } from "../../rules/docker/types.js";
 import type { Inputs, Origin } from "./inputs.js";
 
 /** The rest of the project, as one service refers to it. */
-export interface Surroundings {
-  root: Node;
+export interface ProjectContext {
+  project: Project;
   /** The name by which the daemon knows a network or volume of the file. Using one adds it to the graph. */
   network(key: string, user: Origin): string | Unknown;
   volume(key: string): string | Unknown;
 }
 
-type Translate = (inputs: Inputs, origin: Origin, around: Surroundings) => void;
+type Translate = (inputs: Inputs, origin: Origin, around: ProjectContext) => void;
 
 /** No container can have this name, so `container:web` is never taken for the service `web`. */
 export const serviceHandle = (name: string): string => `service ${name}`;
+
+/** A name from outside the file. With a space in it, it could be taken for one of the graph's own. */
+export const outsideHandle = (name: string): string => name.replaceAll(" ", "_");
 
 const text =
   (input: string): Translate =>
@@ -45,8 +53,9 @@ const namespace =
   (input: string): Translate =>
   (inputs, origin) => {
     const mode = inputs.text(origin.node);
-    const shared = typeof mode === "string" ? /^service:(.*)/s.exec(mode)?.[1] : undefined;
-    inputs.set(input, origin, shared === undefined ? mode : `container:${serviceHandle(shared)}`);
+    if (typeof mode !== "string") return inputs.set(input, origin, mode);
+    const shared = /^service:(.*)/s.exec(mode)?.[1];
+    inputs.set(input, origin, shared === undefined ? outsideHandle(mode) : `container:${serviceHandle(shared)}`);
   };
 /** Whatever the value says, some device is given. */
 const device =
@@ -62,10 +71,7 @@ function below({ node, path }: Origin, ...keys: string[]): Origin | undefined {
 
 function variables(inputs: Inputs, input: string, origin: Origin | undefined): void {
   for (const [name, node] of fieldsOf(origin?.node)) {
-    const path = `${origin?.path}.${name}`;
-    // A hook's variables are still as they were written, where a bare name takes the host's value.
-    if (node.value === null && isSecretName(name)) inputs.pushSecret(input, { node, path });
-    else inputs.pushContent(input, { node, path }, `${name}=`);
+    inputs.pushContent(input, { node, path: `${origin?.path}.${name}` }, `${name}=`);
   }
 }
 
@@ -90,7 +96,7 @@ const volumesFrom: Translate = (inputs, origin) =>
 /** Outside a swarm, a secret or config that is a file is a read-only bind. */
 const granted =
   (section: "secrets" | "configs"): Translate =>
-  (inputs, origin, { root }) => {
+  (inputs, origin, { project: { root, scope } }) => {
     for (const [index, node] of itemsOf(origin.node).entries()) {
       const here = { node, path: `${section}.${index}` };
       const name = inputs.text(child(node, "source"));
@@ -101,17 +107,23 @@ const granted =
       }
       if (section === "secrets" || (variable && (inputs.isUnknown(variable) || isSecretName(textOf(variable))))) {
         inputs.pushSecret("envs", here);
-      } else if (inline) inputs.pushContent("envs", { ...here, node: inline });
+        continue;
+      }
+      if (inline) inputs.pushContent("envs", { ...here, node: inline });
+      if (variable) inputs.pushContent("envs", { ...here, node: inherit(variable, textOf(variable), scope) });
     }
   };
 
-const hooks: Translate = (inputs, origin) => {
+const hooks: Translate = (inputs, origin, { project }) => {
   for (const [index, node] of itemsOf(origin.node).entries()) {
     const hook = { node, path: `${origin.path}.${index}` };
     const [command, privileged] = [below(hook, "command"), below(hook, "privileged")];
     if (command) inputs.pushContent("command", command);
     if (privileged) privilege(inputs, privileged);
-    variables(inputs, "envs", below(hook, "environment"));
+    for (const [name, written] of fieldsOf(child(node, "environment"))) {
+      const value = written.value === null && !written.from ? inherit(written, name, project.scope) : written;
+      inputs.pushContent("envs", { node: value, path: `${hook.path}.environment.${name}` }, `${name}=`);
+    }
   }
 };
 
@@ -196,25 +208,57 @@ const TRANSLATIONS: Readonly<Record<string, Translate>> = {
   volumes_from: volumesFrom,
 };
 
-export function describeContainer(inputs: Inputs, service: Node, around: Surroundings): void {
+/** Keys that no rule weighs, but whose text a container can read. */
+const VISIBLE = "container_name dns_opt dns_search domainname extra_hosts hostname links tmpfs working_dir".split(" ");
+
+function visibleText(inputs: Inputs, service: Node): void {
+  const parts = VISIBLE.map((key) => ({ node: child(service, key), path: key }));
+  for (const [index, mount] of itemsOf(child(service, "volumes")).entries())
+    parts.push({ node: child(mount, "target"), path: `volumes.${index}` });
+  for (const [key, endpoint] of fieldsOf(child(service, "networks")))
+    parts.push({ node: child(endpoint, "aliases"), path: `networks.${key}.aliases` });
+  for (const { node, path } of parts) if (node) inputs.pushContent("envs", { node, path });
+}
+
+export function describeContainer(inputs: Inputs, service: Node, around: ProjectContext): void {
   inputs.passOnStrangers(service, COMPOSE_KEYS.service);
   for (const [key, node] of settingsOf(service)) {
     if (Object.hasOwn(TRANSLATIONS, key)) TRANSLATIONS[key]?.(inputs, { node, path: key }, around);
   }
+  visibleText(inputs, service);
   if (!inputs.props.networkMode && !inputs.props.networksAdvanced) {
     const origin = { node: service, path: "networks" };
     inputs.push("networksAdvanced", origin, { name: around.network("default", origin) });
+    // Compose drops a default network that no other service uses, and the engine then picks its default bridge.
+    const blankMode = child(service, "network_mode");
+    if (blankMode && child(around.project.root, "networks", "default"))
+      inputs.set("networkMode", { node: blankMode, path: "network_mode" }, "bridge");
   }
 }
 
-export function describeImage(inputs: Inputs, build: Origin): void {
+/** The folders that a build can copy from, where they are not the project's or a variable can choose them. */
+function outsideContexts(inputs: Inputs, build: Origin, folder: string): void {
+  const named = [...fieldsOf(child(build.node, "additional_contexts")).keys()];
+  for (const origin of [below(build, "context"), ...named.map((name) => below(build, "additional_contexts", name))]) {
+    if (!origin) continue;
+    const context = inputs.text(origin.node);
+    const isImageOrRemote =
+      typeof context === "string" &&
+      (context.startsWith("service:") || (isRemote(context) && !context.startsWith("oci-layout:")));
+    if (isImageOrRemote) inputs.pushContent("build.buildArgs", origin);
+    else if (typeof context !== "string" || !isInside(folder, context)) inputs.push(OUTSIDE_CONTEXTS, origin, context);
+  }
+}
+
+export function describeImage(inputs: Inputs, build: Origin, folder: string): void {
+  outsideContexts(inputs, build, folder);
   inputs.passOnStrangers(build.node, COMPOSE_KEYS.build, "build.");
   variables(inputs, "build.buildArgs", below(build, "args"));
   for (const [key, node] of settingsOf(build.node)) {
     const origin = { node, path: `build.${key}` };
     if (Array.isArray(node.value) && node.value.length === 0) continue;
     if (key === "network") inputs.set("build.networkMode", origin, inputs.text(node));
-    if (key === "dockerfile_inline") inputs.pushContent("build.buildArgs", origin);
+    if (key === "dockerfile_inline" || key === "extra_hosts") inputs.pushContent("build.buildArgs", origin);
     if (key === "secrets" || key === "ssh") inputs.pushSecret("build.buildArgs", origin);
     if (key === "entitlements" || (key === "privileged" && inputs.flag(node)))
       inputs.push("build.securityOpts", origin, key);

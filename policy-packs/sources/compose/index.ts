@@ -1,22 +1,30 @@
 /** A compose project as the Docker resources that `docker compose up` would create. */
 import { COMPOSE_KEYS, isUnderstood } from "../../../core/compose/keys.js";
-import { child, descendants, fieldsOf, itemsOf, type Node, settingsOf } from "../../../core/compose/node.js";
+import { child, descendants, fieldsOf, itemsOf, type Node, settingsOf, textOf } from "../../../core/compose/node.js";
 import type { Gap, Project } from "../../../core/compose/project.js";
 import type { Finding } from "../../../core/findings.js";
 import { Graph, type Resource, UNKNOWN, type Unknown } from "../../graph.js";
 import { CONTAINER, IMAGE, NETWORK, UNREAD, VOLUME } from "../../rules/docker/types.js";
-import { describeContainer, describeImage, type Surroundings, serviceHandle, textMap } from "./container.js";
+import {
+  describeContainer,
+  describeImage,
+  outsideHandle,
+  type ProjectContext,
+  serviceHandle,
+  textMap,
+} from "./container.js";
 import { COMPOSE_FIXES } from "./fixes.js";
 import { Inputs, type Origin, type Reading } from "./inputs.js";
 
 const BUILT_IN_NETWORKS = ["host", "bridge"];
+const PROJECT_NAME = "COMPOSE_PROJECT_NAME";
 
-class Builder implements Surroundings {
+class Builder implements ProjectContext {
   readonly resources: Resource[] = [];
   private readonly handles = new Map<string, string | Unknown>();
 
   constructor(
-    readonly root: Node,
+    readonly project: Project,
     private readonly reading: Reading,
   ) {}
 
@@ -27,7 +35,7 @@ class Builder implements Surroundings {
     const build = child(node, "build");
     if (!build) return;
     const image = new Inputs(this.reading, { node: build, path: "build" });
-    describeImage(image, { node: build, path: "build" });
+    describeImage(image, { node: build, path: "build" }, this.project.folder);
     this.resources.push(image.resource(IMAGE, name, `image ${name}`));
   }
 
@@ -55,6 +63,16 @@ class Builder implements Surroundings {
     });
   }
 
+  /** Whether a `name` has the project's own in it, and is not what Compose calls another network or volume of the project. */
+  private isPerProject(kind: "network" | "volume", key: string, name: Node): boolean {
+    const { open = [], inserted = [] } = name.from ?? {};
+    if (!inserted.includes(PROJECT_NAME) || open.some((variable) => variable !== PROJECT_NAME)) return false;
+    const project = this.project.scope.lookup(PROJECT_NAME).value;
+    const definitions = fieldsOf(child(this.project.root, `${kind}s`));
+    const nameOf = (other: string): unknown => child(definitions.get(other), "name")?.value ?? `${project}_${other}`;
+    return !["default", ...definitions.keys()].some((other) => other !== key && nameOf(other) === textOf(name));
+  }
+
   /** Compose creates only the networks and volumes that a service uses. `implicit` is the user of one that needs no declaration. */
   private shared(
     kind: "network" | "volume",
@@ -65,7 +83,7 @@ class Builder implements Surroundings {
     const id = `${kind} ${key}`;
     const known = this.handles.get(id);
     if (known !== undefined) return known;
-    const node = fieldsOf(child(this.root, `${kind}s`)).get(key);
+    const node = fieldsOf(child(this.project.root, `${kind}s`)).get(key);
     const owner = node ? { node, path: "" } : implicit;
     if (!owner) return id;
 
@@ -79,12 +97,10 @@ class Builder implements Surroundings {
     if (isExternal === UNKNOWN) handle = UNKNOWN;
     else if (isExternal || (kind === "network" && BUILT_IN_NETWORKS.includes(String(name)))) {
       const outside = name ?? key;
-      // A name with a space would be taken for one of this graph's own.
-      handle = typeof outside === "string" ? outside.replaceAll(" ", "_") : outside;
+      handle = typeof outside === "string" ? outsideHandle(outside) : outside;
     } else {
-      const isPerProject =
-        written?.from?.open.length && written.from.open.every((one) => one === "COMPOSE_PROJECT_NAME");
-      if (written && !isPerProject) inputs.set("name", { node: written, path: "name" }, UNKNOWN);
+      if (written && !this.isPerProject(kind, key, written))
+        inputs.set("name", { node: written, path: "name" }, UNKNOWN);
       if (driver) inputs.set("driver", { node: driver, path: "driver" }, inputs.text(driver));
       inputs.passOnStrangers(node, COMPOSE_KEYS[kind]);
       describe(inputs, node);
@@ -95,22 +111,23 @@ class Builder implements Surroundings {
   }
 }
 
-function unread({ node, cause, onlyVariables }: Gap, index: number): Resource {
+function unread({ node, ...props }: Gap, index: number): Resource {
   const locate: Resource["locate"] = () => ({ ...node.at, path: "" });
-  return { urn: `${UNREAD}::${index}`, type: UNREAD, name: node.path, props: { cause, onlyVariables }, locate };
+  return { urn: `${UNREAD}::${index}`, type: UNREAD, name: node.path, props, locate };
 }
 
 /** The project's graph: two of them if it has variables that are still open. Every service counts, whatever its `profiles`. */
-export function graphsOfCompose({ root, gaps }: Project): Graph[] {
-  const strangers = settingsOf(root)
+export function graphsOfCompose(project: Project): Graph[] {
+  const { root, gaps } = project;
+  const unknownKeys = settingsOf(root)
     .filter(([key]) => !isUnderstood(COMPOSE_KEYS.file, key))
     .map(([, node]) => ({ node, cause: "is not a key of a compose file" }));
   const isOpen = descendants(root).some(({ from }) => from?.open.length);
   const readings: Reading[] = isOpen ? ["defaults", "open"] : ["defaults"];
   return readings.map((reading) => {
-    const builder = new Builder(root, reading);
+    const builder = new Builder(project, reading);
     for (const [name, service] of fieldsOf(child(root, "services"))) builder.service(name, service);
-    return new Graph([...builder.resources, ...[...gaps, ...strangers].map(unread)], "compose");
+    return new Graph([...builder.resources, ...[...gaps, ...unknownKeys].map(unread)], "compose");
   });
 }
 

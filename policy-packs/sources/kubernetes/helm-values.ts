@@ -1,5 +1,5 @@
 /** A values file for Inspect's agent-env chart, as the objects that the chart would make of it. */
-import type { Path, SourceDocument } from "../../../core/document.js";
+import { inDialect, type Path, type SourceDocument } from "../../../core/document.js";
 import { Graph, type Props } from "../../graph.js";
 import { at } from "../../rules/kubernetes/objects.js";
 import {
@@ -62,7 +62,8 @@ function additionalResources(document: SourceDocument, values: Props): Unplaced[
   });
 }
 
-export function graphOfHelmValues(document: SourceDocument): Graph {
+export function graphOfHelmValues(written: SourceDocument): Graph {
+  const document = inDialect(written, "kubectl");
   const values = isRecord(document.value) ? document.value : {};
   const enabled = values.networkPolicy === null ? null : at(values, "networkPolicy.enabled");
   const rendered = [

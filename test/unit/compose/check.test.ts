@@ -81,7 +81,7 @@ const CASES: [string, string, ...string[]][] = [
   [offline("volumes: ['C:\\data:/data']"), "H0 N2", "exceeds no-host-mounts volumes.0"],
   [
     offline("volumes: [data:/data]", "volumes: {data: {driver_opts: {o: bind, device: /}}}"),
-    "H0 N2",
+    "H0 unproven",
     "exceeds no-host-mounts driver_opts",
   ],
   [
