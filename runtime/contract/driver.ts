@@ -153,5 +153,7 @@ export interface Driver {
   /** Removes whatever still has this run's label, snapshots apart, and names what it found. Called until that is nothing. */
   sweep(): Promise<string[]>;
 
+  /** Names each container of no run that appears until the signal aborts. Resolves once it is watching. */
+  watchOtherContainers?(onContainer: (container: string) => void, signal: AbortSignal): Promise<void>;
   harness(): Promise<Harness>;
 }

@@ -16,11 +16,15 @@ const GRACE_SECONDS = 120;
 
 const FINDS_PLUGIN = "import importlib.util; print(importlib.util.find_spec('sandfleet_inspect') is not None)";
 
-/** What can be known before anything is created. Any other command is stopped by Inspect itself if it lacks the plugin. */
+export function isKnownHarness([program = ""]: string[]): boolean {
+  return ["inspect"].includes(basename(program));
+}
+
+/** What can be known before anything is created. In any other command, Inspect itself stops if it lacks the plugin. */
 export async function requireRunnable([program = ""]: string[]): Promise<void> {
   const file = findProgram(program);
   if (file === undefined) {
-    const fix = "Activate the Python environment that has Inspect, or give the program's path.";
+    const fix = "Activate the Python environment that has the harness, or give the program's path.";
     throw new InputError({ message: `there is no program "${program}" on this machine`, fix });
   }
   if (basename(file) !== "inspect") return;

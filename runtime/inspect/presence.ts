@@ -34,3 +34,7 @@ export function driftOf({ workFolder }: Place): string | undefined {
 export function contactFile({ workFolder }: Place): string {
   return join(workFolder, "adapter-loaded");
 }
+
+export function hasContact(run: Place): boolean {
+  return existsSync(contactFile(run));
+}

@@ -1,5 +1,4 @@
-/** `run --harness`: a whole run whose workload is Inspect on this machine, with the audit at its end. */
-import { existsSync } from "node:fs";
+/** `run --harness`: a whole run whose workload is a harness on this machine, with the audit at its end. */
 import { loadEnvironment } from "../../core/environment/load.js";
 import { formatProfile } from "../../core/profile.js";
 import { disk } from "../../policy-packs/sources/disk.js";
@@ -10,18 +9,19 @@ import type { Outcome } from "../runs/run-record.js";
 import { progress } from "../system/progress.js";
 import { auditOwnLogs } from "./audit/audit.js";
 import { auditText } from "./audit/text.js";
-import { requireRunnable, runCommand } from "./command.js";
+import { isKnownHarness, requireRunnable, runCommand } from "./command.js";
 import { entriesOf, type JournalEntry, lastingFailures, readJournal } from "./journal.js";
-import { contactFile, driftOf, guardsOf } from "./presence.js";
+import { driftOf, guardsOf, hasContact } from "./presence.js";
 import type { SnapshotMode } from "./protocol.js";
 import { endingOf } from "./sample-end.js";
+import { watchForUnguarded } from "./unguarded.js";
 import { harnessVariables, installAdvice } from "./variables.js";
 
 const ownFailure = (kind: Outcome["kind"], message: string): Outcome => ({ kind, status: 125, message });
 
 /** The command ended with no sign of the plugin, whether it lacks it or failed before it could load it. */
 function neverActive(status: number): Outcome {
-  const cause = `the command returned ${status} before the sandfleet plugin was active`;
+  const cause = `the command returned ${status} before any sandfleet plugin or adapter was active, so nothing was guarded`;
   const first = status === 0 ? "" : "See the command's own error above. If Inspect lacks the plugin: ";
   return ownFailure("failed", `${cause}\n  fix: ${first}${installAdvice()}`);
 }
@@ -53,7 +53,7 @@ async function conclude(run: Run, status: number): Promise<Outcome> {
     if (journal.length > 0) await audited(run);
     return ownFailure("destroyed", `${ending}, so the command was interrupted`);
   }
-  if (journal.length === 0 && !existsSync(contactFile(run))) return neverActive(status);
+  if (journal.length === 0 && !hasContact(run)) return neverActive(status);
   const hasDeadGuard = guardsOf(run).dead > 0;
   if (status !== 0 && !hasDeadGuard && journal.every(({ kind }) => kind === "plugin")) return commandOutcome(status);
 
@@ -68,6 +68,7 @@ async function conclude(run: Run, status: number): Promise<Outcome> {
 
 async function evaluate(run: Run, command: string[], snapshots: SnapshotMode, signal: AbortSignal): Promise<Outcome> {
   const variables = await harnessVariables(run, snapshots);
+  const endWatch = isKnownHarness(command) ? undefined : await watchForUnguarded(run);
   const stop = new AbortController();
   const watch = setInterval(() => {
     try {
@@ -82,7 +83,10 @@ async function evaluate(run: Run, command: string[], snapshots: SnapshotMode, si
     variables,
     signal: AbortSignal.any([signal, stop.signal]),
     isBusy,
-  }).finally(() => clearInterval(watch));
+  }).finally(() => {
+    clearInterval(watch);
+    endWatch?.();
+  });
   const outcome = await conclude(run, status);
   signal.throwIfAborted();
   return outcome;
@@ -98,7 +102,7 @@ export async function runHarness(
   const { profile } = loaded.environment;
   if (profile.host === "H0" && profile.tooling !== "T2")
     progress.say(`warning: ${formatProfile(profile)} isolates nothing: the model's tools act on this machine.`);
-  // Inspect makes every sandbox, so one of the stack's own would only stand idle.
+  // The harness makes every sandbox, so one of the stack's own would only stand idle.
   const environment = { ...loaded.environment, count: 0 };
   return runWorkload({ ...loaded, environment }, out, (run, signal) => evaluate(run, command, snapshot, signal));
 }

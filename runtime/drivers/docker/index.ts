@@ -37,6 +37,7 @@ import { execWatched, runCommand } from "./exec.js";
 import { explainFailure } from "./failures.js";
 import { listRuns, listSandboxes, removeContainers, subnetsInUse, sweep } from "./inventory.js";
 import { wasKilledFromOutside } from "./kills.js";
+import { watchOtherContainers } from "./other-containers.js";
 import { probeBeside } from "./probe-container.js";
 import { requireStarted } from "./readiness.js";
 import { surveyContainer, wasGivenGateway } from "./survey.js";
@@ -270,6 +271,12 @@ class DockerDriver implements Driver {
 
   sweep(): Promise<string[]> {
     return this.onEach((daemon) => sweep(daemon, this.context.ownership.run));
+  }
+
+  async watchOtherContainers(onContainer: (container: string) => void, signal: AbortSignal): Promise<void> {
+    await Promise.all(
+      this.daemons.map((daemon) => daemon.call((docker) => watchOtherContainers(docker, onContainer, signal))),
+    );
   }
 
   async harness(): Promise<Harness> {
