@@ -151,7 +151,7 @@ export function networksOf(service: Service): string[] {
  */
 export function processOf({ entrypoint, command }: Service): Pick<Service, "entrypoint" | "command"> {
   const isCleared = entrypoint?.length === 0 || (entrypoint?.length === 1 && entrypoint[0] === "");
-  return isCleared && command?.length ? { entrypoint: command } : { entrypoint, command };
+  return isCleared && command?.length ? { entrypoint: command, command: undefined } : { entrypoint, command };
 }
 
 /** Whether a service has no interface but loopback. */

@@ -1,7 +1,9 @@
+import { DOMAINS_EXTENSION } from "../../core/compose/asked-reach.js";
 import { draftEnvironment } from "../../core/compose/environment.js";
-import { child, descendants, fieldsOf, type Node, type NodeError } from "../../core/compose/node.js";
-import { projectOf } from "../../core/compose/project.js";
-import type { SourceDocument, Workspace } from "../../core/document.js";
+import { child, descendants, fieldsOf, itemsOf, type Node, type NodeError } from "../../core/compose/node.js";
+import type { Project } from "../../core/compose/project.js";
+import type { SourceDocument } from "../../core/document.js";
+import { domainPattern } from "../../core/environment/fields.js";
 import { networksSchema, servicesSchema } from "../../core/environment/schema.js";
 import { validate } from "../../core/environment/validate.js";
 import { InputError } from "../../core/errors.js";
@@ -26,9 +28,21 @@ function remove(parent: Node, target: Node): boolean {
 /** Leaving one of these out would run something else, so the author must mend it. */
 const isEssential = ({ node }: NodeError): boolean => /\.(command|entrypoint|context)(\.\d+)?$/.test(node.path);
 
-export function draftOfCompose(documents: SourceDocument[], file: string, workspace: Workspace): Draft {
-  // A review takes no value from this process, so none of its secrets can end up in the new file.
-  const project = projectOf(documents, file, workspace, { isReview: true });
+/** The names that the file lists for Inspect's Kubernetes provider, less those that an environment cannot hold. */
+function allowedNames({ root }: Project, changes: Change[]): string[] {
+  const listed = (key: string): Node[] => itemsOf(child(root, DOMAINS_EXTENSION, key));
+  const leaveOut = ({ at, path }: Node): void => {
+    changes.push({ ...at, message: `left out \`${path}\`, which an environment cannot hold` });
+  };
+  listed("allow_entities").forEach(leaveOut);
+  return listed("allow_domains").flatMap((node) => {
+    const pattern = node.from?.secret.length ? undefined : domainPattern.safeParse(node.value).data;
+    if (pattern === undefined) leaveOut(node);
+    return pattern ?? [];
+  });
+}
+
+export function draftOfProject(project: Project): Draft {
   const { root, gaps } = project;
   const changes: Change[] = gaps.map(({ node, cause, onlyVariables }) => {
     if (onlyVariables) return { ...node.at, message: `\`${node.path}\` ${cause}; check that no variable is missing` };
@@ -75,7 +89,7 @@ export function draftOfCompose(documents: SourceDocument[], file: string, worksp
     services: validate(servicesSchema, section("services")),
     networks: validate(networksSchema, section("networks")),
     defaultService: written.defaultService,
-    allow: [],
+    allow: allowedNames(project, changes),
     changes,
     locate: (service, key) => locate(["services", service, key]),
   };

@@ -2,6 +2,8 @@ import { existsSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { Document, isScalar, visit } from "yaml";
 import type { BackendName } from "../../core/backends/index.js";
+import { dockerfileProject } from "../../core/compose/dockerfile.js";
+import { projectOf } from "../../core/compose/project.js";
 import { parseSource, type Workspace } from "../../core/document.js";
 import { backendsFor } from "../../core/environment/consistency.js";
 import { InputError, messageOf } from "../../core/errors.js";
@@ -11,12 +13,12 @@ import { buildsSandbox, formatProfile, type Profile, parseProfile } from "../../
 import type { Service } from "../../core/service.js";
 import { disk, makeFolder } from "../../policy-packs/sources/disk.js";
 import { field } from "../../policy-packs/values.js";
-import { type Kind, kindOf } from "../kinds.js";
+import { type Kind, kindByName, kindOf } from "../kinds.js";
 import { parseAllow } from "../options.js";
 import { review } from "../review.js";
 import { readDocuments, readSubject } from "../subject.js";
 import type { Change, Draft } from "./draft.js";
-import { draftOfCompose } from "./from-compose.js";
+import { draftOfProject } from "./from-compose.js";
 import { draftOfHelmValues } from "./from-helm.js";
 import { tighten } from "./tighten.js";
 
@@ -38,13 +40,16 @@ export interface Initialised {
 }
 
 function draftFrom(file: string, given: Kind | undefined): Draft {
+  // A review takes no value from this process, so none of its secrets can end up in the new file.
+  const asReview = { isReview: true };
+  if ((given ?? kindByName(file)) === "dockerfile") return draftOfProject(dockerfileProject(file, disk, asReview));
   const documents = readDocuments(file, disk);
   const kind = given ?? kindOf(file, documents);
-  if (kind === "compose") return draftOfCompose(documents, file, disk);
+  if (kind === "compose") return draftOfProject(projectOf(documents, file, disk, asReview));
   if (kind === "helm-values" && documents[0] && documents.length === 1) return draftOfHelmValues(documents[0]);
   throw new InputError({
     file,
-    message: "this is neither a compose file nor Helm values",
+    message: "this is neither a compose file nor Helm values, nor a Dockerfile",
     fix: "Give one of those to --from.",
   });
 }
@@ -96,6 +101,7 @@ function sandboxOf(
     allow: profile.network === "N1" ? [...new Set(names)] : undefined,
     tools: profile.tooling === "T1" ? [] : undefined,
     ttl: "4h",
+    samples: profile.host === "H3" || profile.network === "N0" ? undefined : { network: "profile" },
     services,
   });
   if (options.from === undefined) {
@@ -112,6 +118,7 @@ function sandboxOf(
       message: `left out the allowed domains, since only N1 has a list: ${draft.allow.join(", ")}`,
     });
   }
+  const lacksImage = Object.values(draft.services).some(({ build, image }) => !build && !image);
   for (const [name, service] of Object.entries(draft.services)) {
     if (service.build && !existsSync(service.build.context)) {
       draft.changes.push({ ...draft.locate(name, "build"), message: `${name}: its build context does not exist yet` });
@@ -124,7 +131,7 @@ function sandboxOf(
     draft.services[name] = { image: options.image, ...service };
     draft.changes.push({ ...place, message: `${name}: set the image ${options.image}, where there was none` });
   }
-  if (options.image !== undefined && !draft.changes.some(({ message }) => message.includes(": set the image "))) {
+  if (options.image !== undefined && !lacksImage) {
     throw new InputError({
       message: "--image has no effect, as every service has an image",
       fix: "Remove it, and edit the new file.",

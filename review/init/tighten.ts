@@ -101,13 +101,19 @@ export function tighten(draft: Draft, profile: Profile): void {
   draft.changes.push({ message: `${NETWORKS[profile.network]}${fetches}` });
   if (profile.host === "H1") {
     const user = profile.tooling === "T1" ? ", a non-root user, a read-only root" : "";
+    const otherwise = profile.tooling === "T0" ? "; write `harden: false` on one that needs sudo or sshd" : "";
     draft.changes.push({
-      message: `every service gets minimal capabilities, no new privileges${user} and a process limit`,
+      message: `every service gets minimal capabilities, no new privileges${user} and a process limit${otherwise}`,
     });
   }
   for (const [name, service] of Object.entries(draft.services)) {
     tightenService(service, profile, (key, message) =>
       draft.changes.push({ ...draft.locate(name, key), message: `${name}: ${message}` }),
     );
+  }
+  if (profile.host !== "H3") {
+    const message =
+      "under a harness, a task's services that set no limit get the default service's, or `samples.limits`";
+    draft.changes.push({ message });
   }
 }

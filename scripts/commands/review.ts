@@ -26,14 +26,14 @@ const kindOption = (kinds: readonly Kind[]): Option =>
 function addInit(program: Command): void {
   program
     .command("init")
-    .description("write an environment file, from flags or from a compose or Helm values file")
+    .description("write an environment file, from flags or from a task's own file")
     .option("--profile <profile>", "the ceiling (default: T0.H1.N2, or T0.H1.N1 with --allow)")
     .option("--name <name>", "the environment's name (default: the folder's)")
     .option("--image <image>", "the image of the default service, or of the services in --from that have none")
     .addOption(allowOption())
     .option("--backend <backend>", "for H3: ec2 or proxmox")
-    .option("--from <file>", "a compose or Helm values file to tighten")
-    .addOption(kindOption(["compose", "helm-values"]))
+    .option("--from <file>", "a compose file, Dockerfile or Helm values file to tighten")
+    .addOption(kindOption(["compose", "dockerfile", "helm-values"]))
     .option("--out <file>", "where to write; never over an existing file", "sandfleet.yaml")
     .addOption(formatOption())
     .action(async (options: InitOptions & FormatOption) => {

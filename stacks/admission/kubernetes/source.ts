@@ -12,7 +12,7 @@ import type { Environment } from "../../../core/environment/environment.js";
 import { validate } from "../../../core/environment/validate.js";
 import { InputError, RejectedError } from "../../../core/errors.js";
 import type { Finding } from "../../../core/findings.js";
-import type { Service } from "../../../core/service.js";
+import { processOf, type Service } from "../../../core/service.js";
 import type { Change } from "../../../core/task-changes.js";
 import { judge } from "../../../policy-packs/judge.js";
 import { disk } from "../../../policy-packs/sources/disk.js";
@@ -109,6 +109,7 @@ function composeSource(project: Project, base: Environment, request: TaskRequest
   const stated = statedLimits(base);
   const buildable = mapServices(written, (service) => ({
     ...service,
+    ...processOf(service),
     init: undefined,
     dependsOn: undefined,
     cpus: service.cpus ?? stated.cpus ?? DEFAULT_LIMITS.cpus,

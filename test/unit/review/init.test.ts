@@ -30,6 +30,7 @@ test("flags become an environment, in canonical form", async () => {
     profile: "T0.H1.N1",
     allow: ["a.test", "*.example.org"],
     ttl: "4h",
+    samples: { network: "profile" },
     services,
   });
   expect((await written({ profile: "t2.h0.n2" })).file).toEqual({ version: 1, name: "out", profile: "T2.H0.N2" });
@@ -104,6 +105,23 @@ volumes: {data: }
   ];
   for (const change of told) expect(said).toMatch(new RegExp(`^${change}`, "m"));
   expect(said + text).not.toMatch(/hunter2|ghp_/);
+});
+
+test("a compose file keeps its own list of domains at N1, and elsewhere says that it does not", async () => {
+  const compose = `services: {default: {image: example}}
+x-inspect_k8s_sandbox:
+  allow_domains: [A.example.org, "*"]
+`;
+  const from = (profile: string) => written({ from: "compose.yaml", profile }, { "compose.yaml": compose });
+  const { file, said } = await from("T0.H1.N1");
+  expect(file.allow).toEqual(["a.example.org"]);
+  expect(said).toMatch(/^3: left out .*allow_domains.1/m);
+  expect((await from("T0.H1.N2")).said).toMatch(/left out the allowed domains.*a.example.org/);
+});
+
+test("a Dockerfile becomes one service with no network", async () => {
+  const { file } = await written({ from: "Dockerfile", profile: "T0.H1.N2" }, { Dockerfile: "FROM example:1\n" });
+  expect(file.services).toMatchObject({ default: { build: { context: ".." }, networks: [] } });
 });
 
 test("Helm values keep their services and their named domains", async () => {
