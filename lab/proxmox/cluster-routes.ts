@@ -12,7 +12,6 @@ import {
   type Params,
   type Routes,
 } from "./cluster.js";
-import { removeNetwork } from "./guests.js";
 import { summaryOf } from "./vm-routes.js";
 
 function sdnRoutes(cluster: Cluster): Routes {
@@ -53,9 +52,9 @@ function sdnRoutes(cluster: Cluster): Routes {
     "DELETE /cluster/sdn/vnets/{vnet}/subnets/{subnet}": ({ params }) => drop(pending.subnets, params.subnet),
     "PUT /cluster/sdn": (call) =>
       cluster.task("reloadnetworkall", call, async () => {
-        const gone = Object.keys(cluster.running.vnets).filter((id) => !pending.vnets[id]);
         cluster.running = structuredClone(pending);
-        await Promise.all(gone.map(removeNetwork));
+        cluster.hasPendingInterfaces = false;
+        await cluster.network.applySdn();
       }),
   };
 }
@@ -152,14 +151,22 @@ export function clusterRoutes(cluster: Cluster): Routes {
     "GET /cluster/sdn/ipams/{ipam}/status": () => [],
     "GET /cluster/firewall/groups": () => [],
     "GET /version": () => ({ version: "9.1.3", release: "9.1", repoid: "00000000" }),
-    "GET /cluster/status": () => [{ type: "node", name: NODE, ip: "203.0.113.1", online: 1 }],
+    "GET /cluster/status": () => [
+      { type: "node", name: NODE, ip: cluster.network.address, online: 1 },
+      { type: "node", name: "lab-host", ip: "203.0.113.1", online: 1 },
+    ],
     "GET /cluster/resources": ({ caller }) => visible(caller),
     "GET /cluster/nextid": () => `${[...Array(1000).keys()].find((id) => id >= 100 && !cluster.vms.has(id))}`,
     "GET /nodes/{node}/qemu": ({ caller }) => visible(caller),
     "GET /nodes/{node}/status": () => ({ memory: { total: 2 ** 36, used: 2 ** 32, free: 2 ** 36 - 2 ** 32 } }),
-    "GET /nodes/{node}/network": () => [
-      { iface: "vmbr0", type: "bridge", address: "203.0.113.1", cidr: "203.0.113.1/24" },
-    ],
+    "GET /nodes/{node}/network": ({ caller, extras }) => {
+      const { address } = cluster.network;
+      const may = (privilege: string): boolean =>
+        isAllowed(cluster, caller, "/sdn/zones/localnetwork/vmbr0", privilege);
+      const bridge = { iface: "vmbr0", type: "bridge", address, cidr: `${address}/24`, gateway: "203.0.113.254" };
+      if (cluster.hasPendingInterfaces) extras.changes = "--- /etc/network/interfaces\n+++ /etc/network/interfaces.new";
+      return [{ iface: "eno1", type: "eth" }, ...(may("SDN.Audit") || may("SDN.Use") ? [bridge] : [])];
+    },
     "GET /nodes/{node}/tasks/{upid}/status": ({ params }) => found(cluster.tasks.get(`${params.upid}`), "task"),
     "GET /nodes/{node}/storage": () => [storage("local", "backup,iso,snippets"), storage("local-lvm", "images")],
     "GET /nodes/{node}/storage/{storage}/content": ({ params: { storage: name, content, vmid } }) =>

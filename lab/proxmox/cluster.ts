@@ -1,5 +1,9 @@
 /** The state of one simulated cluster of one node. */
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Seed } from "./cloud-init.js";
+import type { NodeNetwork } from "./node-network.js";
 
 export type Fields = Record<string, string | number | undefined>;
 export type Params = Record<string, string>;
@@ -36,10 +40,39 @@ export interface Vm {
   config: Fields;
   firewall: Firewall;
   /** The container image that stands for its disk. */
-  image: string;
+  image?: string;
+  /** Or the file that is its template's disk, which QEMU boots. */
+  disk?: string;
+  hasCloudInit?: boolean;
   pool?: string;
   container?: string;
   started?: number;
+}
+
+export interface Nic {
+  /** Its key in the configuration, such as `net0`. */
+  name: string;
+  /** How the names of its interfaces on the node end, such as `100i0`. */
+  port: string;
+  bridge: string;
+  mac: string;
+  hasFirewall: boolean;
+  /** With its prefix length. */
+  address?: string;
+  gateway?: string;
+}
+
+/** What runs as a VM, and its agent. */
+export interface Guest {
+  /** Makes `interfaces`, one for each NIC, in the lab's network namespace, and then calls `plug`. */
+  start(seed: Seed, interfaces: string[], plug: () => Promise<void>): Promise<void>;
+  powerOff(): Promise<void>;
+  discard(): Promise<void>;
+  /** What tests can read of a backup. */
+  archive(): Promise<string>;
+  ping(): Promise<void>;
+  exec(command: string[], input?: string): Promise<number>;
+  execStatus(pid: number): Promise<Fields>;
 }
 
 export interface Sdn {
@@ -56,6 +89,10 @@ export interface Fault {
   /** The task reports success, and does nothing. */
   isLost?: boolean;
   status?: number;
+  /** Goes with `status`. */
+  message?: string;
+  /** The request is carried out, and only then fails with `status`. */
+  isCarriedOut?: boolean;
   delayMs?: number;
   times?: number;
 }
@@ -66,27 +103,35 @@ export interface Call {
   command: string[];
   caller: string;
   fault?: Fault;
+  /** What the answer has beside its `data`. */
+  extras: Fields;
 }
 
 export type Routes = Record<string, (call: Call) => unknown>;
 
-function template(name: string, image: string): Vm {
-  const config = {
-    name,
-    template: 1,
-    memory: "2048",
-    cores: 2,
-    scsi0: `local-lvm:base-${name},size=3G`,
-    net0: "virtio=BC:24:11:00:00:01,bridge=vmbr0",
-  };
-  return { config, image, firewall: emptyFirewall() };
+/** As docs/proxmox.md has an operator prepare it. Its disk is larger than the provider's default. */
+function template(id: number, name: string, body: Partial<Vm>): [number, Vm] {
+  const config = { name, template: 1, memory: "2048", cores: 2, scsi0: `local-lvm:base-${id}-disk-0,size=10G` };
+  const firewall = { ...emptyFirewall(), options: { layer2_protocols: "ARP,IPv4" } };
+  return [id, { config, firewall, ...body }];
+}
+
+function templates(labFolder: string): [number, Vm][] {
+  const withCloudInit = join(labFolder, "cloud-init.raw");
+  return [
+    template(9000, "debian", { image: "sandfleet-lab:debian" }),
+    template(9001, "debian-gateway", { image: "debian:12-slim" }),
+    template(9002, "qemu", { disk: join(labFolder, "small.raw") }),
+    ...(existsSync(withCloudInit) ? [template(9003, "cloud-init", { disk: withCloudInit, hasCloudInit: true })] : []),
+  ];
 }
 
 export class Cluster {
-  readonly vms = new Map([
-    [9000, template("debian", "sandfleet-lab:debian")],
-    [9001, template("debian-gateway", "debian:12-slim")],
-  ]);
+  readonly folder: string;
+  readonly vms: Map<number, Vm>;
+  readonly network: NodeNetwork;
+  /** The node has changes to its interfaces that nobody has applied. */
+  hasPendingInterfaces = false;
   pending: Sdn = { zones: {}, vnets: {}, subnets: {} };
   running: Sdn = { zones: {}, vnets: {}, subnets: {} };
   readonly datacenter = emptyFirewall();
@@ -104,6 +149,16 @@ export class Cluster {
   faults: Fault[] = [];
   /** Every request that changed something, and every start, in order. */
   readonly log: string[] = [];
+
+  constructor(
+    readonly number: number,
+    labFolder: string,
+    networkOf: (cluster: Cluster) => NodeNetwork,
+  ) {
+    this.folder = join(labFolder, `cluster-${number}`);
+    this.vms = new Map(templates(labFolder));
+    this.network = networkOf(this);
+  }
 
   vm(id: string | undefined): Vm {
     const vm = this.vms.get(Number(id));
@@ -143,4 +198,23 @@ export function fieldsOf(params: Params, ...without: string[]): Fields {
 /** One value of a list such as `virtio=…,bridge=a`. */
 export function setting(list: unknown, key: string): string | undefined {
   return new RegExp(`(?:^|,)${key}=([^,]*)`).exec(`${list}`)?.[1];
+}
+
+export const isDrive = (key: string): boolean => /^(ide|sata|scsi|virtio)\d+$/.test(key);
+export const volumeOf = (drive: unknown): string => `${`${drive}`.split(",")[0]}`;
+
+export function nicsOf(id: number, { config }: Vm): Nic[] {
+  const names = Object.keys(config).filter((key) => /^net\d+$/.test(key));
+  return names.sort().map((name) => {
+    const slot = name.slice("net".length);
+    return {
+      name,
+      port: `${id}i${slot}`,
+      bridge: `${setting(config[name], "bridge")}`,
+      mac: `${setting(config[name], "virtio")}`,
+      hasFirewall: setting(config[name], "firewall") === "1",
+      address: setting(config[`ipconfig${slot}`], "ip"),
+      gateway: setting(config[`ipconfig${slot}`], "gw"),
+    };
+  });
 }

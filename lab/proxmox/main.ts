@@ -1,4 +1,4 @@
-/** usage: main.js CERTIFICATE_FOLDER SCHEMA_FILE. Routes under /lab are the simulator's own. */
+/** usage: main.js FOLDER SCHEMA_FILE, where FOLDER has the certificate and the disks. Routes under /lab are the simulator's own. */
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import type { IncomingMessage } from "node:http";
@@ -8,8 +8,9 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { passes } from "./access.js";
-import { ApiError, Cluster, NODE, type Params, type Routes } from "./cluster.js";
+import { ApiError, Cluster, type Fields, NODE, type Params, type Routes } from "./cluster.js";
 import { clusterRoutes } from "./cluster-routes.js";
+import { NodeNetwork } from "./node-network.js";
 import { faultsOf, loadSchema } from "./schema.js";
 import { vmRoutes } from "./vm-routes.js";
 
@@ -25,6 +26,15 @@ function labRoutes(cluster: Cluster): Routes {
     "PUT /lab/faults": ({ params }) => {
       cluster.faults = JSON.parse(`${params.faults}`);
     },
+    // What only a shell on the node can do.
+    "PUT /lab/layer2": async ({ params: { vmid, protocols } }) => {
+      cluster.vm(vmid).firewall.options.layer2_protocols = protocols;
+      await cluster.network.loadFirewall();
+    },
+    "PUT /lab/pending-interfaces": ({ params }) => {
+      cluster.hasPendingInterfaces = params.pending === "1";
+    },
+    "POST /lab/load-firewall": () => cluster.network.loadFirewall(),
     // The real provider uploads a snippet over SSH.
     "POST /lab/snippets": ({ params: { volid = "", data } }) =>
       void cluster.volumes.set(volid, { volid, content: "snippets", data }),
@@ -64,6 +74,7 @@ async function answer(
   cluster: Cluster,
   routes: [string, RegExp, Routes[string]][],
   request: IncomingMessage,
+  extras: Fields,
 ): Promise<unknown> {
   const url = new URL(`${request.url}`, "https://localhost");
   const line = `${request.method} ${url.pathname.replace("/api2/json", "")}`;
@@ -74,7 +85,7 @@ async function answer(
     params[name] = decodeURIComponent(value);
   const caller = key === "POST /access/ticket" ? "" : callerOf(cluster, request);
   if (caller === undefined) throw new ApiError("authentication failure", 401);
-  if (key.includes(" /lab/")) return handle({ params, command, caller });
+  if (key.includes(" /lab/")) return handle({ params, command, caller, extras });
 
   if (schema) {
     const [method = "", path = ""] = key.split(" ");
@@ -89,13 +100,17 @@ async function answer(
   const fault = cluster.faults.find(({ match, times = 1 }) => times > 0 && new RegExp(match).test(line));
   if (fault?.times) fault.times--;
   if (fault?.delayMs) await sleep(fault.delayMs);
-  if (fault?.status) throw new ApiError("simulated failure", fault.status);
-  return handle({ params, command, caller, fault });
+  const call = { params, command, caller, fault, extras };
+  if (!fault?.status) return handle(call);
+  if (fault.isCarriedOut) await handle(call);
+  throw new ApiError(fault.message ?? "simulated failure", fault.status);
 }
+
+let clusters = 0;
 
 /** Each port is a cluster of its own, so that tests can change datacenter settings side by side. */
 async function serve(port: number): Promise<number> {
-  const cluster = new Cluster();
+  const cluster = new Cluster(clusters++, folder, (owner) => new NodeNetwork(owner));
   const routes = Object.entries({ ...clusterRoutes(cluster), ...vmRoutes(cluster), ...labRoutes(cluster) }).map(
     ([key, handle]): [string, RegExp, Routes[string]] => [
       key,
@@ -104,12 +119,13 @@ async function serve(port: number): Promise<number> {
     ],
   );
   const server = createServer(tls, (request, response) => {
+    const extras: Fields = {};
     const send = (status: number, message: string, data: unknown = null): void => {
       // Proxmox puts its error message into the status line.
       response.writeHead(status, message.replace(/[^ -~]/g, " "), { "content-type": "application/json" });
-      response.end(JSON.stringify({ data }));
+      response.end(JSON.stringify({ data, ...extras }));
     };
-    answer(cluster, routes, request).then(
+    answer(cluster, routes, request, extras).then(
       (data) => send(200, "OK", data),
       (error: Error) => send(error instanceof ApiError ? error.status : 500, error.message),
     );

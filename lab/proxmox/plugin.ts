@@ -5,14 +5,21 @@ import type { Target } from "../pulumi/provider.js";
 import { serveProvider } from "../pulumi/provider-server.js";
 import type { Properties } from "../pulumi/values.js";
 import { Client } from "./client.js";
+import { checkedInputs, DEFAULTS } from "./provider-check.js";
 import { KINDS, type Kind } from "./resources.js";
 
 let api = new Client();
 
-function kindOf({ type }: Target): Kind {
-  const kind = KINDS[type.replace("proxmoxve:", "")];
-  if (!kind) throw new Error(`the lab's Proxmox plugin does not serve ${type}`);
+const tokenOf = ({ type }: Target): string => type.replace("proxmoxve:", "");
+
+function kindOf(target: Target): Kind {
+  const kind = KINDS[tokenOf(target)];
+  if (!kind) throw new Error(`the lab's Proxmox plugin does not serve ${target.type}`);
   return kind;
+}
+
+function inputsOf(target: Target): string[] {
+  return [...kindOf(target).inputs.split(" "), ...Object.keys(DEFAULTS[tokenOf(target)] ?? {})];
 }
 
 serveProvider(process.argv[2] ?? "", {
@@ -20,14 +27,12 @@ serveProvider(process.argv[2] ?? "", {
     api = new Client(typeof endpoint === "string" ? endpoint : undefined);
   },
   async check(target, inputs) {
-    const stranger = Object.keys(inputs).find((key) => !kindOf(target).inputs.split(" ").includes(key));
+    const stranger = Object.keys(inputs).find((key) => !inputsOf(target).includes(key));
     if (stranger) throw new Error(`the lab's Proxmox plugin does not know the input ${stranger}`);
-    return inputs;
+    return checkedInputs(tokenOf(target), inputs);
   },
   async diff(target, { outputs }, inputs) {
-    const changed = kindOf(target)
-      .inputs.split(" ")
-      .filter((key) => !isDeepStrictEqual(outputs[key], inputs[key]));
+    const changed = inputsOf(target).filter((key) => !isDeepStrictEqual(outputs[key], inputs[key]));
     return { changed, replaces: changed, deleteBeforeReplace: true };
   },
   async create(target, inputs, preview) {

@@ -1,30 +1,16 @@
 /** For each type that the components use: the inputs that are understood, and the requests that make and remove it. */
 import type { Properties } from "../pulumi/values.js";
 import type { Client } from "./client.js";
+import { vm, vmPath } from "./vm-resource.js";
 
 export interface Kind {
+  /** Beside those that have defaults. */
   inputs: string;
   /** Returns outputs beyond the inputs. */
   create(api: Client, inputs: Properties): Promise<unknown>;
   remove?(api: Client, inputs: Properties): Promise<unknown>;
 }
 
-interface VmInputs {
-  clone: { vmId: number; full?: boolean; datastoreId?: string };
-  agent?: { enabled?: boolean };
-  cpu?: { cores?: number; sockets?: number; limit?: number; type?: string };
-  memory?: { dedicated?: number };
-  tags?: string[];
-  networkDevices?: { bridge?: string; firewall?: boolean; model?: string }[];
-  initialization?: {
-    datastoreId?: string;
-    userDataFileId?: string;
-    dns?: { domain?: string; servers?: string[] };
-    ipConfigs?: { ipv4: { address: string; gateway?: string } }[];
-  };
-}
-
-const vmPath = ({ nodeName, vmId }: Properties): string => `/nodes/${nodeName}/qemu/${vmId}`;
 const firewallPath = (inputs: Properties): string =>
   `${inputs.vmId ? vmPath(inputs) : inputs.nodeName ? `/nodes/${inputs.nodeName}` : "/cluster"}/firewall`;
 const snippetId = ({ datastoreId, sourceRaw }: Properties): string =>
@@ -37,53 +23,12 @@ const aclOf = ({ path, roleId, userId, tokenId, propagate }: Properties): object
   propagate,
 });
 
-function vmConfig({ agent, cpu, memory, tags, networkDevices = [], initialization }: VmInputs): object {
-  const nics = networkDevices.map(({ model = "virtio", bridge = "vmbr0", firewall }, index) => [
-    `net${index}`,
-    `${model},bridge=${bridge},firewall=${Number(firewall ?? false)}`,
-  ]);
-  const addresses = (initialization?.ipConfigs ?? []).map(({ ipv4: { address, gateway } }, index) => [
-    `ipconfig${index}`,
-    gateway ? `gw=${gateway},ip=${address}` : `ip=${address}`,
-  ]);
-  const unused = Array.from({ length: 32 }, (_, slot) => `net${slot}`).slice(nics.length);
-  return {
-    ...Object.fromEntries([...nics, ...addresses]),
-    ...{ cores: cpu?.cores, sockets: cpu?.sockets, cpulimit: cpu?.limit, cpu: cpu?.type, memory: memory?.dedicated },
-    delete: nics.length > 0 ? unused.join(",") : undefined,
-    agent: agent && `enabled=${Number(agent.enabled ?? false)}`,
-    tags: tags?.join(";"),
-    ide2: initialization && `${initialization.datastoreId}:cloudinit`,
-    cicustom: initialization?.userDataFileId && `user=${initialization.userDataFileId}`,
-    nameserver: initialization?.dns?.servers?.join(" "),
-    searchdomain: initialization?.dns?.domain,
-  };
+/** The provider uploads a snippet over SSH, to an address that it takes from the node's interfaces. */
+async function requireNodeAddress(api: Client, nodeName: unknown): Promise<void> {
+  const interfaces = await api.call<Properties[]>("GET", `/nodes/${nodeName}/network`);
+  if (!interfaces.some(({ address }) => address))
+    throw new Error(`failed to determine the IP address of node "${nodeName}"`);
 }
-
-const vm: Kind = {
-  inputs:
-    "agent clone cpu description initialization memory name networkDevices nodeName onBoot poolId started stopOnDestroy tags template vmId",
-  async create(api, inputs) {
-    const { nodeName, vmId, name, description, poolId, template, started = true, onBoot = true } = inputs;
-    const typed = inputs as unknown as VmInputs;
-    const { full = true, datastoreId: storage } = typed.clone;
-    await api.task("POST", `${vmPath({ nodeName: `${nodeName}`, vmId: typed.clone.vmId })}/clone`, {
-      newid: vmId,
-      name,
-      description,
-      pool: poolId,
-      full,
-      storage,
-    });
-    await api.call("PUT", `${vmPath(inputs)}/config`, { ...vmConfig(typed), onboot: onBoot });
-    if (template) await api.task("POST", `${vmPath(inputs)}/template`);
-    else if (started) await api.task("POST", `${vmPath(inputs)}/status/start`);
-  },
-  async remove(api, inputs) {
-    await api.task("POST", `${vmPath(inputs)}/status/stop`);
-    await api.task("DELETE", vmPath(inputs), { purge: true, "destroy-unreferenced-disks": true });
-  },
-};
 
 const rules: Kind = {
   inputs: "nodeName vmId rules",
@@ -103,20 +48,28 @@ export const KINDS: Record<string, Kind> = {
   "index/vmLegacy:VmLegacy": vm,
   "firewall/rulesLegacy:RulesLegacy": rules,
   "firewall/optionsLegacy:OptionsLegacy": {
-    inputs: "nodeName vmId enabled inputPolicy outputPolicy ipfilter macfilter dhcp ndp radv",
+    inputs: "nodeName vmId enabled ipfilter dhcp ndp",
     create: (api, inputs) => {
-      const { nodeName: _node, vmId: _vm, enabled, inputPolicy, outputPolicy, ...switches } = inputs;
       return api.call("PUT", `${firewallPath(inputs)}/options`, {
-        ...switches,
-        enable: enabled,
-        policy_in: inputPolicy,
-        policy_out: outputPolicy,
+        enable: inputs.enabled ?? false,
+        dhcp: inputs.dhcp ?? false,
+        ndp: inputs.ndp ?? false,
+        ipfilter: inputs.ipfilter ?? false,
+        macfilter: inputs.macfilter,
+        radv: inputs.radv,
+        policy_in: inputs.inputPolicy,
+        policy_out: inputs.outputPolicy,
+        log_level_in: inputs.logLevelIn,
+        log_level_out: inputs.logLevelOut,
       });
     },
   },
   "firewall/ipsetLegacy:IpsetLegacy": {
     inputs: "nodeName vmId name cidrs",
     async create(api, inputs) {
+      // A set that exists is adopted as it is.
+      const sets = await api.call<Properties[]>("GET", `${firewallPath(inputs)}/ipset`);
+      if (sets.some(({ name }) => name === inputs.name)) return;
       await api.call("POST", `${firewallPath(inputs)}/ipset`, { name: inputs.name });
       for (const { name, nomatch } of inputs.cidrs as Properties[])
         await api.call("POST", `${firewallPath(inputs)}/ipset/${inputs.name}`, { cidr: name, nomatch });
@@ -125,7 +78,7 @@ export const KINDS: Record<string, Kind> = {
   },
   "cluster/firewallLegacy:FirewallLegacy": {
     inputs: "enabled ebtables inputPolicy outputPolicy",
-    create: (api, { enabled, ebtables, inputPolicy, outputPolicy }) =>
+    create: (api, { enabled = false, ebtables = false, inputPolicy, outputPolicy }) =>
       api.call("PUT", "/cluster/firewall/options", {
         enable: enabled,
         ebtables,
@@ -167,8 +120,13 @@ export const KINDS: Record<string, Kind> = {
   },
   "index/fileLegacy:FileLegacy": {
     inputs: "nodeName datastoreId contentType sourceRaw",
-    create: (api, inputs) =>
-      api.call("POST", "/lab/snippets", { volid: snippetId(inputs), data: (inputs.sourceRaw as Properties).data }),
+    async create(api, inputs) {
+      await requireNodeAddress(api, inputs.nodeName);
+      await api.call("POST", "/lab/snippets", {
+        volid: snippetId(inputs),
+        data: (inputs.sourceRaw as Properties).data,
+      });
+    },
     remove: (api, inputs) =>
       api.task(
         "DELETE",

@@ -1,4 +1,4 @@
-/** Checks requests against Proxmox's own API schema, if a copy lies beside the checkout. */
+/** Checks requests against Proxmox's own API schema, if there is a copy. */
 import { existsSync, readFileSync } from "node:fs";
 import type { Params } from "./cluster.js";
 
@@ -22,8 +22,23 @@ export interface Operation {
 
 export type Schema = Record<string, Record<string, Operation | undefined> | undefined>;
 
+interface ViewerEntry {
+  path: string;
+  info?: Schema[string];
+  children?: ViewerEntry[];
+}
+
+function flatten(entries: ViewerEntry[] = []): [string, Schema[string]][] {
+  return entries.flatMap(({ path, info, children }) => [[path, info], ...flatten(children)]);
+}
+
+/** Reads `apidata.js` of Proxmox's API viewer, or JSON with the same operations under `routes`, by path and method. */
 export function loadSchema(file: string): Schema | undefined {
-  return existsSync(file) ? JSON.parse(readFileSync(file, "utf8")).routes : undefined;
+  if (!existsSync(file)) return undefined;
+  const content = readFileSync(file, "utf8");
+  if (file.endsWith(".json")) return JSON.parse(content).routes;
+  const tree = content.slice(content.indexOf("["), content.indexOf("\n]") + "\n]".length);
+  return Object.fromEntries(flatten(JSON.parse(tree)));
 }
 
 function matches(pattern: string, value: string): boolean {

@@ -1,20 +1,22 @@
-import { randomBytes } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
+import { agentRoutes } from "./agent-routes.js";
 import {
   ApiError,
   type Call,
   type Cluster,
   type Fields,
   fieldsOf,
-  found,
+  isDrive,
   NODE,
   type Routes,
   setting,
   type Vm,
 } from "./cluster.js";
-import { boot, changedPaths, discard, powerOff, runIn } from "./guests.js";
+import { boot, guestOf, powerOff } from "./guests.js";
+import { FIREWALL_REFRESH_MS } from "./node-network.js";
+import { checkChange, checkDevices } from "./vm-permissions.js";
 
 const Q = "/nodes/{node}/qemu/{vmid}";
-const AGENT_OUTPUT_LIMIT = 16 * 2 ** 20;
 
 const macAddress = (): string => `BC:24:11:${randomBytes(3).toString("hex").toUpperCase().match(/../g)?.join(":")}`;
 const withNewMac = (nic: unknown): string => `${nic}`.replace(/^(\w+)(=[^,]*)?/, `$1=${macAddress()}`);
@@ -30,70 +32,24 @@ function unlocked(vm: Vm): Vm {
   return vm;
 }
 
-async function withFile(vm: Vm, script: string, file: string, input?: string): Promise<Buffer> {
-  const { exitcode, stdout, stderr } = await runIn(vm, ["sh", "-c", script, file], input);
-  if (exitcode !== 0) throw new ApiError(`Agent error: failed to open file '${file}': ${stderr}`);
-  return stdout;
-}
-
-function agentRoutes(cluster: Cluster): Routes {
-  const results = new Map<number, Fields>();
-  let lastPid = 1000;
-  const withAgent = ({ params }: Call): Vm => {
-    const vm = cluster.vm(params.vmid);
-    if (!/^(enabled=)?1/.test(`${vm.config.agent}`)) throw new ApiError("No QEMU guest agent configured");
-    if (!vm.started) throw new ApiError(`VM ${params.vmid} is not running`);
-    return vm;
-  };
-  return {
-    [`POST ${Q}/agent/ping`]: (call) => withAgent(call) && { result: {} },
-    [`POST ${Q}/agent/exec`]: (call) => {
-      const [vm, pid] = [withAgent(call), ++lastPid];
-      const shown = (data: Buffer): string | undefined =>
-        data.subarray(0, AGENT_OUTPUT_LIMIT).toString("latin1") || undefined;
-      results.set(pid, { exited: 0 });
-      runIn(vm, call.command, call.params["input-data"]).then(
-        ({ exitcode, stdout, stderr }) => {
-          const truncated = stdout.length > AGENT_OUTPUT_LIMIT ? 1 : undefined;
-          results.set(pid, {
-            exited: 1,
-            exitcode,
-            "out-data": shown(stdout),
-            "err-data": shown(stderr),
-            "out-truncated": truncated,
-          });
-        },
-        () => results.delete(pid),
-      );
-      return { pid };
-    },
-    [`POST ${Q}/agent/file-write`]: async (call) => {
-      const { file = "", content = "", encode } = call.params;
-      const encoded = encode === "0" ? content : Buffer.from(content).toString("base64");
-      await withFile(withAgent(call), 'base64 -d >"$0"', file, encoded);
-    },
-    [`GET ${Q}/agent/file-read`]: async (call) => {
-      const data = await withFile(withAgent(call), 'cat "$0"', `${call.params.file}`);
-      const content = data.subarray(0, AGENT_OUTPUT_LIMIT).toString("latin1");
-      return { content, "bytes-read": content.length, truncated: data.length > AGENT_OUTPUT_LIMIT ? 1 : undefined };
-    },
-    [`GET ${Q}/agent/exec-status`]: (call) => {
-      withAgent(call);
-      const result = found(results.get(Number(call.params.pid)), `Agent error: PID ${call.params.pid}`);
-      // The agent forgets a process once its end has been reported.
-      if (result.exited) results.delete(Number(call.params.pid));
-      return result;
-    },
-  };
+/** A setting as Proxmox stores it. */
+function stored(vmid: string, key: string, value: Fields[string]): Fields[string] {
+  if (/^net\d/.test(key)) return withNewMac(value);
+  if (key === "tags") return `${value}`.replaceAll(",", ";");
+  if (!isDrive(key)) return value;
+  return `${value}`
+    .replace(/:cloudinit$/, `:vm-${vmid}-cloudinit,media=cdrom`)
+    .replace(/:(\d+|(base|vm)-\d+-disk-\d+),/, `:vm-${vmid}-disk-0,`);
 }
 
 export function vmRoutes(cluster: Cluster): Routes {
-  const configure = ({ params }: Call): null => {
-    const { config } = unlocked(cluster.vm(params.vmid));
+  const configure = ({ params, caller }: Call): null => {
+    const vmid = `${params.vmid}`;
+    const { config } = unlocked(cluster.vm(vmid));
+    const changes = fieldsOf(params, "delete");
+    checkChange(cluster, caller, vmid, changes);
     for (const key of params.delete?.split(",") ?? []) delete config[key];
-    for (const [key, value] of Object.entries(fieldsOf(params, "delete"))) {
-      config[key] = /^net\d/.test(key) ? withNewMac(value) : key === "tags" ? `${value}`.replaceAll(",", ";") : value;
-    }
+    for (const [key, value] of Object.entries(changes)) config[key] = stored(vmid, key, value);
     return null;
   };
   /** A task that holds the VM's lock while it runs. */
@@ -115,19 +71,20 @@ export function vmRoutes(cluster: Cluster): Routes {
     [`GET ${Q}/status/current`]: ({ params }) => summaryOf(Number(params.vmid), cluster.vm(params.vmid)),
 
     [`POST ${Q}/clone`]: (call) => {
-      const { vmid, newid, name, description, pool } = call.params;
+      const { vmid, newid, name, description, pool, storage } = call.params;
       const source = cluster.vm(vmid);
       if (cluster.vms.has(Number(newid)))
         throw new ApiError(`unable to create VM ${newid}: config file already exists`);
       if (pool && !cluster.pools.has(pool)) throw new ApiError(`pool '${pool}' does not exist`);
+      checkDevices(cluster, call.caller, source.config, storage);
       const { template: _, ...config } = source.config;
-      for (const key of Object.keys(config).filter((candidate) => /^net\d/.test(candidate)))
-        config[key] = withNewMac(config[key]);
-      const firewall = { ...structuredClone(source.firewall), changed: Date.now() };
-      const clone = {
-        config: { ...config, name, description: description ?? config.description },
-        firewall,
+      for (const [key, value] of Object.entries(config)) config[key] = stored(`${newid}`, key, value);
+      const clone: Vm = {
+        config: { ...config, name, description: description ?? config.description, smbios1: `uuid=${randomUUID()}` },
+        firewall: { ...structuredClone(source.firewall), changed: Date.now() },
         image: source.image,
+        disk: source.disk,
+        hasCloudInit: source.hasCloudInit,
         pool,
       };
       return cluster.task("qmclone", call, () => cluster.vms.set(Number(newid), clone));
@@ -141,19 +98,22 @@ export function vmRoutes(cluster: Cluster): Routes {
       if (vm.config.template) throw new ApiError("you can't start a vm if it's a template");
       if (vm.started) throw new ApiError(`VM ${call.params.vmid} already running`);
       // The firewall service looks for changes every ten seconds.
-      const isFiltered = vm.firewall.options.enable === 1 && Date.now() - vm.firewall.changed >= 10_000;
+      const isFiltered = vm.firewall.options.enable === 1 && Date.now() - vm.firewall.changed >= FIREWALL_REFRESH_MS;
       cluster.log.push(`started ${call.params.vmid} ${isFiltered ? "behind" : "before"} its firewall`);
-      return locking("qmstart", call, vm, () => boot(cluster, vm));
+      return locking("qmstart", call, vm, async () => {
+        if (isFiltered) await cluster.network.loadFirewall();
+        await boot(cluster, Number(call.params.vmid), vm);
+      });
     },
     [`POST ${Q}/status/stop`]: (call) => {
       const vm = cluster.vm(call.params.vmid);
-      return locking("qmstop", call, vm, () => powerOff(vm));
+      return locking("qmstop", call, vm, () => powerOff(cluster, Number(call.params.vmid), vm));
     },
     [`DELETE ${Q}`]: (call) => {
       const vm = unlocked(cluster.vm(call.params.vmid));
       if (vm.started) throw new ApiError(`VM ${call.params.vmid} is running - destroy failed`);
       return locking("qmdestroy", call, vm, async () => {
-        await discard(vm);
+        await guestOf(cluster, Number(call.params.vmid), vm).discard();
         cluster.vms.delete(Number(call.params.vmid));
       });
     },
@@ -162,7 +122,7 @@ export function vmRoutes(cluster: Cluster): Routes {
       const { vmid, storage, remove = "1", "notes-template": notes } = call.params;
       const vm = cluster.vm(vmid);
       return locking("vzdump", call, vm, async () => {
-        const paths = await changedPaths(vm);
+        const data = await guestOf(cluster, Number(vmid), vm).archive();
         for (const [id, volume] of cluster.volumes) {
           if (remove === "1" && volume.vmid === Number(vmid) && volume.content === "backup") cluster.volumes.delete(id);
         }
@@ -174,7 +134,7 @@ export function vmRoutes(cluster: Cluster): Routes {
           vmid: Number(vmid),
           size,
           notes,
-          data: paths.join("\n"),
+          data,
         });
       });
     },
