@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { isIPv4 } from "node:net";
 import ipaddr from "ipaddr.js";
 
@@ -43,6 +44,14 @@ export class AddressSet {
     const set = AddressSet.parse(ranges);
     if (!set) throw new RangeError(`not addresses or CIDR ranges: ${ranges.join(", ")}`);
     return set;
+  }
+
+  /** Every address from `first` to `last`; undefined unless they are two addresses of one family, in order. */
+  static range(first: string, last: string): AddressSet | undefined {
+    const start = first.includes("/") ? undefined : parseSpan(first)?.[0];
+    const end = last.includes("/") ? undefined : parseSpan(last)?.[0];
+    if (start === undefined || end === undefined || start > end) return undefined;
+    return start < IPV6_START === end < IPV6_START ? new AddressSet([[start, end]]) : undefined;
   }
 
   private static merge(spans: readonly Span[]): AddressSet {
@@ -146,8 +155,27 @@ export function addressAt(cidr: string, offset: number): string {
   return formatAddress(span[0] + BigInt(offset));
 }
 
+/** How many places into `cidr` an address, or the start of a range, lies. The inverse of `addressAt`. */
+export function offsetIn(cidr: string, addressOrRange: string): number {
+  const outer = parseSpan(cidr);
+  const start = parseSpan(addressOrRange)?.[0];
+  if (!outer || start === undefined || start < outer[0] || start > outer[1])
+    throw new RangeError(`${addressOrRange} is not in ${cidr}`);
+  return Number(start - outer[0]);
+}
+
 /** The subnet number `index` of the given prefix length within an IPv4 range. */
 export function subnetAt(cidr: string, prefix: number, index: number): string {
   if (prefix < prefixLength(cidr)) throw new RangeError(`${cidr} is smaller than a /${prefix}`);
   return `${addressAt(cidr, index * 2 ** (32 - prefix))}/${prefix}`;
+}
+
+/** The subnets of an IPv4 range that avoid `taken`. The seed decides where they start, so that searchers seldom meet. */
+export function* freeSubnets(cidr: string, prefix: number, seed: string, taken = AddressSet.of()): Generator<string> {
+  const count = prefix < prefixLength(cidr) ? 0 : 2 ** (prefix - prefixLength(cidr));
+  const start = createHash("sha256").update(seed).digest().readUInt32BE();
+  for (let step = 0; step < count; step++) {
+    const subnet = subnetAt(cidr, prefix, (start + step) % count);
+    if (!taken.overlaps(AddressSet.of(subnet))) yield subnet;
+  }
 }

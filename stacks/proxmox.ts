@@ -22,13 +22,22 @@ function providerFor(name: string, endpoint: string | undefined): Provider {
 export function deployRun({ environment, ownership, placement }: Deployment<ProxmoxPlacement>): StackOutputs {
   const { name, count, services, networks, allow, mirrors } = environment;
   const settings = settingsOf(environment);
-  const { node, templates, gatewayImage, nameservers, storage, snippetStorage, addressRange } = settings;
   const profile = formatProfile(environment.profile);
   const fleet = new ProxmoxFleet(
     name,
     {
-      ...{ profile, services, networks, allow, mirrors },
-      ...{ node, templates, gatewayImage, nameservers, storage, snippetStorage, addressRange },
+      profile,
+      services,
+      networks,
+      allow,
+      mirrors,
+      node: settings.node,
+      templates: settings.templates,
+      gatewayImage: settings.gatewayImage,
+      nameservers: settings.nameservers,
+      storage: settings.storage,
+      snippetStorage: settings.snippetStorage,
+      addressRange: settings.addressRange,
       count: Math.max(count, 1),
       forInspect: count === 0,
       pool: POOL,

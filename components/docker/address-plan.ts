@@ -1,6 +1,5 @@
 /** Docker's default pools run out at about 30 networks, so each network gets a small subnet of a block that the run owns. */
-import { createHash } from "node:crypto";
-import { AddressSet, prefixLength, subnetAt } from "../../core/addresses.js";
+import { AddressSet, freeSubnets, prefixLength, subnetAt } from "../../core/addresses.js";
 import { InputError } from "../../core/errors.js";
 import { networksOf, type Service } from "../../core/service.js";
 
@@ -29,12 +28,8 @@ export function uplinkPrefix(addressRange: string): number {
 
 /** A block of `range` that avoids `taken`. The same seed gives the same block while that block is free. */
 export function chooseBlock(range: string, prefix: number, seed: string, taken = AddressSet.of()): string {
-  const blocks = prefix < prefixLength(range) ? 0 : 2 ** (prefix - prefixLength(range));
-  const start = createHash("sha256").update(seed).digest().readUInt32BE();
-  for (let step = 0; step < blocks; step++) {
-    const block = subnetAt(range, prefix, (start + step) % blocks);
-    if (!taken.overlaps(AddressSet.of(block))) return block;
-  }
+  const [block] = freeSubnets(range, prefix, seed, taken);
+  if (block !== undefined) return block;
   throw new InputError({
     message: `the address range ${range} has no free /${prefix}`,
     fix: "Destroy old runs, lower `count`, or give the host a larger `addressRange`.",

@@ -31,13 +31,14 @@ const ROLES = {
   SandfleetDisks: ["Datastore.AllocateSpace", "Datastore.Audit"],
   SandfleetSnippets: ["Datastore.Allocate", "Datastore.AllocateSpace", "Datastore.Audit"],
   SandfleetNetworks: ["SDN.Allocate", "SDN.Audit", "SDN.Use"],
+  SandfleetSeeBridges: ["SDN.Audit"],
   SandfleetDelegate: ["Permissions.Modify"],
   SandfleetInspect: GUEST,
 };
 
 interface Grant {
   path: string;
-  role: keyof typeof ROLES | "NoAccess";
+  role: keyof typeof ROLES;
   propagate?: boolean;
 }
 
@@ -57,8 +58,8 @@ function runnerGrants({ nodes, templates, storages, snippetStorage, inspect }: P
     // A deeper entry replaces what it would inherit, so the zones have their own.
     { path: "/sdn", role: "SandfleetNetworks" },
     { path: "/sdn/zones", role: "SandfleetNetworks", propagate: true },
-    // The node's own bridges, such as vmbr0.
-    { path: "/sdn/zones/localnetwork", role: "NoAccess", propagate: true },
+    // The node's own bridges, such as vmbr0, may be seen and not used. The provider finds its SSH address on one.
+    { path: "/sdn/zones/localnetwork", role: "SandfleetSeeBridges", propagate: true },
   ];
 }
 
@@ -69,7 +70,10 @@ function inspectGrants({ storages }: ProxmoxAccessArgs): Grant[] {
   ];
 }
 
-/** A pool for sandboxes, a token that can build only there, and a password user for Inspect's plugin, which takes no token. */
+/**
+ * A pool for sandboxes, a token that builds VMs there, and a password user for Inspect's plugin, which takes no token.
+ * Each run makes a zone of its own, and Proxmox cannot grant that without granting every zone.
+ */
 export class ProxmoxAccess extends pulumi.ComponentResource {
   /** The value for `PROXMOX_VE_API_TOKEN`. */
   readonly apiToken: pulumi.Output<string>;
@@ -77,7 +81,8 @@ export class ProxmoxAccess extends pulumi.ComponentResource {
   constructor(name: string, args: ProxmoxAccessArgs, opts?: pulumi.ComponentResourceOptions) {
     super("sandfleet:index:ProxmoxAccess", name, {}, opts);
     const parent = { parent: this };
-    const [forRunner, forInspect] = [runnerGrants(args), args.inspect ? inspectGrants(args) : []];
+    const forRunner = runnerGrants(args);
+    const forInspect = args.inspect ? inspectGrants(args) : [];
     const pool = new proxmox.PoolLegacy(`${name}/pool`, { poolId: POOL, comment: "sandfleet sandboxes" }, parent);
     const roles = Object.entries(ROLES)
       .filter(([roleId]) => [...forRunner, ...forInspect].some(({ role }) => role === roleId))

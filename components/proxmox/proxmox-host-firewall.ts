@@ -7,7 +7,10 @@ import { InputError } from "../../core/errors.js";
 export interface ProxmoxHostFirewallArgs {
   /** The nodes that run sandboxes. They must have no firewall rules yet: the provider owns the whole list. */
   nodes: string[];
-  /** Where operators and sandfleet connect from. These keep the API, SSH and the consoles on every node. */
+  /**
+   * Where operators and sandfleet connect from. These keep the API, SSH and the consoles on every node. If the datacenter
+   * has an IP set `management`, the provider leaves it as it is, so it must already hold them.
+   */
   management: string[];
   /** Where sandboxes' subnets come from. @default "10.240.0.0/12" */
   addressRange?: string;
@@ -31,12 +34,12 @@ export class ProxmoxHostFirewall extends pulumi.ComponentResource {
       });
     }
 
-    // Proxmox gives the set of this name its management ports.
+    // Proxmox gives the set of this name its management ports. It is kept because the firewall stays on after a destroy.
     const cidrs = operators.toCidrs().map((cidr) => ({ name: cidr.replace(/\/32$/, "") }));
     const access = new proxmox.firewall.IpsetLegacy(
       `${name}/management`,
       { name: "management", cidrs },
-      { parent: this },
+      { parent: this, retainOnDelete: true },
     );
     // A rule cannot name interfaces by a pattern, so it names the addresses to which each VM's IP filter holds it.
     const rules = [{ type: "in", action: "DROP", source: addressRange, enabled: true, comment: "sandfleet sandboxes" }];

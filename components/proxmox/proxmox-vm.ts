@@ -3,7 +3,8 @@ import { isIPv4 } from "node:net";
 import * as proxmox from "@muhlba91/pulumi-proxmoxve";
 import * as pulumi from "@pulumi/pulumi";
 import { AddressSet, prefixLength } from "../../core/addresses.js";
-import { templateTag, vmIdOf, vnetIdOf } from "../../core/backends/proxmox/ids.js";
+import { CD_DRIVE } from "../../core/backends/proxmox/guest.js";
+import { snippetName, templateTag, vmIdOf, vnetIdOf } from "../../core/backends/proxmox/ids.js";
 import { describeVm, VM_TAG } from "../../core/backends/proxmox/labels.js";
 import { MOST_NICS, nodeAddress } from "../../core/backends/proxmox/layout.js";
 import { InputError } from "../../core/errors.js";
@@ -33,7 +34,7 @@ export interface ProxmoxFirewallRule {
 
 export interface ProxmoxVmArgs {
   node: string;
-  /** The VM id of a template with cloud-init and the QEMU guest agent. */
+  /** The VM id of a template with cloud-init and the QEMU guest agent, prepared as docs/proxmox.md says. */
   template: number;
   hostname: string;
   /** These replace the template's. The VM's id follows from the first address. */
@@ -87,7 +88,8 @@ export class ProxmoxVm extends pulumi.ComponentResource {
       name,
       vmInputs(args, vmId, snippet?.id),
       pulumi.mergeOptions(
-        { parent: this, dependsOn: networks, ignoreChanges: ["started"], deleteBeforeReplace: true },
+        // sandfleet starts the VM, and its disks are the template's.
+        { parent: this, dependsOn: networks, ignoreChanges: ["started", "disks"], deleteBeforeReplace: true },
         // The provider has been known to leave a removed NIC attached, and cloud-init reads user data once.
         { dependsOn: snippet?.file, replaceOnChanges: ["networkDevices", "initialization"] },
       ),
@@ -105,7 +107,7 @@ export class ProxmoxVm extends pulumi.ComponentResource {
     data: string,
     dependsOn: pulumi.ResourceOptions["dependsOn"],
   ): { file: pulumi.Resource; id: string } {
-    const fileName = `sandfleet-${vmId}-${createHash("sha256").update(data).digest("hex").slice(0, 12)}.yaml`;
+    const fileName = snippetName(vmId, createHash("sha256").update(data).digest("hex"));
     const inputs = {
       nodeName: node,
       datastoreId: snippetStorage,
@@ -163,10 +165,15 @@ function vmInputs(args: ProxmoxVmArgs, vmId: number, userDataFileId: string | un
     agent: { enabled: true, waitForIp: { disabled: true } },
     cpu: { cores: Math.ceil(cpus), sockets: 1, limit: cpus, type: "x86-64-v2-AES" },
     memory: { dedicated: memoryMib },
+    // Left out, these become the node's own CD drive, a disk of 8 GB on local-lvm, and an unknown system.
+    cdrom: { fileId: "none", interface: CD_DRIVE },
+    disks: [],
+    operatingSystem: { type: "l26" },
     networkDevices: nics.map(({ subnet }) => ({ bridge: vnetIdOf(subnet), firewall: true, model: "virtio" })),
     initialization: {
       datastoreId: storage,
       userDataFileId,
+      upgrade: false,
       // Without these Proxmox hands the guest the node's own resolvers and search domain.
       dns: { domain: "invalid", servers: args.nameservers ?? ["127.0.0.1"] },
       ipConfigs: nics.map(({ subnet, address, routed }) => ({

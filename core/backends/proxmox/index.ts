@@ -4,6 +4,7 @@ import type { Environment } from "../../environment/environment.js";
 import { advice, ipv4Range, text } from "../../environment/fields.js";
 import type { Fault } from "../../environment/validate.js";
 import type { BoundaryNote } from "../index.js";
+import { FRAME_FILTER } from "./guest.js";
 import { DEFAULT_ADDRESS_RANGE, INSPECT_USER, isSandboxRange, subnetsIn } from "./ids.js";
 import { type SandboxShape, vnetNames } from "./layout.js";
 import { shapeFaults, templateIdOf } from "./services.js";
@@ -60,7 +61,7 @@ export const settings = z.strictObject({
   inspect: z.boolean().optional().describe("Platform: create the user for Inspect's plugin."),
 });
 
-const DEFAULTS = {
+export const SETTING_DEFAULTS = {
   node: "pve",
   storage: "local-lvm",
   snippetStorage: "local",
@@ -68,10 +69,10 @@ const DEFAULTS = {
   addressRange: DEFAULT_ADDRESS_RANGE,
 };
 
-export type ProxmoxSettings = z.output<typeof settings> & typeof DEFAULTS;
+export type ProxmoxSettings = z.output<typeof settings> & typeof SETTING_DEFAULTS;
 
 export function settingsOf(environment: Environment): ProxmoxSettings {
-  return { ...DEFAULTS, ...environment.settings.proxmox };
+  return { ...SETTING_DEFAULTS, ...environment.settings.proxmox };
 }
 
 export function shapeOf({ profile, services, networks }: Environment): SandboxShape {
@@ -132,7 +133,9 @@ export function boundaryNotes({ profile, count }: Environment): BoundaryNote[] {
   const limits = [
     "This back end has been tested against a simulator, and has not met a real node.",
     "The node's and the datacenter's firewall belong to the platform stack; `up` and `verify` read them live.",
-    "Proxmox does not filter ARP, so a VM can learn which addresses the node has.",
+    `The firewall's rules do not see frames with a VLAN tag. Each template must drop them with \`${FRAME_FILTER}\`, which \`up\` and \`verify\` read live.`,
+    "sandfleet's token may use, change and delete every SDN zone and vnet of the cluster, not only a run's.",
+    profile.network === "N0" && "The node answers ARP requests, so a VM can learn which addresses the node has.",
     profile.network === "N0" &&
       "The node routes the VMs' traffic, so only their firewall keeps them from private ranges.",
     profile.network !== "N2" && "Other nodes' public addresses are refused only if they are listed in `hostAddresses`.",

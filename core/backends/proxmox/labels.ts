@@ -28,15 +28,19 @@ export function labelsOfVm(description: unknown): Labels {
   }
 }
 
-/** An alias has 256 characters from a small alphabet, so it keeps only what `reap` needs. */
+/** The provider allows an alias 256 letters, digits, spaces and `()._-`. So it keeps only what `reap` needs. */
 export function vnetAlias(labels: Labels, network: string): string {
-  const words = [VM_TAG, labels[LABELS.run], labels[LABELS.profile], labels[LABELS.expires], network];
-  return words.map((word = "-") => word.replace(/[^\w.:-]/g, "_").slice(0, 80)).join(" ");
+  const expiresMs = Date.parse(labels[LABELS.expires] ?? "");
+  const expires = Number.isNaN(expiresMs) ? undefined : `${Math.ceil(expiresMs / 1000)}`;
+  const words = [VM_TAG, labels[LABELS.run], labels[LABELS.profile], expires, network];
+  return words.map((word = "-") => word.replace(/[^\w.-]/g, "_").slice(0, 80)).join(" ");
 }
 
+/** The time is in seconds since 1970, or, in version 1 of the alias, an ISO time. */
 export function labelsOfVnet(alias: unknown): Labels {
-  const [mark, run = "", profile = "", expires = "-"] = `${alias}`.split(" ");
+  const [mark, run = "", profile = "", time = "-"] = `${alias}`.split(" ");
   if (mark !== VM_TAG || !isRunId(run) || !/^T\d\.H\d\.N\d$/.test(profile)) return {};
   const labels = { [LABELS.format]: "1", [LABELS.run]: run, [LABELS.owner]: "unknown", [LABELS.profile]: profile };
-  return expires === "-" ? labels : { ...labels, [LABELS.expires]: expires };
+  const expires = /^\d{1,12}$/.test(time) ? new Date(Number(time) * 1000).toISOString() : time;
+  return time === "-" ? labels : { ...labels, [LABELS.expires]: expires };
 }

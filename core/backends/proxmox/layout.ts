@@ -1,10 +1,9 @@
 /** Which vnets a sandbox has, and who has which address on them. */
-import { createHash } from "node:crypto";
-import { AddressSet, addressAt, subnetAt } from "../../addresses.js";
+import { type AddressSet, addressAt, freeSubnets } from "../../addresses.js";
 import { InputError } from "../../errors.js";
 import type { NetworkLevel } from "../../profile.js";
 import { networksOf, type SandboxNetwork, type Service } from "../../service.js";
-import { SUBNET_PREFIX, subnetsIn, vnetIdOf } from "./ids.js";
+import { SUBNET_PREFIX, vnetIdOf } from "./ids.js";
 
 export const UPLINK = "sandfleet-uplink";
 export const MOST_SERVICES = 50;
@@ -99,12 +98,10 @@ export interface SubnetRequest {
 }
 
 export function pickSubnets({ range, count, seed, takenVnets, takenAddresses }: SubnetRequest): string[] {
-  const size = subnetsIn(range);
-  const start = createHash("sha256").update(seed).digest().readUInt32BE(0);
   const subnets: string[] = [];
-  for (let step = 0; step < size && subnets.length < count; step++) {
-    const subnet = subnetAt(range, SUBNET_PREFIX, (start + step) % size);
-    if (!takenVnets?.has(vnetIdOf(subnet)) && !takenAddresses?.overlaps(AddressSet.of(subnet))) subnets.push(subnet);
+  for (const subnet of freeSubnets(range, SUBNET_PREFIX, seed, takenAddresses)) {
+    if (subnets.length === count) break;
+    if (!takenVnets?.has(vnetIdOf(subnet))) subnets.push(subnet);
   }
   if (subnets.length === count) return subnets;
   throw new InputError({

@@ -1,17 +1,10 @@
 /** What a list of firewall rules lets through, as sets. Anything doubtful counts as accepted, and never as dropped. */
-import { isIPv4 } from "node:net";
-import { AddressSet, ALL_ADDRESSES, ALL_IPV4 } from "../../../core/addresses.js";
+import type { AddressSet } from "../../../core/addresses.js";
 import { type Graph, type Resource, UNKNOWN, type Unknown } from "../../graph.js";
 import { field, flag, isUnset, items, text } from "../../values.js";
-import { isGuestScoped, NOTHING, withId } from "./topology.js";
-import { ALIAS, IPSET, SECURITY_GROUP } from "./types.js";
-
-/** Where the names in a rule are looked up. */
-export interface Scope {
-  graph: Graph;
-  /** A VM's own IP sets and aliases, which come before the datacenter's. */
-  own: readonly Resource[];
-}
+import { isSameCluster } from "./clusters.js";
+import { addressesOf, groupNamed, type Scope } from "./names.js";
+import { NOTHING } from "./topology.js";
 
 /** What one rule may accept that no earlier rule has dropped. */
 export interface Opening {
@@ -26,76 +19,10 @@ export interface Opening {
 }
 
 const LOG_LEVEL = /^(emerg|alert|crit|err|warning|notice|info|debug|nolog)$/;
-
-function named({ graph, own }: Scope, near: Resource, type: string, reference: string): Resource | undefined {
-  const [, level, name = ""] = /^(?:(dc|guest)\/)?([\w-]+)$/.exec(reference) ?? [];
-  const isIt = (part: Resource): boolean =>
-    part.type === type && String(part.props.name).toLowerCase() === name.toLowerCase();
-  const local = level === "dc" ? [] : own.filter(isIt);
-  const shared = graph
-    .ofType(type)
-    .filter((part) => !isGuestScoped(part) && part.provider === near.provider && isIt(part));
-  const found = local.length > 0 || level === "guest" ? local : shared;
-  return found.length === 1 ? found[0] : undefined;
-}
-
-function spanOf(first: string, last: string): AddressSet | undefined {
-  if (!isIPv4(first) || !isIPv4(last)) return undefined;
-  const number = (address: string): number => address.split(".").reduce((sum, byte) => sum * 256 + Number(byte), 0);
-  const cidrs: string[] = [];
-  for (let start = number(first); start <= number(last); ) {
-    let bits = 0;
-    while (start % 2 ** (bits + 1) === 0 && start + 2 ** (bits + 1) - 1 <= number(last)) bits++;
-    cidrs.push(`${[24, 16, 8, 0].map((shift) => (start >>> shift) & 255).join(".")}/${32 - bits}`);
-    start += 2 ** bits;
-  }
-  return cidrs.length > 0 ? AddressSet.of(...cidrs) : undefined;
-}
-
-function addressOrAlias(scope: Scope, near: Resource, value: unknown): AddressSet | undefined {
-  if (typeof value !== "string") return undefined;
-  const literal = AddressSet.parse([value]);
-  const cidr = literal ? undefined : named(scope, near, ALIAS, value)?.props.cidr;
-  return typeof cidr === "string" ? AddressSet.parse([cidr]) : literal;
-}
-
-/** The least and the most that an IP set holds. They differ if it has `nomatch` entries, of which the narrowest wins. */
-export function membersOf(scope: Scope, ipset: Resource): { least: AddressSet; most: AddressSet } | Unknown {
-  let [most, excluded] = [NOTHING, NOTHING];
-  const holes: AddressSet[] = [];
-  const entries: AddressSet[] = [];
-  for (const [, entry] of items(ipset.props.cidrs, "cidrs")) {
-    const [set, nomatch] = [addressOrAlias(scope, ipset, field(entry, "name")), flag(field(entry, "nomatch"))];
-    if (!set || nomatch === UNKNOWN) return UNKNOWN;
-    (nomatch ? holes : entries).push(set);
-  }
-  for (const hole of holes) excluded = excluded.union(hole);
-  for (const entry of entries) {
-    const narrower = holes.filter((hole) => !hole.contains(entry));
-    most = most.union(narrower.reduce((rest, hole) => rest.minus(hole), entry));
-  }
-  return { least: most.minus(excluded), most };
-}
-
-function addressesOf(scope: Scope, near: Resource, value: unknown, bound: "least" | "most"): AddressSet | Unknown {
-  const spec = text(value);
-  if (spec === undefined) return ALL_ADDRESSES;
-  if (spec === UNKNOWN || spec.length > 512) return UNKNOWN;
-  if (spec.startsWith("+")) {
-    const ipset = named(scope, near, IPSET, spec.slice(1));
-    const members = ipset ? membersOf(scope, ipset) : UNKNOWN;
-    return members === UNKNOWN ? UNKNOWN : members[bound];
-  }
-  const [first = "", last, extra] = spec.split("-");
-  const span = last !== undefined && extra === undefined ? spanOf(first, last) : undefined;
-  const set = span ?? (spec.includes(",") ? AddressSet.parse(spec.split(",")) : addressOrAlias(scope, near, spec));
-  // Proxmox skips a rule whose list mixes address families.
-  return set && (ALL_IPV4.contains(set) || !ALL_IPV4.overlaps(set)) ? set : UNKNOWN;
-}
-
-function portsOf(value: unknown): number[] | undefined {
-  return typeof value === "string" && /^\d{1,5}(,\d{1,5})*$/.test(value) ? value.split(",").map(Number) : undefined;
-}
+/** iptables reads a number with a leading zero as octal. */
+const PORT_LIST = /^[1-9]\d{0,4}(,[1-9]\d{0,4})*$/;
+/** The node's interfaces that belong to one VM's NIC. */
+const GUEST_INTERFACE = /^(tap|fwbr|fwln|fwpr)\d/;
 
 interface Entry {
   resource: Resource;
@@ -104,6 +31,7 @@ interface Entry {
   iface: unknown;
   /** It is surely in force, at this place in the list. */
   isSure: boolean;
+  isInGroup: boolean;
 }
 
 function* entriesOf(graph: Graph, resource: Resource, outer?: Entry): Generator<Entry> {
@@ -111,16 +39,71 @@ function* entriesOf(graph: Graph, resource: Resource, outer?: Entry): Generator<
     const enabled = flag(field(rule, "enabled"));
     if (enabled === false) continue;
     const isMoved = (field(rule, "pos") ?? index) !== index;
-    const iface = outer && !isUnset(outer.iface) ? outer.iface : field(rule, "iface");
-    // Proxmox refuses an interface on a rule within a group.
-    const isSure = enabled !== UNKNOWN && (outer ? outer.isSure && isUnset(field(rule, "iface")) : true);
-    const entry = { resource, path, rule: isMoved ? UNKNOWN : rule, iface, isSure };
-    const group = field(entry.rule, "securityGroup");
-    const [found, second] = outer ? [] : withId(graph, resource, [SECURITY_GROUP], "name", group);
-    if (isUnset(group)) yield entry;
-    else if (found && !second) yield* entriesOf(graph, found, entry);
+    const ownInterface = field(rule, "iface");
+    const entry = {
+      resource,
+      path,
+      rule: isMoved ? UNKNOWN : rule,
+      iface: outer && !isUnset(outer.iface) ? outer.iface : ownInterface,
+      // Proxmox refuses an interface on a rule within a group.
+      isSure: enabled !== UNKNOWN && (outer === undefined || (outer.isSure && isUnset(ownInterface))),
+      isInGroup: outer !== undefined,
+    };
+    const groupName = field(entry.rule, "securityGroup");
+    const group = outer ? undefined : groupNamed(graph, resource, groupName);
+    if (isUnset(groupName)) yield entry;
+    else if (group) yield* entriesOf(graph, group, entry);
     else yield { ...entry, rule: UNKNOWN };
   }
+}
+
+/** The traffic that a walk follows. */
+export interface Traffic {
+  direction: "in" | "out";
+  iface: string;
+  /** The VM, or any resource of its cluster. */
+  near: Resource;
+}
+
+function isForOtherTraffic({ rule, iface }: Entry, traffic: Traffic): boolean {
+  const type = text(field(rule, "type"));
+  const isOtherDirection = ["in", "out", "forward"].includes(type as string) && type !== traffic.direction;
+  const isNamed = typeof iface === "string" && /^[a-z]\w*$/.test(iface) && !GUEST_INTERFACE.test(iface);
+  return isOtherDirection || (isNamed && iface !== traffic.iface);
+}
+
+/** The other ends with which a DROP or REJECT rule surely stops all traffic. */
+function droppedBy(scope: Scope, { resource, rule, iface, isSure }: Entry, traffic: Traffic): AddressSet {
+  const isOutward = traffic.direction === "out";
+  const narrowing = [isOutward ? "source" : "dest", "proto", "dport", "sport", "macro"];
+  const isWhole = narrowing.every((key) => isUnset(field(rule, key)));
+  const isValid = LOG_LEVEL.test(String(text(field(rule, "log")) ?? "nolog"));
+  const applies = field(rule, "type") === traffic.direction && (text(iface) ?? traffic.iface) === traffic.iface;
+  if (!isSure || !isWhole || !isValid || !applies || !isSameCluster(scope.graph, resource, traffic.near))
+    return NOTHING;
+  const remote = addressesOf(scope, resource, field(rule, isOutward ? "dest" : "source"), "least");
+  return remote === UNKNOWN ? NOTHING : remote;
+}
+
+function openingOf(
+  scope: Scope,
+  { resource, path, rule }: Entry,
+  { direction }: Traffic,
+  dropped: AddressSet,
+): Opening {
+  const isAccept = field(rule, "action") === "ACCEPT" && field(rule, "type") === direction;
+  const far = field(rule, direction === "out" ? "dest" : "source");
+  const remote = isAccept ? addressesOf(scope, resource, far, "most") : UNKNOWN;
+  const protocol = isUnset(field(rule, "macro")) ? text(field(rule, "proto")) : undefined;
+  const ports = field(rule, "dport");
+  const hasPorts = (protocol === "tcp" || protocol === "udp") && typeof ports === "string" && PORT_LIST.test(ports);
+  return {
+    resource,
+    path,
+    remote: remote === UNKNOWN ? UNKNOWN : remote.minus(dropped),
+    protocol: protocol === UNKNOWN ? undefined : protocol,
+    ports: hasPorts ? ports.split(",").map(Number) : undefined,
+  };
 }
 
 export interface Passage {
@@ -129,34 +112,17 @@ export interface Passage {
   dropped: AddressSet;
 }
 
-/** Walks `lists` in order for one direction and interface. */
-export function passageOf(scope: Scope, lists: readonly Resource[], direction: "in" | "out", iface: string): Passage {
-  const [far, near] = direction === "out" ? ["dest", "source"] : ["source", "dest"];
+/** Walks `lists` in order. */
+export function passageOf(scope: Scope, lists: readonly Resource[], traffic: Traffic): Passage {
   const openings: Opening[] = [];
   let dropped = NOTHING;
-  for (const { resource, path, rule, isSure, ...entry } of lists.flatMap((list) => [...entriesOf(scope.graph, list)])) {
-    const [type, action, on] = [text(field(rule, "type")), text(field(rule, "action")), text(entry.iface)];
-    const isElsewhere = typeof on === "string" && /^[a-z]\w*$/.test(on) && on !== iface;
-    if (isElsewhere || (["in", "out", "forward"].includes(type as string) && type !== direction)) continue;
-
-    if (action === "DROP" || action === "REJECT") {
-      const isWhole = [near, "proto", "dport", "sport", "macro"].every((key) => isUnset(field(rule, key)));
-      const isValid = LOG_LEVEL.test(String(text(field(rule, "log")) ?? "nolog"));
-      const remote = addressesOf(scope, resource, field(rule, far), "least");
-      const applies = isSure && type === direction && (on ?? iface) === iface;
-      if (applies && isWhole && isValid && remote !== UNKNOWN) dropped = dropped.union(remote);
-      continue;
-    }
-    const remote =
-      action === "ACCEPT" && type === direction ? addressesOf(scope, resource, field(rule, far), "most") : UNKNOWN;
-    const protocol = isUnset(field(rule, "macro")) ? text(field(rule, "proto")) : undefined;
-    openings.push({
-      resource,
-      path,
-      remote: remote === UNKNOWN ? UNKNOWN : remote.minus(dropped),
-      protocol: protocol === UNKNOWN ? undefined : protocol,
-      ports: protocol === "tcp" || protocol === "udp" ? portsOf(field(rule, "dport")) : undefined,
-    });
+  for (const entry of lists.flatMap((list) => [...entriesOf(scope.graph, list)])) {
+    if (isForOtherTraffic(entry, traffic)) continue;
+    // A group is compiled once for all VMs, so its rules see only the datacenter's names.
+    const visible = entry.isInGroup ? { ...scope, own: [] } : scope;
+    const action = field(entry.rule, "action");
+    if (action === "DROP" || action === "REJECT") dropped = dropped.union(droppedBy(visible, entry, traffic));
+    else openings.push(openingOf(visible, entry, traffic, dropped));
   }
   return { openings, dropped };
 }

@@ -2,34 +2,19 @@
 
 import type { Graph, Resource } from "../../graph.js";
 import { isReviewed } from "../../reviewed/index.js";
-import { field, isRecord, isUnset } from "../../values.js";
+import { field, isRecord, isUnset, items } from "../../values.js";
 import { type GatewayReach, readGateway } from "../gateway/config.js";
-import { FILE, VM } from "./types.js";
+import { snippetAt } from "./snippets.js";
+import { VM } from "./types.js";
 
 export type Gateway = GatewayReach;
 
 const HEADER = "#cloud-config\n";
 
-/** Every file of the stack that a volume id may mean. */
-export function filesAt(graph: Graph, vm: Resource, volume: unknown): Resource[] {
-  return graph.ofType(FILE).filter(({ props, provider }) => {
-    const name =
-      field(props.sourceRaw, "fileName") ?? field(props.sourceFile, "fileName") ?? field(props.sourceFile, "path");
-    const mayBe = typeof name !== "string" || String(volume).endsWith(`/${name.split("/").at(-1)}`);
-    return provider === vm.provider && mayBe;
-  });
-}
-
 function userDataOf(graph: Graph, vm: Resource): string | undefined {
-  const volume = field(vm.props.initialization, "userDataFileId");
-  const [file, other] = typeof volume === "string" ? filesAt(graph, vm, volume) : [];
-  if (!file || other || !isUnset(file.props.sourceFile) || file.props.nodeName !== vm.props.nodeName) return undefined;
-  const { datastoreId, contentType, sourceRaw, overwrite } = file.props;
-  const [name, data] = [field(sourceRaw, "fileName"), field(sourceRaw, "data")];
-  const isIt = volume === `${String(datastoreId)}:snippets/${String(name)}` && contentType === "snippets";
-  return isIt && overwrite !== false && isUnset(field(sourceRaw, "resize")) && typeof data === "string"
-    ? data
-    : undefined;
+  const file = snippetAt(graph, vm, field(vm.props.initialization, "userDataFileId"));
+  const data = field(file?.props.sourceRaw, "data");
+  return typeof data === "string" ? data : undefined;
 }
 
 /** The two configurations and all else; undefined unless JSON and YAML must read the text alike. */
@@ -49,16 +34,19 @@ export function splitUserData(data: string): { dnsmasq: string; haproxy: string;
 }
 
 /** Inputs that could put other code into the VM, or let someone in. */
-const OTHER_CODE = ["cdrom", "disks", "smbios", "bootOrders"];
+const OTHER_CODE = ["disks", "smbios", "bootOrders"];
 const OTHER_SETUP = ["vendorDataFileId", "metaDataFileId", "networkDataFileId", "userAccount", "type"];
 
+/** Inspect's plugin takes any VM with this tag for its own. Proxmox splits a tag at separators, and ignores its case. */
+const mayBeInspectTag = (tag: unknown): boolean => typeof tag !== "string" || /(^|[;,\s])inspect($|[;,\s])/i.test(tag);
+
 export function gatewayOf(graph: Graph, vm: Resource): Gateway | undefined {
-  const { initialization, template, tags } = vm.props;
+  const { initialization, template, tags, cdrom } = vm.props;
   if (vm.type !== VM || !isRecord(initialization) || !isUnset(template)) return undefined;
-  const isForInspect =
-    !isUnset(tags) && (!Array.isArray(tags) || tags.some((tag) => typeof tag !== "string" || tag === "inspect"));
-  const isPlain =
-    OTHER_CODE.every((key) => isUnset(vm.props[key])) && OTHER_SETUP.every((key) => isUnset(initialization[key]));
+  const isForInspect = items(tags, "tags").some(([, tag]) => mayBeInspectTag(tag));
+  const hasNoDisc = (cdrom ?? undefined) === undefined || field(cdrom, "fileId") === "none";
+  const hasNoOtherCode = hasNoDisc && OTHER_CODE.every((key) => isUnset(vm.props[key]));
+  const isPlain = hasNoOtherCode && OTHER_SETUP.every((key) => isUnset(initialization[key]));
   const parts = isPlain && !isForInspect ? splitUserData(userDataOf(graph, vm) ?? "") : undefined;
   return parts && isReviewed("proxmox-gateway-user-data", parts.rest) ? readGateway(parts) : undefined;
 }

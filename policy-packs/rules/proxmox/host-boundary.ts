@@ -22,19 +22,21 @@ function devices(vm: Resource, input: string): [string, unknown][] {
   return isOne ? [[input, value]] : Object.entries(value).map(([slot, device]) => [`${input}.${slot}`, device]);
 }
 
-const VOLUME = /^[a-z][\w.-]*:[^/].*$/i;
+/** Any other volume may be another guest's disk or backup. */
+const IMAGE = /^[a-z][\w.-]*:(import|iso)\/[^/]+$/i;
+const NONE_OR_ISO = /^(none|[A-Za-z][\w.-]*:iso\/[^/]+)$/;
 
 /** For an input that holds devices: a field, what it may be, and what the provider sends if it is left out. */
 const SOURCES: [input: string, key: string, allowed: RegExp, unset?: string][] = [
   ["serialDevices", "device", /^socket$/],
   ["rngs", "source", /^\/dev\/u?random$/],
   ["rng", "source", /^\/dev\/u?random$/],
-  ["cdrom", "fileId", new RegExp(`^none$|${VOLUME.source}`, "i"), "cdrom"],
+  ["cdrom", "fileId", NONE_OR_ISO, "cdrom"],
   ["disks", "pathInDatastore", /(?!)/],
-  ["disks", "fileId", VOLUME],
-  ["disks", "importFrom", /^[a-z][\w.-]*:(import|iso)\/[^/]+$/i],
+  ["disks", "fileId", IMAGE],
+  ["disks", "importFrom", IMAGE],
   ["disk", "file", /(?!)/],
-  ["disk", "importFrom", /^[a-z][\w.-]*:(import|iso)\/[^/]+$/i],
+  ["disk", "importFrom", IMAGE],
 ];
 
 export const hostLevel: Rule = {
@@ -59,7 +61,7 @@ export const noPassthrough: Rule = {
   id: "proxmox-no-passthrough",
   axis: "host",
   requirement: "A VM has no PCI, USB, serial, disk or graphics device of the node, and no other guest's volume.",
-  fix: "Remove the device.",
+  fix: "Remove the device. A `cdrom` needs a `fileId` of `none` or an ISO; the provider ignores `enabled`.",
   isLocal: true,
   appliesTo: whenIsolated,
 
@@ -68,7 +70,7 @@ export const noPassthrough: Rule = {
     for (const vm of graph.ofType(...VMS)) {
       for (const [input, key, allowed, unset] of SOURCES) {
         for (const [path, device] of devices(vm, input)) {
-          const source = text(field(device, key)) ?? (field(device, "enabled") === false ? undefined : unset);
+          const source = text(field(device, key)) ?? unset;
           if (source === UNKNOWN) yield unproven(vm, `${path}.${key}`);
           else if (source !== undefined && (!allowed.test(source) || source.includes(".."))) {
             yield exceeds(vm, `${path}.${key}`, `has ${source}, a device or volume that is not its own`);

@@ -1,5 +1,6 @@
 import type { RuleSet } from "../../rule.js";
-import { aclScope, identities, privileges } from "./access.js";
+import { identities, privileges } from "./access.js";
+import { aclScope } from "./acl-scope.js";
 import { apiTls, hostLevel, noPassthrough, noRawArguments, noSharedFolders, resourceLimits } from "./host-boundary.js";
 import { KNOWN_TYPES, knownInputs } from "./known-inputs.js";
 import {

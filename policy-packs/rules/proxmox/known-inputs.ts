@@ -4,14 +4,17 @@ import { type Fields, fields, type Shape, unknownInputs } from "../shape.js";
 import * as types from "./types.js";
 
 /** Proxmox joins these into lists of `key=value`, in which a comma would start another setting. */
-const JOINED = /^(networkDevices|network|disks?|cdrom|cpu|vga|rngs?|serialDevices|machine|agent)\b(?!\.affinity)/;
+const JOINED =
+  /^(networkDevices|network|disks?|efiDisk|tpmState|cdrom|cpu|vga|rngs?|serialDevices|machine|agent|watchdog|smbios\.uuid|initialization(?!\.userAccount))\b(?!\.affinity)/;
 /** A line break in a firewall's text would start another rule. */
-const ONE_LINE = /^(rules|cidrs)\./;
+const ONE_LINE = /^((rules|cidrs)\.|(comment|name|cidr)$)/;
+/** Proxmox pastes these between single quotes in cloud-init's network data. */
+const QUOTED = /^initialization\.dns\./;
 
 function onePlainValue(value: unknown, path: string): string | undefined {
-  const isSeveral =
-    typeof value === "string" &&
-    ((JOINED.test(path) && /[,\n]/.test(value)) || (ONE_LINE.test(path) && /[\r\n]/.test(value)));
+  const breaksOut = (paths: RegExp, characters: RegExp): boolean =>
+    typeof value === "string" && paths.test(path) && characters.test(value);
+  const isSeveral = breaksOut(JOINED, /[,\n]/) || breaksOut(ONE_LINE, /[\r\n]/) || breaksOut(QUOTED, /'/);
   return isRecord(value) || isSeveral ? "this is more than one plain value" : undefined;
 }
 
@@ -108,7 +111,9 @@ const SHAPES: [types: string[], Shape][] = [
   [types.APPLIERS, shape("onCreate onDestroy")],
   [
     [types.OPTIONS],
-    shape(`${SCOPE} dhcp enabled inputPolicy ipfilter logLevelIn logLevelOut macfilter ndp outputPolicy radv`),
+    shape(
+      `${SCOPE} dhcp enabled inputPolicy ipfilter layer2Protocols logLevelIn logLevelOut macfilter ndp outputPolicy radv`,
+    ),
   ],
   [[types.RULES], shape(SCOPE, { rules: RULE })],
   [[types.IPSET], shape(`${SCOPE} comment name`, { cidrs: shape("comment name nomatch") })],
@@ -123,15 +128,15 @@ const SHAPES: [types: string[], Shape][] = [
     shape(`enabled logLevelForward logLevelIn logLevelOut ndp nfConntrackMax nfConntrackTcpTimeoutEstablished nftables
       nodeName nosmurfs smurfLogLevel tcpFlagsLogLevel`),
   ],
-  [[types.POOL], shape("comment poolId")],
+  [[types.POOL], shape("poolId", { comment: true })],
   [types.MEMBERSHIPS, shape("poolId storageId vmId")],
   [[types.ROLE], shape("privileges roleId")],
   [
     [types.USER],
-    shape("comment email enabled expirationDate firstName groups lastName password userId", { acls: ACL }),
+    shape("email enabled expirationDate firstName groups lastName password userId", { acls: ACL, comment: true }),
   ],
-  [[types.GROUP], shape("comment groupId", { acls: ACL })],
-  [types.TOKENS, shape("comment expirationDate privilegesSeparation tokenName userId")],
+  [[types.GROUP], shape("groupId", { acls: ACL, comment: true })],
+  [types.TOKENS, shape("expirationDate privilegesSeparation tokenName userId", { comment: true })],
   [types.ACLS, shape("groupId path propagate roleId tokenId userId")],
 ];
 

@@ -1,9 +1,12 @@
 /** Where NICs lead. These hold even while a VM's firewall is not loaded. */
+import { AddressSet, prefixLength } from "../../../core/addresses.js";
 import { PRIVATE } from "../../../core/backends/proxmox/ids.js";
+import type { Ceiling } from "../../../core/ceiling.js";
+import { LABELS } from "../../../core/ownership.js";
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
 import { advice, always, exceeds, type Observation, type Rule, unproven } from "../../rule.js";
 import { field, flag, isUnset, text } from "../../values.js";
-import { type Machine, rangeOf, topologyOf, withId } from "./topology.js";
+import { labelsOf, type Machine, rangeOf, topologyOf, withId } from "./topology.js";
 import { CONTAINER, SIMPLE_ZONES, SUBNETS, VNETS, WIDE_ZONES } from "./types.js";
 
 const BY_ID = "Name it by its `resourceId`, which is known at preview; its `id` is not.";
@@ -114,6 +117,18 @@ function* subnetFaults(subnet: Resource, isKnown: boolean): Generator<Observatio
   if (flag(subnet.props.snat) === UNKNOWN) yield unproven(subnet, "snat");
 }
 
+/** The node has two routes to a network that it is already on, and may send the sandbox's packets by either. */
+function* placementFaults(subnet: Resource, { settings }: Ceiling): Generator<Observation> {
+  const cidr = rangeOf(subnet.props.cidr);
+  if (cidr === UNKNOWN || isUnset(subnet.props.gateway)) return;
+  const { addressRange, management = [] } = settings.proxmox ?? {};
+  const fix = "Take routed subnets from `proxmox.addressRange`, which nothing else may use.";
+  if (cidr.overlaps(AddressSet.of(...management)))
+    yield exceeds(subnet, "cidr", "overlaps the operators' network", fix);
+  else if (addressRange !== undefined && !AddressSet.of(addressRange).contains(cidr))
+    yield unproven(subnet, "cidr", `is outside ${addressRange}, so it may be a network of the node`, fix);
+}
+
 export const subnetRoute: Rule = {
   id: "proxmox-subnet-gateway",
   axis: "network",
@@ -122,12 +137,14 @@ export const subnetRoute: Rule = {
   fix: "Remove `gateway` and `snat`. Without SNAT a gateway still reaches the node, and packets still leave one way.",
   appliesTo: always,
 
-  *check(graph, { profile: { network } }) {
+  *check(graph, ceiling) {
+    const { network } = ceiling.profile;
     const { vnets } = topologyOf(graph);
     const byResource = new Map(vnets.flatMap((vnet) => vnet.subnets.map((subnet) => [subnet, vnet] as const)));
     for (const subnet of graph.ofType(...SUBNETS)) {
       const machines = [...(byResource.get(subnet)?.machines ?? [])];
       yield* subnetFaults(subnet, byResource.has(subnet));
+      yield* placementFaults(subnet, ceiling);
       const isUplink = machines.length > 0 && machines.every(({ gateway }) => gateway);
       if (network === "N0" || (network === "N1" && isUplink)) continue;
       const from = machines.find(({ gateway }) => !gateway)?.resource.name ?? "the sandbox";
@@ -165,10 +182,14 @@ export const sandboxIsolation: Rule = {
       if (sandboxes.size > 1) {
         const names = [...sandboxes].map((sandbox) => sandbox?.name ?? "a VM outside any sandbox");
         yield exceeds(resource, "", `joins ${names.slice(0, 3).join(" and ")}`);
+      } else {
+        // sandfleet hands VMs to different agents by this label, whatever component they are in.
+        const labels = new Set([...machines].flatMap((machine) => labelsOf(machine.resource)[LABELS.sandbox] ?? []));
+        if (labels.size > 1) yield exceeds(resource, "", `joins ${[...labels].slice(0, 3).join(" and ")}`);
       }
       const other = routed.find((candidate) => candidate !== vnet && candidate.range.overlaps(range));
       if (other) yield exceeds(resource, "", `its addresses overlap those of ${other.resource.name}`);
-      if (range.toCidrs().some((cidr) => Number(cidr.split("/")[1]) < 16)) {
+      if (range.toCidrs().some((cidr) => prefixLength(cidr) < 16)) {
         yield exceeds(resource, "", "its subnet is so wide that it takes in other networks", "Use a /16 or less.");
       }
     }

@@ -4,10 +4,12 @@ import { PRIVATE } from "../../../core/backends/proxmox/ids.js";
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
 import { advice, always, exceeds, type Observation, type Rule, unproven } from "../../rule.js";
 import { flag, isUnset } from "../../values.js";
-import { describeSet, membersOf, type Passage, passageOf } from "./firewall.js";
+import { isSameCluster } from "./clusters.js";
+import { describeSet, type Passage, passageOf } from "./firewall.js";
+import { mayBeCalled, membersOf } from "./names.js";
 import { expectSwitches } from "./switches.js";
-import { isGuestScoped, NOTHING, topologyOf, type Vnet } from "./topology.js";
-import { DATACENTER, IPSET, NODE_FIREWALLS, RULES } from "./types.js";
+import { isGuestScoped, NOTHING, rangeOf, topologyOf, type Vnet } from "./topology.js";
+import { ALIAS, DATACENTER, IPSET, NODE_FIREWALLS, RULES } from "./types.js";
 
 const LINK_LOCAL = AddressSet.of("fe80::/10");
 const PREREQUISITE = "Deploy it with `sandfleet platform up ENV`; `up` and `verify` read it live.";
@@ -19,15 +21,16 @@ function holdsPlatform(graph: Graph): boolean {
 }
 
 /** A node's own rules come first, then the datacenter's. */
-function intoNode(graph: Graph, nodeName: unknown, iface: string): Passage {
+function intoNode(graph: Graph, near: Resource, nodeName: unknown, iface: string): Passage {
   const lists = hostLists(graph);
   const own = lists.filter(({ props }) => typeof nodeName === "string" && props.nodeName === nodeName);
-  return passageOf({ graph, own: [] }, [...own, ...lists.filter(({ props }) => isUnset(props.nodeName))], "in", iface);
+  const shared = lists.filter(({ props }) => isUnset(props.nodeName));
+  return passageOf({ graph, own: [] }, [...own, ...shared], { direction: "in", iface, near });
 }
 
 /** Whether a vnet leads nowhere even for a VM with no firewall, which may take any address. */
 export function isSealedFromNode(graph: Graph, vm: Resource, { resource, isRouted }: Vnet): boolean {
-  const { openings, dropped } = intoNode(graph, vm.props.nodeName, String(resource.props.resourceId));
+  const { openings, dropped } = intoNode(graph, vm, vm.props.nodeName, String(resource.props.resourceId));
   return (
     !isRouted && dropped.contains(ALL_ADDRESSES) && openings.every(({ remote }) => remote !== UNKNOWN && remote.isEmpty)
   );
@@ -51,7 +54,7 @@ export const datacenterFirewall: Rule = {
           safe: [true],
           message: "the datacenter's firewall is off, and with it every VM's",
         },
-        { input: "ebtables", unset: true, safe: [true], message: "MAC addresses are not filtered" },
+        { input: "ebtables", unset: false, safe: [true], message: "ARP and tagged frames are not filtered" },
         {
           input: "inputPolicy",
           unset: "DROP",
@@ -60,10 +63,13 @@ export const datacenterFirewall: Rule = {
         },
       ]);
     }
-    const vm = topologyOf(graph).machines.find(({ nics }) => nics.length > 0)?.resource;
-    const part = graph.ofType(...NODE_FIREWALLS)[0] ?? hostLists(graph)[0];
-    if (switches.length > 0) return;
+    const vms = topologyOf(graph).machines.flatMap(({ resource, nics }) => (nics.length > 0 ? [resource] : []));
+    const isCovered = (part: Resource): boolean => switches.some((other) => isSameCluster(graph, part, other));
+    const part = [...graph.ofType(...NODE_FIREWALLS), ...hostLists(graph)].find((other) => !isCovered(other));
+    const vm = vms.find((other) => !isCovered(other));
     if (part) yield unproven(part, "", "the stack sets the node's firewall, but does not turn the datacenter's on");
+    else if (vm && switches.length > 0)
+      yield unproven(vm, "", "the datacenter's firewall is set through a provider with another endpoint");
     else if (vm)
       yield advice(
         vm,
@@ -115,13 +121,27 @@ function* throughRules(
   { from, nodeName, iface, sources }: Entrance,
   mustDrop: boolean,
 ): Generator<Observation> {
-  const { openings, dropped } = intoNode(graph, nodeName, iface);
+  const { openings, dropped } = intoNode(graph, from, nodeName, iface);
   for (const { resource, path, remote } of openings) {
     if (remote === UNKNOWN) yield unproven(resource, path, "whom this rule lets in cannot be seen");
     else if (remote.overlaps(sources.union(LINK_LOCAL))) yield exceeds(resource, path, "a sandbox → the node");
   }
   if (mustDrop && (!dropped.contains(sources) || dropped.isEmpty)) {
     yield exceeds(from, "", `no rule of the node drops what comes from ${describeSet(sources) || iface}`);
+  }
+}
+
+/** Proxmox opens its management ports to the set `management`, and to the alias `local_network` if there is one. */
+function* managementFaults(graph: Graph, sandboxes: AddressSet): Generator<Observation> {
+  for (const part of graph.ofType(IPSET, ALIAS).filter((candidate) => !isGuestScoped(candidate))) {
+    const isSet = part.type === IPSET;
+    if (!mayBeCalled(part, isSet ? "management" : "local_network")) continue;
+    const members = isSet ? membersOf({ graph, own: [] }, part) : UNKNOWN;
+    const admitted = members === UNKNOWN ? rangeOf(part.props.cidr) : members.most;
+    const path = isSet ? "cidrs" : "cidr";
+    if (admitted === UNKNOWN) yield unproven(part, path);
+    else if (admitted.overlaps(sandboxes))
+      yield exceeds(part, path, "a sandbox → the API and SSH of every node", "List only the operators' own networks.");
   }
 }
 
@@ -138,7 +158,7 @@ export const nodeClosed: Rule = {
     const seen = new Set<string>();
     // With no sandbox in the stack, what the node drops from private ranges is all that tells where they will be.
     const expected = hostLists(graph).map((from): Entrance => {
-      const sources = intoNode(graph, from.props.nodeName, "any").dropped.intersect(PRIVATE);
+      const sources = intoNode(graph, from, from.props.nodeName, "any").dropped.intersect(PRIVATE);
       return { from, nodeName: from.props.nodeName, iface: "any", sources };
     });
     const tried = entrances.length > 0 ? entrances : expected;
@@ -155,19 +175,7 @@ export const nodeClosed: Rule = {
     }
 
     const sandboxes = tried.reduce((all, { sources }) => all.union(sources), NOTHING).union(LINK_LOCAL);
-    for (const set of graph.ofType(IPSET).filter((part) => !isGuestScoped(part))) {
-      if (set.props.name !== UNKNOWN && String(set.props.name).toLowerCase() !== "management") continue;
-      const members = membersOf({ graph, own: [] }, set);
-      if (members === UNKNOWN) yield unproven(set, "cidrs");
-      else if (members.most.overlaps(sandboxes)) {
-        yield exceeds(
-          set,
-          "cidrs",
-          "a sandbox → the API and SSH of every node",
-          "List only the operators' own networks.",
-        );
-      }
-    }
+    yield* managementFaults(graph, sandboxes);
   },
 };
 

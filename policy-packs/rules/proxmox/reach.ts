@@ -7,6 +7,7 @@ import { always, exceeds, type Observation, type Rule, unproven, whenNetworkLimi
 import { field, isUnset } from "../../values.js";
 import { judgeGateway } from "../gateway/reach.js";
 import { describeSet, type Opening, passageOf } from "./firewall.js";
+import { gatewaySetupFaults, isLabelledGateway } from "./gateway-setup.js";
 import { type Machine, type Nic, NOTHING, partsOf, peersOf, topologyOf } from "./topology.js";
 import { RULES } from "./types.js";
 
@@ -25,7 +26,8 @@ const mayReach: Allowance = ({ gateway }, nic, opening, ceiling) => {
   const isRouted = nic.vnet?.isRouted ?? false;
   if (!gateway)
     return isRouted && ceiling.profile.network === "N0" ? peersOf(nic).union(publicAddresses(ceiling)) : peersOf(nic);
-  if (!isRouted) return peersOf(nic);
+  // The gateway only answers the sandbox, which could steer it by whatever it asked there.
+  if (!isRouted) return NOTHING;
   const isTcp = opening.protocol === "tcp";
   return forPorts(opening, (port) => {
     // Above N1 there is no list to compare with, and the gateway's own configuration says what it is for.
@@ -40,7 +42,7 @@ const mayReach: Allowance = ({ gateway }, nic, opening, ceiling) => {
 };
 
 const mayHear: Allowance = ({ gateway }, nic, opening) => {
-  if (!gateway) return nic.vnet?.range ?? NOTHING;
+  if (!gateway) return peersOf(nic).union(nic.vnet?.node ?? NOTHING);
   const served = [53, ...(opening.protocol === "tcp" ? [80, 443, ...gateway.mirrors.map(({ port }) => port)] : [])];
   return forPorts(opening, (port) => (served.includes(port) && !nic.vnet?.isRouted ? peersOf(nic) : NOTHING));
 };
@@ -55,7 +57,8 @@ function* beyond(
     const scope = { graph, own: machine.firewall };
     const reported = new Set<string>();
     for (const nic of machine.nics.filter(({ vnet }) => vnet)) {
-      for (const opening of passageOf(scope, partsOf(machine, RULES), direction, nic.iface).openings) {
+      const traffic = { direction, iface: nic.iface, near: machine.resource };
+      for (const opening of passageOf(scope, partsOf(machine, RULES), traffic).openings) {
         const { resource, path, remote, protocol, ports } = opening;
         const extra = remote === UNKNOWN ? UNKNOWN : remote.minus(allowance(machine, nic, opening, ceiling));
         if ((extra !== UNKNOWN && extra.isEmpty) || reported.has(resource.urn + path)) continue;
@@ -96,13 +99,14 @@ export const gatewayReach: Rule = {
   id: "proxmox-gateway",
   axis: "network",
   requirement:
-    "A VM with an uplink exists only at N1, boots the reviewed gateway, allows nothing beyond the ceiling's list, and listens only inside.",
+    "A VM with an uplink exists only at N1, boots the reviewed gateway, takes no disk, route or resolver from the sandbox, allows nothing beyond the ceiling's list, and listens only inside.",
   fix: "Remove the name from the gateway, or have it added to the ceiling's `allow`.",
   appliesTo: whenNetworkLimited,
 
   *check(graph, ceiling) {
     const path = "initialization.userDataFileId";
-    for (const { resource, gateway, nics } of topologyOf(graph).machines) {
+    for (const machine of topologyOf(graph).machines) {
+      const { resource, gateway, nics } = machine;
       const inside = nics.filter(({ vnet }) => !vnet?.isRouted);
       if (!gateway) {
         if (inside.length < nics.length && !isUnset(field(resource.props.initialization, "userDataFileId"))) {
@@ -112,11 +116,16 @@ export const gatewayReach: Rule = {
             "it has an uplink, and is not the reviewed gateway",
             "Use the gateway of `ProxmoxSandbox` unchanged.",
           );
+        } else if (isLabelledGateway(resource)) {
+          const message =
+            "it is labelled as the gateway and is not the reviewed one, so it would be neither probed nor saved";
+          yield unproven(resource, "description", message, "Label it as the service that it is.");
         }
         continue;
       }
       const own = inside.map(({ address }) => address?.split("/")[0]);
       yield* judgeGateway(gateway, { resource, path, trail: "the sandbox → its gateway", inside: own }, ceiling);
+      yield* gatewaySetupFaults(graph, machine, ceiling);
     }
   },
 };

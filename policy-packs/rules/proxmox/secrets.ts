@@ -1,32 +1,80 @@
-import { credentialIn, looksSecret } from "../../../core/secrets.js";
-import { type Resource, UNKNOWN } from "../../graph.js";
-import { advice, always, exceeds, type Observation, type Rule, unproven } from "../../rule.js";
-import { field, isRecord, isUnset } from "../../values.js";
-import { filesAt } from "./gateway.js";
+import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
+import { advice, always, type Observation, type Rule, unproven } from "../../rule.js";
+import { field, isRecord, isUnset, items, text } from "../../values.js";
+import { layersOf, secretsIn } from "../guest-text.js";
+import { snippetAt } from "./snippets.js";
 import { FILE, VMS } from "./types.js";
 
-const API_TOKEN = /[\w.-]+@[\w.-]+![\w.-]+=[0-9a-f]{8}-[0-9a-f-]{27}/;
+const UNSEEN = "a secret or unseen value is passed in, and whatever runs in the VM can read it";
+/** cloud-init fetches what these name, and treats it as more of the data. */
+const FETCHES_MORE = /^\s*#include|text\/x-include|\bseedfrom\b|\bds=nocloud|\bsource["']?:\s*\{?\s*["']?uri\b/im;
 
 function* scan(resource: Resource, path: string, value: unknown): Generator<Observation> {
   if (Array.isArray(value) || isRecord(value)) {
     for (const [key, item] of Object.entries(value)) yield* scan(resource, `${path}.${key}`, item);
   } else if (value === UNKNOWN) {
-    yield unproven(resource, path, "a secret or unseen value is passed in, and whatever runs in the VM can read it");
+    yield unproven(resource, path, UNSEEN);
   } else if (typeof value === "string") {
-    // In JSON an escaped line break runs into the word after it.
-    const plain = value.replaceAll("\\n", "\n");
-    const kind = API_TOKEN.test(plain) ? "a Proxmox API token" : credentialIn(plain);
-    const assignments = [...plain.matchAll(/export (\w+)='([^']*)'/g)].map(([, name, text]) => `${name}=${text}`);
-    if (kind) yield exceeds(resource, path, `holds ${kind}`);
-    else if (assignments.some(looksSecret))
-      yield advice(resource, path, "looks like a password or key; the agent can read it");
+    yield* secretsIn(resource, path, value);
+    if (layersOf(value).layers.some((layer) => FETCHES_MORE.test(layer)))
+      yield unproven(resource, path, "cloud-init fetches more data, which cannot be seen", "Put the data itself here.");
   }
+}
+
+/** For names, which a program often computes: one that is merely not known yet is judged once it is. */
+function* scanName(resource: Resource, path: string, value: unknown): Generator<Observation> {
+  const isSecret = resource.secretPaths?.some((secret) => `${path}.`.startsWith(`${secret}.`));
+  if (value !== UNKNOWN || isSecret) yield* scan(resource, path, value);
+}
+
+function* dataFileFaults(graph: Graph, vm: Resource): Generator<Observation> {
+  for (const kind of ["user", "vendor", "meta", "network"]) {
+    const volume = field(vm.props.initialization, `${kind}DataFileId`);
+    if (isUnset(volume)) continue;
+    const sources = volume === UNKNOWN ? graph.referencedBy(vm, "initialization") : [snippetAt(graph, vm, volume)];
+    if (sources.some((source) => source?.type === FILE)) continue;
+    const fix = "Declare it once, with `FileLegacy` and `sourceRaw`, on the VM's node and with its provider.";
+    yield unproven(vm, `initialization.${kind}DataFileId`, "the file is not in this stack", fix);
+  }
+}
+
+function* drivesOf({ props }: Resource): Generator<[path: string, drive: unknown]> {
+  yield* items(props.disks, "disks");
+  for (const input of ["disk", "cdrom"]) {
+    const value = props[input];
+    if (!isRecord(value)) continue;
+    if ("fileId" in value) yield [input, value];
+    else for (const [slot, drive] of Object.entries(value)) yield [`${input}.${slot}`, drive];
+  }
+}
+
+function* vmFaults(graph: Graph, vm: Resource): Generator<Observation> {
+  const { initialization, smbios, description, name } = vm.props;
+  const account = field(initialization, "userAccount");
+  yield* scan(vm, "smbios", smbios);
+  yield* scan(vm, "initialization.userAccount", account);
+  yield* scanName(vm, "name", name);
+  yield* scanName(vm, "initialization.dns.domain", field(field(initialization, "dns"), "domain"));
+  if (typeof description === "string") yield* secretsIn(vm, "description", description);
+  if (typeof text(field(account, "password")) === "string") {
+    const fix = "Use the guest agent, or public keys.";
+    yield unproven(vm, "initialization.userAccount.password", "a password is passed in", fix);
+  }
+  for (const [path, drive] of drivesOf(vm)) {
+    yield* scanName(vm, `${path}.serial`, field(drive, "serial"));
+    if (path.startsWith("cdrom") && /:iso\//.test(String(field(drive, "fileId")))) {
+      const message = "what the ISO holds cannot be seen; it may be cloud-init data";
+      yield advice(vm, `${path}.fileId`, message, "Check that it holds no credential.");
+    }
+  }
+  yield* dataFileFaults(graph, vm);
 }
 
 export const noSecrets: Rule = {
   id: "proxmox-no-secrets",
   axis: "secrets",
-  requirement: "No credential goes into a VM's cloud-init data or firmware strings, and that data is in the stack.",
+  requirement:
+    "No credential goes into a VM's cloud-init data, names, serial numbers or firmware strings, and that data is in the stack.",
   fix: "Keep the credential outside the sandbox, and revoke it if the file was shared.",
   appliesTo: always,
 
@@ -37,27 +85,6 @@ export const noSecrets: Rule = {
         yield unproven(file, "sourceFile", "the file's content is not in the stack", "Use `sourceRaw`.");
       }
     }
-    for (const vm of graph.ofType(...VMS)) {
-      const { initialization, smbios, description } = vm.props;
-      yield* scan(vm, "smbios", smbios);
-      if (typeof description === "string") yield* scan(vm, "description", description);
-      yield* scan(vm, "initialization.userAccount", field(initialization, "userAccount"));
-      if (typeof field(field(initialization, "userAccount"), "password") === "string") {
-        yield unproven(
-          vm,
-          "initialization.userAccount.password",
-          "a password is passed in",
-          "Use the guest agent, or public keys.",
-        );
-      }
-      for (const kind of ["user", "vendor", "meta", "network"]) {
-        const volume = field(initialization, `${kind}DataFileId`);
-        const path = `initialization.${kind}DataFileId`;
-        const sources = volume === UNKNOWN ? graph.referencedBy(vm, "initialization") : filesAt(graph, vm, volume);
-        if (!isUnset(volume) && !sources.some((source) => source?.type === FILE)) {
-          yield unproven(vm, path, "the file is not in this stack", "Declare it with `FileLegacy` and `sourceRaw`.");
-        }
-      }
-    }
+    for (const vm of graph.ofType(...VMS)) yield* vmFaults(graph, vm);
   },
 };

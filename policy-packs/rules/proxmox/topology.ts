@@ -1,5 +1,6 @@
 /** Which VM is on which vnet, behind which firewall. Links are followed by the ids that Proxmox itself would use. */
 import { AddressSet } from "../../../core/addresses.js";
+import { type Labels, labelsOfVm } from "../../../core/backends/proxmox/labels.js";
 import { type Graph, type Resource, UNKNOWN, type Unknown } from "../../graph.js";
 import { field, flag, isRecord, isUnset, items, text } from "../../values.js";
 import { type Gateway, gatewayOf } from "./gateway.js";
@@ -15,6 +16,8 @@ export interface Vnet {
   /** The addresses that the node has on it. */
   node: AddressSet;
   isRouted: boolean;
+  /** The subnets in which the node has an address. On a routed vnet, it sends packets for any other elsewhere. */
+  onLink: AddressSet;
   machines: Set<Machine>;
 }
 
@@ -39,6 +42,8 @@ export interface Machine {
   inheritsFirewall: boolean;
   /** It may keep NICs of a template that is not in the stack. */
   hasUnseenNics: boolean;
+  /** It may keep firewall rules of its template that cannot be seen. With a list of its own, it would not be created. */
+  hasUnseenRules: boolean;
   gateway?: Gateway;
 }
 
@@ -137,6 +142,7 @@ function machineOf(graph: Graph, resource: Resource, parts: Map<Resource | undef
   const nics = [...declared, ...(source?.nics.filter(({ iface }) => isKept(iface)) ?? [])];
 
   const own = parts.get(resource) ?? [];
+  const hasOwnRules = own.some(({ type }) => type === RULES);
   const inherited = source?.firewall ?? [];
   const isComplete = inherited.every((part) => source?.inheritsFirewall || precedes(graph, part, resource));
   return {
@@ -145,18 +151,26 @@ function machineOf(graph: Graph, resource: Resource, parts: Map<Resource | undef
     firewall: isComplete ? [...inherited, ...own] : own,
     inheritsFirewall: inherited.length > 0 && isComplete && own.length === 0,
     hasUnseenNics: isClone && (source?.hasUnseenNics ?? true) && NIC_SLOTS.some(isKept),
+    hasUnseenRules: isClone && !hasOwnRules && (!isComplete || (source?.hasUnseenRules ?? true)),
     gateway: gatewayOf(graph, resource),
   };
 }
 
+function holdsNode({ props }: Resource): boolean {
+  return typeof props.gateway === "string" && unionOf([props.cidr]).has(props.gateway);
+}
+
 function vnetOf(graph: Graph, resource: Resource): Vnet {
   const subnets = withId(graph, resource, SUBNETS, "vnet", resource.props.resourceId);
+  const isRouted = subnets.some(({ props }) => !isUnset(props.gateway) || !isUnset(props.snat));
+  const rangeOfAll = (some: Resource[]): AddressSet => unionOf(some.map(({ props }) => props.cidr));
   return {
     resource,
     subnets,
-    range: unionOf(subnets.map(({ props }) => props.cidr)),
+    range: rangeOfAll(subnets),
     node: unionOf(subnets.map(({ props }) => props.gateway)),
-    isRouted: subnets.some(({ props }) => !isUnset(props.gateway) || !isUnset(props.snat)),
+    isRouted,
+    onLink: rangeOfAll(subnets.filter(holdsNode)),
     machines: new Set(),
   };
 }
@@ -193,5 +207,11 @@ export function partsOf({ firewall }: Machine, type: string): Resource[] {
 
 /** The addresses of the sandbox's own VMs that a NIC can reach. */
 export function peersOf({ vnet }: Nic): AddressSet {
-  return vnet ? vnet.range.minus(vnet.node) : NOTHING;
+  if (!vnet) return NOTHING;
+  return (vnet.isRouted ? vnet.onLink : vnet.range).minus(vnet.node);
+}
+
+/** What sandfleet takes a VM for. A label is never a reason to allow something. */
+export function labelsOf({ props }: Resource): Labels {
+  return typeof props.description === "string" ? labelsOfVm(props.description) : {};
 }

@@ -12,6 +12,12 @@ export type Fields = Readonly<Record<string, string | number | undefined>>;
 export type Params = Readonly<Record<string, string | number | string[] | undefined>>;
 type Method = "GET" | "POST" | "PUT" | "DELETE";
 
+interface Answer {
+  data?: unknown;
+  errors?: unknown;
+  changes?: unknown;
+}
+
 const REQUEST_MS = 60_000;
 /** A backup of a large disk is the longest task. */
 const TASK_SECONDS = 6 * 3600;
@@ -50,7 +56,7 @@ export class Api {
     readonly node: string,
   ) {}
 
-  private async send<Result>(method: Method, path: string, params: Params): Promise<Result> {
+  private async send(method: Method, path: string, params: Params): Promise<Answer> {
     const { endpoint, ca, isPinned } = this.connection;
     const given = Object.entries(params).filter(([, value]) => value !== undefined);
     const body = method === "POST" || method === "PUT" ? JSON.stringify(Object.fromEntries(given)) : undefined;
@@ -84,14 +90,19 @@ export class Api {
       );
     }
     const { statusCode = 0, statusMessage } = response;
-    const { data, errors } = parsed(answer);
-    if (statusCode === 200 && data !== undefined) return data as Result;
+    const { data, errors, changes } = parsed(answer);
+    if (statusCode === 200 && data !== undefined) return { data, changes };
     const details = errors ? ` ${JSON.stringify(errors)}` : "";
     throw new ApiError(statusCode, `${method} ${path}: ${statusCode} ${statusMessage}${details}`);
   }
 
-  call<Result = unknown>(method: Method, path: string, params: Params = {}): Promise<Result> {
-    return this.limit(() => this.send(method, path, params));
+  async call<Result = unknown>(method: Method, path: string, params: Params = {}): Promise<Result> {
+    return (await this.limit(() => this.send(method, path, params))).data as Result;
+  }
+
+  /** Whether someone has edited a node's interfaces and not applied that. */
+  async hasPendingInterfaces(node: string): Promise<boolean> {
+    return Boolean((await this.limit(() => this.send("GET", `/nodes/${node}/network`, {}))).changes);
   }
 
   /** Only reads are repeated: a write that timed out may have happened. */
@@ -128,7 +139,7 @@ export class Api {
   }
 }
 
-function parsed(answer: string): { data?: unknown; errors?: unknown } {
+function parsed(answer: string): Answer {
   try {
     return JSON.parse(answer) ?? {};
   } catch {

@@ -12,9 +12,10 @@ import { SUBNETS, VM, VNETS } from "../../../policy-packs/rules/proxmox/types.js
 import { Guest } from "./agent.js";
 import type { Api } from "./api.js";
 import { isGateway, type LiveVm } from "./inventory.js";
-import { liveNetworks, livePlatform, liveVm } from "./live-graph.js";
+import { liveNetworks, livePlatform } from "./live-graph.js";
+import { liveVm } from "./live-vm.js";
 
-const BOUNDARY_RULES = ruleSet.rules.filter(({ axis }) => axis === "network" || axis === "host");
+const BOUNDARY_RULES = ruleSet.rules.filter(({ axis }) => ["network", "host", "secrets"].includes(axis));
 const PLATFORM_RULES = /^proxmox-(datacenter-firewall|node-firewall|node-closed)$/;
 /** A gateway is known by what it booted with, so these must wait until it runs. */
 const AFTER_BOOT = /^proxmox-(subnet-gateway|egress|ingress|gateway)$/;

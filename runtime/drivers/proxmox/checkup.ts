@@ -1,7 +1,7 @@
 import { AddressSet } from "../../../core/addresses.js";
 import { POOL } from "../../../core/backends/proxmox/ids.js";
 import { settingsOf, templatesUsed } from "../../../core/backends/proxmox/index.js";
-import { memoryMibOf } from "../../../core/backends/proxmox/services.js";
+import { memoryMibOf, templateIdOf } from "../../../core/backends/proxmox/services.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { summarizeFinding } from "../../../core/findings.js";
 import { LABELS } from "../../../core/ownership.js";
@@ -11,6 +11,7 @@ import type { Checkup } from "../../contract/driver.js";
 import type { Api, Fields } from "./api.js";
 import { clusterAddresses, judgePlatform } from "./boundary.js";
 import { labelledVms } from "./inventory.js";
+import { readTemplate, templateFaults } from "./templates.js";
 
 const PLATFORM_UP = "Run `sandfleet platform up ENV` with an administrator's token.";
 const ok = (message: string): CheckResult => ({ status: "ok", message });
@@ -38,10 +39,21 @@ async function templates(api: Api, environment: Environment): Promise<CheckResul
   const wanted = templatesUsed(environment);
   const present = (await api.list(`/nodes/${api.node}/qemu`)).filter(({ template }) => Number(template));
   const missing = wanted.filter((id) => !present.some(({ vmid }) => Number(vmid) === id));
-  if (missing.length === 0) return ok(`Templates: ${wanted.join(", ")}`);
-  const fix =
-    "Correct the id. If the template exists, list it in `proxmox.templates` and repeat `sandfleet platform up`.";
-  return problem(`the token sees no template ${missing.join(" or ")} on ${api.node}`, fix);
+  if (missing.length > 0) {
+    const fix =
+      "Correct the id. If the template exists, list it in `proxmox.templates` and repeat `sandfleet platform up`.";
+    return problem(`the token sees no template ${missing.join(" or ")} on ${api.node}`, fix);
+  }
+  const { gatewayImage, templates: ids } = settingsOf(environment);
+  // Only a harness's templates are full clones.
+  const isLinked = (id: number): boolean => environment.count > 0 || id === templateIdOf(gatewayImage, ids);
+  const read = await Promise.all(wanted.map((id) => readTemplate(api, id, { isLinked: isLinked(id) })));
+  const faults = read.flatMap(templateFaults);
+  if (faults.length === 0) return ok(`Templates: ${wanted.join(", ")}`);
+  return {
+    ...problem(faults.map(({ message }) => message).join("; "), faults.map(({ fix }) => fix).join(" ")),
+    isBoundary: faults.some(({ isBoundary }) => isBoundary),
+  };
 }
 
 async function storages(api: Api, environment: Environment): Promise<CheckResult> {
@@ -80,9 +92,21 @@ async function memory(api: Api, { services, count, profile }: Environment): Prom
 
 async function addresses(api: Api, environment: Environment): Promise<CheckResult> {
   const { addressRange } = settingsOf(environment);
+  const interfaces = await api.list(`/nodes/${api.node}/network`);
+  if (!interfaces.some(({ address, address6 }) => address ?? address6)) {
+    const message = `the token sees no address of ${api.node}, which the probes and the provider's SSH need`;
+    return problem(message, `${PLATFORM_UP} It grants SDN.Audit on /sdn/zones/localnetwork.`);
+  }
   if (!(await clusterAddresses(api)).networks.overlaps(AddressSet.of(addressRange)))
     return ok(`Subnets come from ${addressRange}.`);
   return problem(`${addressRange} overlaps a network of the cluster`, "Set another `proxmox.addressRange`.");
+}
+
+/** Creating or removing a run's vnets reloads the network of every node, with whatever is pending there. */
+async function pendingChanges(api: Api): Promise<CheckResult> {
+  if (!(await api.hasPendingInterfaces(api.node))) return ok(`${api.node} has no pending network changes.`);
+  const fix = "Apply or revert them on the node's Network page.";
+  return problem(`${api.node} has pending changes to its interfaces, which a run would apply`, fix);
 }
 
 /** After a failure Inspect's plugin deletes every VM with its tag that it can see, another run's too. */
@@ -106,6 +130,7 @@ export async function checkCluster(open: () => Promise<Api>, environment: Enviro
     storages,
     memory,
     addresses,
+    network: pendingChanges,
     ...(environment.count === 0 && { harness: soleHarness }),
   };
   const results = Object.entries(checks).map(([name, check]) =>

@@ -1,6 +1,15 @@
 /** Finds VMs and vnets by their labels, and removes them. */
 
-import { FIRST_VM_ID, vnetIdOf, zoneIdOf } from "../../../core/backends/proxmox/ids.js";
+import { isIPv4 } from "node:net";
+import { offsetIn } from "../../../core/addresses.js";
+import {
+  addressOfVm,
+  FIRST_VM_ID,
+  SUBNET_PREFIX,
+  vmOfSnippet,
+  vnetIdOf,
+  zoneIdOf,
+} from "../../../core/backends/proxmox/ids.js";
 import {
   type Labels,
   labelsOfVm,
@@ -13,6 +22,7 @@ import { GATEWAY_SERVICE } from "../../../core/service.js";
 import type { LabelledRun, LiveService, Sandbox } from "../../contract/driver.js";
 import { groupSandboxes, type Member, runsOf } from "../shared/labelled.js";
 import { type Api, ApiError, type Fields, unlessGone } from "./api.js";
+import { settingsIn } from "./vm-config.js";
 
 export interface LiveVm {
   id: number;
@@ -26,11 +36,6 @@ export interface LiveVm {
 }
 
 export const vmPath = ({ id, host }: Pick<LiveService, "id" | "host">): string => `/nodes/${host}/qemu/${id}`;
-
-/** A list such as `virtio=…,bridge=a` by key. */
-export function settingsIn(list: unknown): Record<string, string | undefined> {
-  return Object.fromEntries(`${list ?? ""}`.split(",").map((part) => part.split(/=(.*)/s).slice(0, 2)));
-}
 
 export function nicsOf({ config }: LiveVm): { slot: number; bridge?: string; address?: string }[] {
   return Object.keys(config).flatMap((key) => {
@@ -88,15 +93,20 @@ export function serviceOf({ id, node, labels, isRunning }: LiveVm): LiveService 
   };
 }
 
+/** A service has the same place in each of its subnets, which follows the order of the environment file. */
+function placeInSubnet(vm: LiveVm): number {
+  const address = nicsOf(vm)[0]?.address ?? "";
+  return isIPv4(address) ? offsetIn(`${address}/${SUBNET_PREFIX}`, address) : 0;
+}
+
 /** A harness's samples stand on the templates' vnets, and share that gateway. */
 export function sandboxesOf(vms: LiveVm[]): Sandbox[] {
   const guests = vms.filter((vm) => !vm.isTemplate && !isGateway(vm));
   const gateways = vms.filter(isGateway);
   const nameOf = ({ labels }: LiveVm): string =>
     `${labels[LABELS.sandbox]}${labels[PROXMOX_LABELS.template] ? "-unadopted" : ""}`;
-  const position = (vm: LiveVm): number => Number(nicsOf(vm)[0]?.address?.split(".")[3]) % 64;
   const members = guests
-    .sort((a, b) => position(a) - position(b))
+    .sort((a, b) => placeInSubnet(a) - placeInSubnet(b))
     .flatMap((vm): Member[] => {
       const sandbox = nameOf(vm);
       const gateway = gateways.find((candidate) => shareVnet(vm, candidate));
@@ -139,10 +149,9 @@ export async function removeVms(api: Api, vms: LiveVm[]): Promise<void> {
 async function removeSnippets(api: Api, storage: string, vnets: string[]): Promise<void> {
   const base = `/nodes/${api.node}/storage/${storage}/content`;
   for (const { volid } of (await api.list(base, { content: "snippets" }).catch(unlessGone)) ?? []) {
-    const id = Number(/\/sandfleet-(\d{9})-[0-9a-f]{12}\.yaml$/.exec(`${volid}`)?.[1]);
-    const first = [10, 172, 192][Math.floor(id / FIRST_VM_ID) - 1];
-    const address = [first, ...[16, 8, 0].map((shift) => ((id % FIRST_VM_ID) >> shift) & 255)].join(".");
-    if (first && vnets.includes(vnetIdOf(address)))
+    const vmId = vmOfSnippet(`${volid}`);
+    const address = vmId === undefined ? undefined : addressOfVm(vmId);
+    if (address !== undefined && vnets.includes(vnetIdOf(address)))
       await api.task("DELETE", `${base}/${encodeURIComponent(`${volid}`)}`).catch(unlessGone);
   }
 }

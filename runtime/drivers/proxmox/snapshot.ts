@@ -3,15 +3,14 @@ import { randomBytes } from "node:crypto";
 import { InfrastructureError } from "../../../core/errors.js";
 import type { LiveService } from "../../contract/driver.js";
 import type { Api } from "./api.js";
-import { settingsIn, vmPath } from "./inventory.js";
+import { vmPath } from "./inventory.js";
+import { drivesOf } from "./vm-config.js";
 
 /** Returns the archive's volume id, once the storage lists it. */
 export async function backUp(api: Api, service: LiveService, storage: string, label: string): Promise<string> {
   const { id: vmid, host, name } = service;
   const config = await api.get(`${vmPath(service)}/config`);
-  const skipped = Object.keys(config).find(
-    (key) => /^(ide|sata|scsi|virtio)\d/.test(key) && settingsIn(config[key]).backup === "0",
-  );
+  const skipped = drivesOf(config).find(({ isBackedUp }) => !isBackedUp)?.slot;
   if (skipped) {
     throw new InfrastructureError({
       message: `${skipped} of VM ${vmid} is left out of backups`,

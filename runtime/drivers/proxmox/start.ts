@@ -2,12 +2,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { PROXMOX_LABELS } from "../../../core/backends/proxmox/labels.js";
 import type { Environment } from "../../../core/environment/environment.js";
-import { causeOf, InfrastructureError } from "../../../core/errors.js";
+import { InfrastructureError } from "../../../core/errors.js";
 import { requireAccepted } from "../../../core/findings.js";
 import { LABELS } from "../../../core/ownership.js";
 import { poll } from "../../system/poll.js";
 import { Guest } from "./agent.js";
-import { API_PACE, type Api, ApiError } from "./api.js";
+import { API_PACE, type Api } from "./api.js";
 import { judgeVms } from "./boundary.js";
 import { isGateway, type LiveVm, labelledVms } from "./inventory.js";
 
@@ -19,27 +19,38 @@ const CLOUD_INIT_IS_DONE = "! command -v cloud-init >/dev/null || [ -e /run/clou
 /** Ports 53 and 443, as the kernel lists them. */
 const GATEWAY_LISTENS =
   "grep -q ':0035 00000000:0000 0A' /proc/net/tcp && grep -q ':01BB 00000000:0000 0A' /proc/net/tcp";
-const ADD_HOSTS = `base64 -d | while IFS= read -r line; do grep -qxF -- "$line" /etc/hosts || echo "$line" >>/etc/hosts; done`;
+const HAS_RESOLVER = "grep -q '^nameserver' /etc/resolv.conf";
+
+/** At each boot, Proxmox's own user data has cloud-init write /etc/hosts anew from a template, so that gets the lines too. */
+const ADD_HOSTS = `: >>/etc/hosts
+base64 -d | while IFS= read -r line; do
+  for file in /etc/hosts /etc/cloud/templates/hosts.*.tmpl; do
+    [ ! -f "$file" ] || grep -qxF -- "$line" "$file" || printf '%s\\n' "$line" >>"$file"
+  done
+done`;
 
 /** Waits for the agent and for cloud-init, which rewrites /etc/hosts, and then names the VM's peers there. */
 export async function settle(api: Api, vm: LiveVm, signal?: AbortSignal): Promise<void> {
-  const guest = new Guest(api, vm.path);
-  const condition = isGateway(vm) ? GATEWAY_LISTENS : CLOUD_INIT_IS_DONE;
-  let obstacle = "cloud-init or the gateway did not finish";
-  const outcome = await poll({ ...API_PACE, seconds: BOOT_SECONDS, signal }, async () => {
-    try {
-      return (await guest.step(`if ${condition}; then printf ready; fi`, undefined, signal)) || undefined;
-    } catch (error) {
-      if (!(error instanceof ApiError) || error.status < 500) throw error;
-      obstacle = causeOf(error);
-      return (await api.get(`${vm.path}/status/current`)).status === "running" ? undefined : "stopped";
-    }
-  });
-  if (outcome !== "ready") {
-    throw new InfrastructureError({
-      message: `${vm.labels[LABELS.service]} (VM ${vm.id}) did not become ready: ${obstacle}`,
-      fix: "Check that the template starts qemu-guest-agent and cloud-init; a gateway's must have or reach dnsmasq-base and haproxy.",
+  const guest = new Guest(api, vm.path, BOOT_SECONDS);
+  const holds = async (condition: string): Promise<boolean> =>
+    (await guest.step(`if ${condition}; then printf yes; fi`, undefined, signal)) === "yes";
+  const notReady = (cause: string, fix: string): InfrastructureError =>
+    new InfrastructureError({
+      message: `${vm.labels[LABELS.service]} (VM ${vm.id}) did not become ready: ${cause}`,
+      fix,
     });
+
+  const isReady = await poll({ ...API_PACE, firstPauseMs: 200, seconds: BOOT_SECONDS, signal }, async () => {
+    return (await holds(isGateway(vm) ? GATEWAY_LISTENS : CLOUD_INIT_IS_DONE)) || undefined;
+  });
+  if (!isReady) {
+    const fix = "Check that the template starts cloud-init; a gateway's must have or reach dnsmasq-base and haproxy.";
+    throw notReady("cloud-init or the gateway did not finish", fix);
+  }
+  // Without a resolver the proxy listens all the same, and refuses every name.
+  if (isGateway(vm) && !(await holds(HAS_RESOLVER))) {
+    const fix = "Install resolvconf or systemd-resolved in the gateway's template, so that cloud-init can set one.";
+    throw notReady("its /etc/resolv.conf names no resolver", fix);
   }
   const hosts = vm.labels[PROXMOX_LABELS.hosts];
   if (hosts) await guest.step(ADD_HOSTS, Buffer.from(`${hosts}\n`), signal);

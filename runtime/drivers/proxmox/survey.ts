@@ -8,7 +8,8 @@ import type { Surroundings } from "../../contract/surroundings.js";
 import { liveReadings } from "../shared/live-readings.js";
 import type { Api } from "./api.js";
 import { clusterAddresses, judgeVms } from "./boundary.js";
-import { type LiveVm, labelledVms, nicsOf, settingsIn, shareVnet } from "./inventory.js";
+import { type LiveVm, labelledVms, nicsOf, shareVnet } from "./inventory.js";
+import { settingsIn } from "./vm-config.js";
 
 /** What is read once for all the services of a sandbox. */
 export interface SandboxView {

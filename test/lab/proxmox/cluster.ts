@@ -5,10 +5,14 @@ import { expect } from "vitest";
 import { parse } from "yaml";
 import { Client } from "../../../lab/proxmox/client.js";
 import type { Fault, Fields, Sdn, Vm } from "../../../lab/proxmox/cluster.js";
+import { Api } from "../../../runtime/drivers/proxmox/api.js";
 import { ROOT, sandfleet, scratch } from "../../support/cli.js";
-import { environmentFile, requireLab } from "../../support/lab.js";
+import { environmentFile, labFile, requireLab } from "../../support/lab.js";
 
 export const INSPECT_PASSWORD = "a password for the lab";
+export const QEMU_TEMPLATE = 9002;
+export const CLOUD_INIT_TEMPLATE = 9003;
+const TEMPLATES = [9000, 9001, QEMU_TEMPLATE, CLOUD_INIT_TEMPLATE];
 
 interface State {
   validates: boolean;
@@ -19,19 +23,16 @@ interface State {
   log: string[];
 }
 
-/** The simulator's VMs are containers, and at N0 nothing enforces their firewall. */
+/** The examples' templates are containers in the simulator, so they have no kernel of their own. */
 export function exampleFile(level: string, changes: object = {}, settings: object = {}) {
   const example = parse(readFileSync(join(ROOT, `stacks/examples/proxmox-${level}.yaml`), "utf8"));
-  const probes = ["kernel", ...(level === "n0" ? ["metadata", "private", "host"] : [])];
-  const exceptions = probes.flatMap((probe) =>
-    ["default", "target"].map((resource) => ({
-      rule: `probe-${probe}`,
-      resource,
-      reason: "simulated",
-      owner: "lab",
-      expires: "2099-01-01",
-    })),
-  );
+  const exceptions = ["default", "target"].map((resource) => ({
+    rule: "probe-kernel",
+    resource,
+    reason: "simulated",
+    owner: "lab",
+    expires: "2099-01-01",
+  }));
   return environmentFile({ ...example, exceptions, ...changes, proxmox: { ...example.proxmox, ...settings } });
 }
 
@@ -53,8 +54,6 @@ export async function newCluster() {
     return result.stdout;
   };
   const state = () => api.call<State>("GET", "/lab/state");
-  if (!(await state()).validates)
-    console.log("../shared/data/pve-api.json is absent: requests and privileges are not checked");
 
   return {
     api,
@@ -65,6 +64,12 @@ export async function newCluster() {
     state,
     shell: (id: string, script: string, ...flags: string[]) => run(["exec", id, ...flags, "--", "sh", "-c", script]),
     fail: (...faults: Fault[]) => api.call("PUT", "/lab/faults", { faults: JSON.stringify(faults) }),
+    driverApi: () => new Api({ endpoint, ca: readFileSync(labFile("ca.pem"), "utf8") }, "pve"),
+    probeRounds: (id: string) =>
+      readFileSync(join(home, "runs", id, "probes.jsonl"), "utf8")
+        .trim()
+        .split("\n")
+        .map((line) => JSON.parse(line)),
 
     /** Deploys the platform as an administrator, and goes on with the token that it made. */
     async platformUp(file: string) {
@@ -79,7 +84,7 @@ export async function newCluster() {
     async leftovers() {
       const { vms, sdn, volumes, acl } = await state();
       return [
-        ...Object.keys(vms).filter((id) => !["9000", "9001"].includes(id)),
+        ...Object.keys(vms).filter((id) => !TEMPLATES.includes(Number(id))),
         ...[sdn.pending, sdn.running].flatMap(({ zones, vnets, subnets }) =>
           [zones, vnets, subnets].flatMap(Object.keys),
         ),

@@ -3,7 +3,9 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { beforeAll, describe, expect, test } from "vitest";
-import { scratch } from "../../support/cli.js";
+import { Client } from "../../../lab/proxmox/client.js";
+import type { Vm } from "../../../lab/proxmox/cluster.js";
+import { ROOT, scratch } from "../../support/cli.js";
 import { GATEWAY_ALLOW, GATEWAY_MIRRORS, gatewayCases } from "../../support/gateway-cases.js";
 import { exampleFile, newCluster, type TestCluster } from "./cluster.js";
 
@@ -21,6 +23,27 @@ beforeAll(async () => {
   ];
   const ids = await Promise.all(files.map((file) => cluster.succeed("up", file)));
   for (const [index, level] of LEVELS.entries()) runs[level] = `${ids[index]}`;
+});
+
+async function vmOf(level: string, name = "default") {
+  const { vms } = await cluster.state();
+  const isIt = ({ config }: Vm) => config.name === name && `${config.description}`.includes(`${runs[level]}`);
+  return `${Object.keys(vms).find((key) => isIt(vms[key] as Vm))}`;
+}
+
+test("requests and privileges are checked against Proxmox's own schema", async ({ skip }) => {
+  skip(!(await cluster.state()).validates, "there is no copy of the schema; docs/proxmox.md says where to get one");
+  const token = new Client(cluster.env.PROXMOX_VE_ENDPOINT, cluster.env.PROXMOX_VE_API_TOKEN);
+  await expect(token.call("GET", "/cluster/resources", { kind: "vm" })).rejects.toThrow("400");
+  await expect(token.call("PUT", "/cluster/firewall/options", { enable: 0 })).rejects.toThrow("403");
+});
+
+test("the token sees the node's bridge, and may use neither that nor the node's CD drive", async () => {
+  const token = new Client(cluster.env.PROXMOX_VE_ENDPOINT, cluster.env.PROXMOX_VE_API_TOKEN);
+  const config = `/nodes/pve/qemu/${await vmOf("n2")}/config`;
+  expect(await token.call("GET", "/nodes/pve/network")).toContainEqual(expect.objectContaining({ iface: "vmbr0" }));
+  await expect(token.call("PUT", config, { net1: "virtio,bridge=vmbr0" })).rejects.toThrow("SDN.Use");
+  await expect(token.call("PUT", config, { ide3: "cdrom,media=cdrom" })).rejects.toThrow("Sys.Console");
 });
 
 test("every VM starts behind its firewall", async () => {
@@ -52,13 +75,39 @@ test("exec passes input, both outputs and the status, beyond the agent's limits"
   expect([result.exitCode, result.stderr, result.stdout.length]).toEqual([7, "100000", 5_000_000]);
 });
 
+test("a command runs once, and keeps its input and output, though the agent's answers come late or not at all", async () => {
+  const agent = `/qemu/${await vmOf("n2")}/agent`;
+  const timeout = { status: 500, message: "qmp command 'guest-exec' failed - got timeout", isCarriedOut: true };
+  await cluster.fail(
+    { match: `POST .*${agent}/exec$`, ...timeout, times: 2 },
+    { match: `POST .*${agent}/exec$`, status: 500, message: "QEMU guest agent is not running", times: 2 },
+    { match: `GET .*${agent}/exec-status`, ...timeout, times: 4 },
+  );
+  const script = "echo ran >>/tmp/runs; wc -c; sleep 1; cat /tmp/runs";
+  const result = await cluster.run(["exec", `${runs.n2}`, "--", "sh", "-c", script], { input: "x".repeat(100_000) });
+  expect([result.exitCode, result.stdout, result.stderr]).toEqual([0, "100000\nran", ""]);
+});
+
+test("at N0 only the firewall holds a VM: without it, tagged frames leave and the probes get through", async () => {
+  const vmid = await vmOf("n0");
+  await cluster.api.call("PUT", "/lab/layer2", { vmid });
+  const input = readFileSync(join(ROOT, "scripts/proxmox-tagged-frames.pl"));
+  const tagged = await cluster.run(["exec", `${runs.n0}`, "--", "perl", "-", "target"], { input });
+  expect([tagged.exitCode, tagged.stdout]).toEqual([1, expect.stringContaining("tags: 0 1")]);
+
+  await cluster.api.call("PUT", `/nodes/pve/qemu/${vmid}/firewall/options`, { enable: 0 });
+  await cluster.api.call("POST", "/lab/load-firewall");
+  const { exitCode, stdout, stderr } = await cluster.run(["verify", `${runs.n0}`]);
+  expect(exitCode).toBe(1);
+  for (const detail of ["reached 10.99.0.10:80", "reached 169.254.77.77:80", "tagged VLAN 0"])
+    expect(stdout + stderr).toContain(detail);
+});
+
 describe("the gateway VM's user data", () => {
   gatewayCases({
     closesHost: true,
     async shell(script) {
-      const guest = Object.values((await cluster.state()).vms).find(
-        ({ config }) => config.name === "default" && `${config.description}`.includes(`${runs.n1}`),
-      );
+      const guest = (await cluster.state()).vms[await vmOf("n1")];
       return execa("docker", ["exec", `${guest?.container}`, "sh", "-c", script], { reject: false });
     },
   });
@@ -69,14 +118,27 @@ describe("the gateway VM's user data", () => {
 });
 
 test("verify reads the live switches, NICs and devices", async () => {
-  const { vms } = await cluster.state();
-  const id = Object.keys(vms).find((key) => `${vms[key]?.config.description}`.includes(`${runs.n2}`));
-  await cluster.api.call("PUT", `/nodes/pve/qemu/${id}/config`, { net1: "virtio,bridge=vmbr0", args: "-nic user" });
+  const id = await vmOf("n2");
+  await cluster.api.call("PUT", `/nodes/pve/qemu/${id}/config`, { cipassword: "a password" });
+  expect((await cluster.run(["verify", `${runs.n2}`])).stdout).toContain("unproven [proxmox-no-secrets]");
+
+  await cluster.api.call("PUT", `/nodes/pve/qemu/${id}/config`, {
+    net1: "virtio,bridge=vmbr0",
+    args: "-nic user",
+    scsi1: "local-lvm:vm-100-disk-0",
+  });
   await cluster.api.call("PUT", `/nodes/pve/qemu/${id}/firewall/options`, { policy_out: "ACCEPT" });
   await cluster.api.call("PUT", "/cluster/firewall/options", { enable: 0 });
   const { exitCode, stdout, stderr } = await cluster.run(["verify", `${runs.n2}`]);
   expect(exitCode).toBe(1);
-  for (const rule of ["nic-bridge", "nic-firewall", "vm-firewall", "datacenter-firewall", "no-raw-arguments"]) {
+  for (const rule of [
+    "nic-bridge",
+    "nic-firewall",
+    "vm-firewall",
+    "datacenter-firewall",
+    "no-raw-arguments",
+    "no-passthrough",
+  ]) {
     expect(stdout + stderr).toContain(`proxmox-${rule}`);
   }
 });

@@ -28,6 +28,16 @@ test("the certificate must be trusted, by an authority or by its fingerprint", a
   expect(await doctor({ caFile: labFile("ca.pem") })).toContain("Proxmox VE 9");
 });
 
+test("doctor reads the templates and the node's pending changes", async () => {
+  const other = await newCluster();
+  await other.api.call("PUT", "/nodes/pve/qemu/9000/config", { net0: "virtio,bridge=vmbr0", sshkeys: "a" });
+  await other.api.call("PUT", "/lab/layer2", { vmid: 9000 });
+  await other.api.call("PUT", "/lab/pending-interfaces", { pending: 1 });
+  const { stdout } = await other.run(["doctor", exampleFile("n2")]);
+  for (const text of ["--delete net0", "--delete sshkeys", "/etc/pve/firewall/9000.fw", "pending changes"])
+    expect(stdout).toContain(text);
+});
+
 test("without exceptions the simulator's VM is refused; a failed or empty vzdump leaves it stopped and kept", async () => {
   await cluster.platformUp(exampleFile("n2"));
   await cluster.fail(

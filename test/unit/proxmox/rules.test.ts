@@ -4,66 +4,28 @@ import { Graph } from "../../../policy-packs/graph.js";
 import { effectiveLevels, judge } from "../../../policy-packs/judge.js";
 import { ruleSet } from "../../../policy-packs/rules/proxmox/index.js";
 import { graphOfStates, type ResourceState } from "../../../policy-packs/sources/pulumi.js";
+import {
+  acl,
+  add,
+  both,
+  type Change,
+  changed,
+  edit,
+  find,
+  first,
+  GATEWAY_RULES,
+  OPTIONS,
+  out,
+  PLANS,
+  RULES,
+  remove,
+  retype,
+  set,
+  type Tree,
+  userData,
+  VM,
+} from "./changes.js";
 import { example, type Level, plan, rejections, UNSEEN } from "./plans.js";
-
-const PLANS = { N0: await plan("N0"), N1: await plan("N1"), N2: await plan("N2", { count: 2 }) };
-
-type Change = (states: ResourceState[]) => void;
-type Tree = Record<string, unknown>;
-
-/** The first resource of a class whose name ends as given, written `Class name`. */
-function find(states: ResourceState[], which: string) {
-  const [type, name = ""] = which.split(" ");
-  const found = states.find((state) => state.custom && state.type.endsWith(`:${type}`) && state.urn.endsWith(name));
-  if (!found) throw new Error(`the plan has no ${which}`);
-  return found;
-}
-
-function edit<Value>(which: string, path: string, change: (old: Value, states: ResourceState[]) => unknown): Change {
-  return (states) => {
-    const keys = path.split(".");
-    const last = keys.pop() as string;
-    const holder = keys.reduce((tree, key) => tree[key] as Tree, find(states, which).inputs as Tree);
-    holder[last] = change(holder[last] as Value, states);
-  };
-}
-const set = (which: string, path: string, value: unknown) => edit(which, path, () => value);
-const first = (which: string, rule: object) => edit<object[]>(which, "rules", (rules) => [rule, ...rules]);
-const remove =
-  (which: string): Change =>
-  (states) =>
-    void states.splice(states.indexOf(find(states, which)), 1);
-const retype =
-  (which: string, type: string): Change =>
-  (states) => {
-    find(states, which).type = `proxmoxve:${type}`;
-  };
-const add =
-  (type: string, inputs: Tree, beside = "VmLegacy"): Change =>
-  (states) => {
-    const { provider } = find(states, beside);
-    states.push({
-      urn: `urn:pulumi:a::b::${type}::added-${states.length}`,
-      type: `proxmoxve:${type}`,
-      custom: true,
-      provider,
-      inputs,
-    });
-  };
-const both =
-  (...changes: Change[]): Change =>
-  (states) => {
-    for (const change of changes) change(states);
-  };
-const userData = (from: string, to: string) =>
-  edit<string>("FileLegacy", "sourceRaw.data", (data) => data.replace(from, to));
-
-const VM = "VmLegacy /default";
-const OPTIONS = "OptionsLegacy /default";
-const RULES = "RulesLegacy /default";
-const GATEWAY_RULES = "RulesLegacy /sandfleet-gateway";
-const out = (more: object) => ({ type: "out", action: "ACCEPT", ...more });
-const acl = (inputs: Tree) => add("index/aclLegacy:AclLegacy", inputs, "RoleLegacy");
 
 const WIDENINGS: [rule: string, Level, what: string, Change][] = [
   ["nic-bridge", "N0", "the node's bridge", set(VM, "networkDevices.0.bridge", "vmbr0")],
@@ -213,12 +175,6 @@ const WIDENINGS: [rule: string, Level, what: string, Change][] = [
   ["api-tls", "N2", "no verification", set("proxmoxve", "insecure", "true")],
   ["resource-limits", "N2", "no memory", set(VM, "memory", undefined)],
 ];
-
-function changed(level: Level, change: Change) {
-  const states = structuredClone(PLANS[level]);
-  change(states);
-  return states;
-}
 
 describe.each(["N0", "N1", "N2"] as const)("the %s example", (level) => {
   test("passes at its own level, with and without the platform, and is found to have it", async () => {
