@@ -1,6 +1,8 @@
 import { dirname, resolve, sep } from "node:path";
+import type { Environment } from "../core/environment/environment.js";
 import type { Finding } from "../core/findings.js";
 import { printable } from "../core/printable.js";
+import { EXCEPTION_EXPIRED, EXCEPTION_UNUSED } from "../policy-packs/review-rules.js";
 import { disk } from "../policy-packs/sources/disk.js";
 import { gains } from "./changes.js";
 import { plainMarkdown } from "./markdown.js";
@@ -21,6 +23,8 @@ interface Side {
   result: Result;
 }
 
+const ABOUT_EXCEPTIONS = [EXCEPTION_EXPIRED.id, EXCEPTION_UNUSED.id];
+
 /** A level that is unproven may be the weakest. */
 const rank = (level: string): number => (level === "unproven" ? 0.5 : Number(level[1]));
 
@@ -31,44 +35,69 @@ function describe({ resource, path, message, rule }: Finding, { subject }: Side)
   return `${resource}${key && ` (${key})`}: ${portable} [${rule}]`;
 }
 
-function* gainsOf(before: Side, after: Side): Generator<string> {
-  const [was, is] = [before, after].map(({ subject }) => subject.loaded?.environment);
-  for (const axis of ["tooling", "host", "network"] as const) {
-    const isDeclaredWeaker = was && is && is.profile[axis] < was.profile[axis];
-    if (isDeclaredWeaker) yield `${axis} level ${is.profile[axis]}, not ${was.profile[axis]}`;
-    if (isDeclaredWeaker || axis === "tooling" || (was && is && !(was.backend && is.backend))) continue;
-    const [from, to] = [before.result.effective[axis], after.result.effective[axis]];
-    if (rank(to) < rank(from)) yield `effective ${axis} level ${to}, not ${from}`;
-  }
-  if (was && is) yield* gains(was, is);
+const environmentOf = ({ subject }: Side): Environment | undefined => subject.loaded?.environment;
 
+/** A weaker declared level, or else a weaker effective one. */
+function* weakerLevels(before: Side, after: Side): Generator<string> {
+  const oldEnvironment = environmentOf(before);
+  const newEnvironment = environmentOf(after);
+  // An environment that builds no sandbox has only the levels that it declares.
+  const areBothEnvironments = oldEnvironment !== undefined && newEnvironment !== undefined;
+  const hasEffectiveLevels = !areBothEnvironments || Boolean(oldEnvironment.backend && newEnvironment.backend);
+
+  for (const axis of ["tooling", "host", "network"] as const) {
+    if (areBothEnvironments && newEnvironment.profile[axis] < oldEnvironment.profile[axis]) {
+      yield `${axis} level ${newEnvironment.profile[axis]}, not ${oldEnvironment.profile[axis]}`;
+    } else if (axis !== "tooling" && hasEffectiveLevels) {
+      const oldLevel = before.result.effective[axis];
+      const newLevel = after.result.effective[axis];
+      if (rank(newLevel) < rank(oldLevel)) yield `effective ${axis} level ${newLevel}, not ${oldLevel}`;
+    }
+  }
+}
+
+/** The findings that `after` has more often than `before`. */
+function* newFindings(before: Side, after: Side): Generator<string> {
+  const unmatched = new Map<string, number>();
+  for (const finding of before.result.findings) {
+    const text = describe(finding, before);
+    unmatched.set(text, (unmatched.get(text) ?? 0) + 1);
+  }
   // Whatever the internet held is no gain when a list takes its place.
-  const isClosing = before.result.effective.network === "N0" && rank(after.result.effective.network) >= 1;
-  const left = new Map<string, number>();
-  for (const text of before.result.findings.map((finding) => describe(finding, before)))
-    left.set(text, (left.get(text) ?? 0) + 1);
+  const closesInternet = before.result.effective.network === "N0" && rank(after.result.effective.network) >= rank("N1");
+
   for (const finding of after.result.findings) {
     const text = describe(finding, after);
-    const count = left.get(text) ?? 0;
-    left.set(text, count - 1);
-    const isNote = finding.rule.startsWith("exception-") || (is !== undefined && finding.verdict === "advice");
-    if (count <= 0 && !isNote && !(isClosing && finding.axis === "network")) yield text;
+    const matchesLeft = unmatched.get(text) ?? 0;
+    unmatched.set(text, matchesLeft - 1);
+    if (matchesLeft > 0 || ABOUT_EXCEPTIONS.includes(finding.rule)) continue;
+    if (finding.verdict === "advice" && environmentOf(after)) continue;
+    if (finding.axis === "network" && closesInternet) continue;
+    yield text;
+  }
+}
+
+function* gainsOf(before: Side, after: Side): Generator<string> {
+  yield* weakerLevels(before, after);
+  const oldEnvironment = environmentOf(before);
+  const newEnvironment = environmentOf(after);
+  if (oldEnvironment && newEnvironment) yield* gains(oldEnvironment, newEnvironment);
+  yield* newFindings(before, after);
+
+  // An environment's findings are against its own profile, so beside another kind of file only its levels and list compare.
+  if (newEnvironment && !oldEnvironment && before.result.effective.network !== "N0") {
+    for (const name of newEnvironment.allow) yield `may reach ${name}`;
   }
 }
 
 export function compare(old: Subject, next: Subject): Diff {
-  const [before, after] = [old, next].map((subject) => ({ subject, result: review(subject) })) as [Side, Side];
-  const [wider, narrower] = [[...new Set(gainsOf(before, after))], [...new Set(gainsOf(after, before))]];
-  // An environment's findings are against its own profile, so beside another kind of file only its levels and list compare.
-  const listed = ({ subject }: Side, other: Side): string[] =>
-    other.subject.loaded || other.result.effective.network === "N0"
-      ? []
-      : (subject.loaded?.environment.allow ?? []).map((name) => `may reach ${name}`);
+  const before: Side = { subject: old, result: review(old) };
+  const after: Side = { subject: next, result: review(next) };
   return {
     old: old.file,
     new: next.file,
-    wider: [...wider, ...listed(after, before)],
-    narrower: [...narrower, ...listed(before, after)],
+    wider: [...new Set(gainsOf(before, after))],
+    narrower: [...new Set(gainsOf(after, before))],
   };
 }
 

@@ -46,7 +46,7 @@ export function looksOurs(file: string, text: string): boolean {
   if (kindByName(file)) return true;
   if (isChartTemplate(file, text)) return false;
   const lines = topLines(text);
-  if (/^[{[]/.test(lines[0] ?? "")) return KEY_ANYWHERE.test(text) || OUR_VALUE.test(text);
+  if (/\.json$/i.test(file) || /^[{[]/.test(lines[0] ?? "")) return KEY_ANYWHERE.test(text) || OUR_VALUE.test(text);
 
   const keys = lines.flatMap((line) => PLAIN_KEY.exec(line)?.[1] ?? []);
   if (keys.some((key) => OUR_KEY.test(key)) || lines.some((line) => OUR_VALUE.test(line))) return true;

@@ -1,7 +1,9 @@
 /** A report as SARIF 2.1.0. */
+
 import { createHash } from "node:crypto";
 import { isAbsolute, relative, resolve, sep } from "node:path";
 import { pathToFileURL } from "node:url";
+import type * as Sarif from "sarif";
 import type { Position } from "../core/errors.js";
 import type { Finding, Verdict } from "../core/findings.js";
 import { printable } from "../core/printable.js";
@@ -9,10 +11,15 @@ import { exitStatusOf, type Report } from "./check.js";
 import { describeException } from "./report-text.js";
 import { ruleEntries } from "./rule-reference.js";
 
-const LEVELS: Record<Verdict, string> = { exceeds: "error", unproven: "error", excepted: "note", advice: "note" };
+const LEVELS: Record<Verdict, Sarif.Result.level> = {
+  exceeds: "error",
+  unproven: "error",
+  excepted: "note",
+  advice: "note",
+};
 
 /** In SARIF's plain text, brackets make a link and braces a placeholder (sections 3.11.5 and 3.11.6). */
-function message(text: string): { text: string } {
+function message(text: string): Sarif.MultiformatMessageString {
   return {
     text: printable(text)
       .replace(/[\\[\]]/g, "\\$&")
@@ -27,12 +34,12 @@ function uriOf(file: string): string {
   return steps[0] === ".." || isAbsolute(path) ? pathToFileURL(file).href : steps.map(encodeURIComponent).join("/");
 }
 
-function locations({ file, line = 1 }: Partial<Position>): object[] {
+function locations({ file, line = 1 }: Partial<Position>): Sarif.Location[] {
   if (file === undefined) return [];
   return [{ physicalLocation: { artifactLocation: { uri: uriOf(file) }, region: { startLine: line } } }];
 }
 
-function resultOf(finding: Finding, ruleIndex: number): object {
+function resultOf(finding: Finding, ruleIndex: number): Sarif.Result {
   const { rule, verdict, axis, resource, path, exception } = finding;
   const next =
     verdict === "excepted" && exception ? `Exception: ${describeException(exception)}` : `Fix: ${finding.fix}`;
@@ -54,17 +61,19 @@ function resultOf(finding: Finding, ruleIndex: number): object {
   };
 }
 
-export function sarifOf(report: Report, version: string | undefined): object {
+export function sarifOf(report: Report, version: string | undefined): Sarif.Log {
   const entries = ruleEntries();
-  const rules = entries.map(({ id, axis, requirement, fix }) => ({
-    id,
-    shortDescription: message(requirement),
-    fullDescription: message(requirement),
-    help: message(fix),
-    properties: { tags: ["security", axis] },
-  }));
+  const rules = entries.map(
+    ({ id, axis, requirement, fix }): Sarif.ReportingDescriptor => ({
+      id,
+      shortDescription: message(requirement),
+      fullDescription: message(requirement),
+      help: message(fix),
+      properties: { tags: ["security", axis] },
+    }),
+  );
   const indexes = new Map(entries.map(({ id }, index) => [id, index]));
-  const invocation = {
+  const invocation: Sarif.Invocation = {
     executionSuccessful: report.errors.length === 0,
     exitCode: exitStatusOf(report),
     toolExecutionNotifications: report.errors.map((problem) => ({
@@ -73,7 +82,7 @@ export function sarifOf(report: Report, version: string | undefined): object {
       locations: locations(problem),
     })),
   };
-  const run = {
+  const run: Sarif.Run = {
     tool: { driver: { name: "sandfleet", version, rules } },
     invocations: [invocation],
     results: report.results.flatMap(({ findings }) =>

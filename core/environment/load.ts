@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { z } from "zod";
+import { BACKEND_NAMES } from "../backends/index.js";
 import { composeEnvironment } from "../compose/environment.js";
 import { parseSource, type SourceDocument, type Workspace } from "../document.js";
 import { InputError, type Position } from "../errors.js";
@@ -93,7 +94,6 @@ export function loadEnvironment(file: string, outside: Workspace): LoadedEnviron
     ]),
   );
 
-  const { docker, kubernetes, ec2, proxmox } = written;
   const environment: Environment = {
     name: written.name,
     profile: written.profile,
@@ -115,7 +115,7 @@ export function loadEnvironment(file: string, outside: Workspace): LoadedEnviron
       maxBytes: parseBytes(written.snapshot.maxSize) ?? 0,
       retainSeconds: parseDuration(written.snapshot.retain ?? ""),
     },
-    settings: { docker, kubernetes, ec2, proxmox },
+    settings: Object.fromEntries(BACKEND_NAMES.map((name) => [name, written[name]])),
     folder: resolve(dirname(file)),
   };
   const locate: SourceDocument["locate"] = (path) =>

@@ -1,6 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { LABELS } from "../../../../core/ownership.js";
 import { ruleSet } from "../../../../policy-packs/rules/docker/index.js";
+import { NETWORK } from "../../../../policy-packs/rules/docker/types.js";
+import { objections, reviewOf } from "../../review/memory.js";
 import { BRIDGE, changed, cleanStack, container, LATER, state, verdicts } from "./fixture.js";
 
 const SEALED = { [`${BRIDGE}.inhibit_ipv4`]: "true" };
@@ -205,9 +207,19 @@ describe("two sandboxes", () => {
   });
 });
 
-test("every rule has a case here, or in the tests of plans and compose files", () => {
-  const elsewhere = ["gateway", "public-only", "sandbox-isolation", "host-level", "compose-whole"];
-  const here = CHANGES.flatMap(([, , ...expected]) => expected.map((finding) => finding.split(" ")[1]));
-  const tested = new Set([...here, ...elsewhere].map((id) => `docker-${id}`));
-  expect(ruleSet.rules.map(({ id }) => id).filter((id) => !tested.has(id))).toEqual([]);
+test("every rule rejects some stack", async () => {
+  const inSandbox = (name: string): object => ({ labels: [{ label: LABELS.sandbox, value: name }] });
+  const found = [
+    ...CHANGES.flatMap(([name, inputs]) => verdicts(changed(cleanStack(), `::${name}`, { ...inputs }), "T1.H1.N2")),
+    ...verdicts(cleanStack(), "T0.H2.N2"),
+    ...verdicts([...cleanStack(), container("one", inSandbox("one")), container("two", inSandbox("two"))], "T0.H1.N2"),
+    ...verdicts(
+      [state(NETWORK, "uplink", { internal: false, options: { [`${BRIDGE}.enable_icc`]: "false" } })],
+      "T0.H1.N2",
+    ),
+    ...verdicts(changed(cleanStack(), "::box", { networksAdvanced: [{ name: LATER }] }), "T0.H1.N0"),
+    ...objections(await reviewOf({ "compose.yaml": "include: [missing.yaml]" }, "T0.H1.N2")),
+  ];
+  const rejecting = new Set(found.filter((line) => !line.startsWith("advice")).map((line) => line.split(" ")[1]));
+  expect(ruleSet.rules.map(({ id }) => id).filter((id) => !rejecting.has(id))).toEqual([]);
 });
