@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
-import { InputError } from "../../core/errors.js";
 import type { SnapshotMode } from "../../runtime/inspect/protocol.js";
-import { type FormatOption, formatOption, print } from "../output.js";
+import { formatOption } from "../output.js";
+import { lazy } from "./lazy.js";
 import { ENV, OUT, RUN } from "./runs.js";
 
 function snapshotOption(): Option {
@@ -14,25 +14,11 @@ function addRun(program: Command): void {
     .command("run")
     .description("create an environment, run a command in each sandbox, snapshot and destroy")
     .argument(...ENV)
-    .argument("<command...>", "after --")
+    .argument("<command...>", "the program and its arguments, after a --")
     .option(...OUT)
     .option("--harness", "run the command on this machine, pointed at the environment: inspect eval …")
     .addOption(snapshotOption())
-    .action(
-      async (file: string, command: string[], options: { out?: string; harness?: true; snapshot?: SnapshotMode }) => {
-        if (options.snapshot && !options.harness)
-          throw new InputError({
-            message: "--snapshot chooses among a harness's samples",
-            fix: "Add --harness, or leave it out.",
-          });
-        const { printEnding } = await import("../../runtime/life-cycle/summaries.js");
-        const { run, outcome } = options.harness
-          ? await (await import("../../runtime/inspect/run-harness.js")).runHarness(file, command, options)
-          : await (await import("../../runtime/life-cycle/life-cycle.js")).runInside(file, command, options.out);
-        printEnding(run, outcome);
-        process.exitCode = outcome.status;
-      },
-    );
+    .action(lazy(() => import("../actions/run.js")));
 }
 
 function addEnv(program: Command): void {
@@ -42,14 +28,7 @@ function addEnv(program: Command): void {
     .argument(...RUN)
     .addOption(snapshotOption())
     .addOption(formatOption())
-    .action(async (id: string, options: FormatOption & { snapshot?: SnapshotMode }) => {
-      const [{ openLiveRun }, { harnessVariables, shellExports }] = await Promise.all([
-        import("../../runtime/runs/find-runs.js"),
-        import("../../runtime/inspect/variables.js"),
-      ]);
-      const variables = await harnessVariables(await openLiveRun(id), options.snapshot ?? "all");
-      print(options, variables, () => shellExports(variables));
-    });
+    .action(lazy(() => import("../actions/env.js")));
 }
 
 function addAudit(program: Command): void {
@@ -59,19 +38,7 @@ function addAudit(program: Command): void {
     .argument(...RUN)
     .argument("<logs...>", ".eval and .json logs, or folders of them")
     .addOption(formatOption())
-    .action(async (id: string, logs: string[], options: FormatOption) => {
-      const [{ openRun }, { auditRun }, { auditText }, { printEnding }] = await Promise.all([
-        import("../../runtime/runs/find-runs.js"),
-        import("../../runtime/inspect/audit/audit.js"),
-        import("../../runtime/inspect/audit/text.js"),
-        import("../../runtime/life-cycle/summaries.js"),
-      ]);
-      const run = await openRun(id);
-      const audit = await auditRun(run, logs);
-      print(options, audit, () => auditText(audit));
-      printEnding(run);
-      process.exitCode = audit.passed ? 0 : 1;
-    });
+    .action(lazy(() => import("../actions/audit.js")));
 }
 
 function addGuard(program: Command): void {
@@ -80,12 +47,10 @@ function addGuard(program: Command): void {
     .description("answer the Inspect plugin, which starts this itself")
     .argument(...RUN)
     .addOption(snapshotOption())
-    .action(async (id: string, { snapshot = "all" }: { snapshot?: SnapshotMode }) => {
-      await (await import("../../runtime/inspect/serve.js")).serveGuard(id, snapshot);
-    });
+    .action(lazy(() => import("../actions/guard.js")));
 }
 
-/** `run`, and the commands that serve a harness. Each loads its code only when it runs. */
+/** `run`, and the commands that serve a harness. */
 export function addHarnessCommands(program: Command): void {
   addRun(program);
   addEnv(program);

@@ -1,20 +1,7 @@
 import { type Command, Option } from "commander";
-import { InputError } from "../../core/errors.js";
-import { rejects } from "../../core/findings.js";
-import { printable } from "../../core/printable.js";
-import type { InitOptions } from "../../review/init/index.js";
 import { KINDS, type Kind } from "../../review/kinds.js";
-import { type FormatOption, formatOption, print, reportFailure } from "../output.js";
-
-interface CheckFlags extends FormatOption {
-  profile?: string;
-  allow?: string[];
-  exceptions?: string;
-  under?: string;
-  kind?: Kind;
-  skipForeign?: boolean;
-  verbose?: boolean;
-}
+import { formatOption } from "../output.js";
+import { lazy } from "./lazy.js";
 
 const allowOption = (): Option =>
   new Option("--allow <domain>", "a domain that N1 may reach; repeat it for more").argParser(
@@ -36,15 +23,7 @@ function addInit(program: Command): void {
     .addOption(kindOption(["compose", "dockerfile", "helm-values"]))
     .option("--out <file>", "where to write; never over an existing file", "sandfleet.yaml")
     .addOption(formatOption())
-    .action(async (options: InitOptions & FormatOption) => {
-      const { init } = await import("../../review/init/index.js");
-      const result = await init(options);
-      const changes = result.changes.map(
-        ({ file, line, message }) => `  - ${file ? `${file}:${line}: ` : ""}${message}`,
-      );
-      const lines = [`Wrote ${result.file} (${result.profile}).`, ...changes];
-      print(options, result, () => lines.map(printable).join("\n"));
-    });
+    .action(lazy(() => import("../actions/init.js")));
 }
 
 function addCheck(program: Command): void {
@@ -66,38 +45,7 @@ function addCheck(program: Command): void {
     .option("--skip-foreign", "pass over named files of other kinds, as in a folder")
     .option("--verbose", "show all advice with its fixes, and the files that were skipped")
     .addOption(formatOption("sarif"))
-    .action(async (paths: string[], flags: CheckFlags) => {
-      const [{ check, exitStatusOf }, { parseLimits }, { reportText }] = await Promise.all([
-        import("../../review/check.js"),
-        import("../../review/options.js"),
-        import("../../review/report-text.js"),
-      ]);
-      const report = await check(paths, {
-        ...(await parseLimits(flags)),
-        under: flags.under,
-        kind: flags.kind,
-        skipForeign: flags.skipForeign,
-      });
-      if (flags.format === "sarif") {
-        const { sarifOf } = await import("../../review/sarif.js");
-        print({ format: "json" }, sarifOf(report, program.version()), String);
-      } else print(flags, report, () => reportText(report, flags.verbose));
-      if (report.errors.length > 0) reportFailure(new InputError(report.errors));
-      process.exitCode = exitStatusOf(report);
-    });
-}
-
-async function explainRules(id: string | undefined, options: FormatOption): Promise<void> {
-  const reference = await import("../../review/rule-reference.js");
-  const isMarkdown = options.format === "markdown";
-  if (id !== undefined) {
-    const rule = reference.ruleEntry(id);
-    return print(options, rule, () => (isMarkdown ? reference.ruleMarkdown : reference.ruleText)(rule));
-  }
-  const rules = reference.ruleEntries();
-  print(options, { rules }, () =>
-    isMarkdown ? reference.referenceMarkdown(rules) : rules.map(reference.ruleText).join("\n\n"),
-  );
+    .action(lazy(() => import("../actions/check.js")));
 }
 
 function addExplain(program: Command): void {
@@ -108,19 +56,7 @@ function addExplain(program: Command): void {
     .option("--rule <id>", "explain one rule")
     .option("--rules", "list every rule")
     .addOption(formatOption("markdown"))
-    .action(async (file: string | undefined, options: FormatOption & { rule?: string; rules?: boolean }) => {
-      if ([file, options.rule, options.rules].filter((given) => given !== undefined).length !== 1) {
-        throw new InputError({
-          message: "explain takes one thing",
-          fix: "Give an environment file, --rule ID or --rules.",
-        });
-      }
-      if (file === undefined) return explainRules(options.rule, options);
-      const { explain, explanationMarkdown, explanationText } = await import("../../review/explain.js");
-      const page = await explain(file);
-      print(options, page, () => (options.format === "markdown" ? explanationMarkdown : explanationText)(page));
-      process.exitCode = Number(page.findings.some(rejects));
-    });
+    .action(lazy(() => import("../actions/explain.js")));
 }
 
 function addDiff(program: Command): void {
@@ -130,12 +66,7 @@ function addDiff(program: Command): void {
     .argument("<old>", "any file that `check` reads")
     .argument("<new>", "its new version")
     .addOption(formatOption("markdown"))
-    .action(async (oldFile: string, newFile: string, options: FormatOption) => {
-      const { diff, diffMarkdown, diffText } = await import("../../review/diff.js");
-      const changes = await diff(oldFile, newFile);
-      print(options, changes, () => (options.format === "markdown" ? diffMarkdown : diffText)(changes));
-      process.exitCode = Number(changes.wider.length > 0);
-    });
+    .action(lazy(() => import("../actions/diff.js")));
 }
 
 function addPlan(program: Command): void {
@@ -146,14 +77,10 @@ function addPlan(program: Command): void {
     .option("--platform", "include the platform stack")
     .option("--out <file>", "write to a file")
     .option("--format <format>", "always json")
-    .action(async (file: string, options: { platform?: boolean; out?: string }) => {
-      const { planFile } = await import("../../review/plan.js");
-      const preview = await planFile(file, options);
-      if (options.out === undefined) print({ format: "json" }, preview, String);
-    });
+    .action(lazy(() => import("../actions/plan.js")));
 }
 
-/** The commands that need no daemon, account or Pulumi CLI. Each loads its code only when it runs. */
+/** The commands that need no daemon, account or Pulumi CLI. */
 export function addReviewCommands(program: Command): void {
   for (const add of [addInit, addCheck, addPlan, addExplain, addDiff]) add(program);
 }

@@ -5,15 +5,12 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { ComponentProvider, getPulumiComponents } from "@pulumi/pulumi/provider/experimental/provider.js";
-import { Command } from "commander";
+import type { Command } from "commander";
 import { expect, test } from "vitest";
 import { environmentJsonSchema } from "../../core/environment/schema.js";
 import { RULES } from "../../policy-packs/rules/index.js";
 import { PROBES } from "../../runtime/contract/surroundings.js";
-import { addHarnessCommands } from "../../scripts/commands/harness.js";
-import { addLiveCommands } from "../../scripts/commands/live.js";
-import { addReviewCommands } from "../../scripts/commands/review.js";
-import { addRunCommands } from "../../scripts/commands/runs.js";
+import { createProgram } from "../../scripts/program.js";
 import { ROOT } from "../support/cli.js";
 
 function commandLines(command: Command, prefix: string): string[] {
@@ -54,8 +51,7 @@ async function componentLines() {
 }
 
 test("the public API only grows", async () => {
-  const program = new Command();
-  for (const add of [addReviewCommands, addHarnessCommands, addRunCommands, addLiveCommands]) add(program);
+  const program = createProgram();
   const current = [
     ...commandLines(program, "command"),
     ...keyLines(environmentJsonSchema(), "key "),

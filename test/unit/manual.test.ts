@@ -1,12 +1,9 @@
 /** The manual's links lead somewhere, and its examples use what exists. */
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { Command } from "commander";
+import type { Command } from "commander";
 import { expect, test } from "vitest";
-import { addHarnessCommands } from "../../scripts/commands/harness.js";
-import { addLiveCommands } from "../../scripts/commands/live.js";
-import { addReviewCommands } from "../../scripts/commands/review.js";
-import { addRunCommands } from "../../scripts/commands/runs.js";
+import { createProgram } from "../../scripts/program.js";
 import { ROOT } from "../support/cli.js";
 
 const PAGES = ["README.md", ...readdirSync(join(ROOT, "docs")).map((name) => `docs/${name}`)].filter((name) =>
@@ -36,8 +33,7 @@ test("every link leads to a file, and to a heading of it", () => {
 });
 
 test("every command and flag in an example exists", () => {
-  const program = new Command();
-  for (const add of [addReviewCommands, addHarnessCommands, addRunCommands, addLiveCommands]) add(program);
+  const program = createProgram();
   const examples = PAGES.flatMap((page) => {
     const blocks = [...read(page).matchAll(/```sh\n([^`]*)```/g)].map(([, block]) => block).join("");
     return [...blocks.matchAll(/(?:^|\(|&& )sandfleet ([^#\n]*)/gm), ...read(page).matchAll(/`sandfleet ([^`]*)`/g)];
