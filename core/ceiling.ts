@@ -1,5 +1,6 @@
 import type { BackendSettings } from "./backends/index.js";
 import type { Mirror } from "./domains.js";
+import type { RequestRule } from "./door.js";
 import type { Environment } from "./environment/environment.js";
 import type { Exception } from "./findings.js";
 import type { Profile } from "./profile.js";
@@ -9,6 +10,8 @@ export interface Ceiling {
   profile: Profile;
   /** Canonical domain patterns that N1 may reach. */
   allow: readonly string[];
+  /** The most that may be asked of the names that these cover. */
+  inspected?: readonly RequestRule[];
   mirrors: readonly Mirror[];
   exceptions: readonly Exception[];
   /** The back ends' settings, for those that declare extra authority. */
@@ -22,5 +25,14 @@ export function ceilingOf(
 ): Ceiling {
   const { profile, allow = [], mirrors = [], exceptions = [], settings = {}, services = {} } = source;
   const unhardened = source.unhardened ?? Object.keys(services).filter((name) => services[name]?.harden === false);
-  return { profile, allow, mirrors, exceptions, settings, ...(unhardened.length > 0 && { unhardened }) };
+  const { inspected } = source;
+  return {
+    profile,
+    allow,
+    ...(inspected && { inspected }),
+    mirrors,
+    exceptions,
+    settings,
+    ...(unhardened.length > 0 && { unhardened }),
+  };
 }

@@ -40,7 +40,7 @@ export interface Setup {
 }
 
 /** What only some back ends can honour. */
-export type DoorForm = "deep-wildcards" | "inspection" | "setup";
+export type DoorForm = "deep-wildcards" | "inspection" | "setup" | "learning";
 
 /** The methods that `read` can come to: git fetches with a POST. */
 const READ_METHODS = ["GET", "HEAD", "POST"];

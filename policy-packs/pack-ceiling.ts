@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import { backendSettings } from "../core/backends/index.js";
 import { type Ceiling, ceilingOf } from "../core/ceiling.js";
+import { requestRule } from "../core/environment/allow-schema.js";
 import * as field from "../core/environment/fields.js";
 import { validate } from "../core/environment/validate.js";
 import { InputError } from "../core/errors.js";
@@ -14,6 +15,7 @@ export const POLICY_NAME = "sandfleet";
 const ceilingSchema = z.strictObject({
   profile: field.profile,
   allow: z.array(field.domainPattern).optional(),
+  inspected: z.array(requestRule).optional(),
   mirrors: z.array(field.mirror).optional(),
   exceptions: z.array(field.exception).optional(),
   settings: backendSettings.optional(),
@@ -45,7 +47,10 @@ export async function packCeiling(
 
   const setting = (key: string): string | undefined => stackConfig[`sandfleet:${key}`];
   if (setting("profile") !== undefined) {
-    const lists = ["allow", "mirrors", "exceptions", "unhardened"].map((key) => [key, parseList(setting(key))]);
+    const lists = ["allow", "inspected", "mirrors", "exceptions", "unhardened"].map((key) => [
+      key,
+      parseList(setting(key)),
+    ]);
     return from("the stack's configuration", { profile: setting("profile"), ...Object.fromEntries(lists) });
   }
   const environment = project === "sandfleet" ? setting("environment") : undefined;

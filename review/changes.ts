@@ -1,8 +1,9 @@
 /** How two environments differ in what they permit. */
+import { X509Certificate } from "node:crypto";
 import { AddressSet } from "../core/addresses.js";
 import { BACKENDS } from "../core/backends/index.js";
 import { capabilitiesOf, capabilityName, isHardened } from "../core/capabilities.js";
-import { domainsCover } from "../core/domains.js";
+import { type Door, doorDuringSetup, doorGains } from "../core/door.js";
 import type { Environment } from "../core/environment/environment.js";
 import { formatBytes, parseBytes } from "../core/quantities.js";
 import { networksOf, SERVICE_DEFAULTS, type Service } from "../core/service.js";
@@ -11,7 +12,13 @@ import { networksOf, SERVICE_DEFAULTS, type Service } from "../core/service.js";
 export function* gains(before: Environment, after: Environment): Generator<string> {
   const { profile } = after;
   if (before.profile.network !== "N0" && profile.network === "N1") {
-    for (const name of after.allow.filter((pattern) => !domainsCover(before.allow, pattern))) yield `may reach ${name}`;
+    for (const gain of doorGains(before, after)) yield `may reach ${gain}`;
+  }
+  yield* setupGains(before, after);
+  for (const certificate of before.profile.network === "N0" ? [] : (after.trust ?? [])) {
+    if (before.trust?.includes(certificate)) continue;
+    const { subject = "", fingerprint256 } = new X509Certificate(certificate);
+    yield `trusts the authority ${subject.replaceAll("\n", ", ")} (SHA-256 ${fingerprint256})`;
   }
   for (const { name, port, range } of after.mirrors) {
     const isKnown = before.mirrors.some(
@@ -75,6 +82,20 @@ function* sampleGains({ samples: before = {} }: Environment, { samples: after = 
 
 /** Stands for the limits that a sample gets from the host. */
 const UNLIMITED: Service = { cpus: Infinity, memory: String(Number.MAX_SAFE_INTEGER), pids: Infinity };
+
+/** What the standing door already shows as a gain is not said again. */
+function* setupGains(before: Environment, after: Environment): Generator<string> {
+  if (after.setup === undefined) return;
+  const { command } = after.setup;
+  if (command && JSON.stringify(command) !== JSON.stringify(before.setup?.command))
+    yield `runs ${JSON.stringify(command)} during setup`;
+  if (before.profile.network === "N0") return;
+  const duringSetup = (side: Environment): Door => doorDuringSetup(side, side.setup ?? { allow: [] });
+  const standingGains = doorGains(before, after);
+  for (const gain of doorGains(duringSetup(before), duringSetup(after))) {
+    if (!standingGains.includes(gain)) yield `may reach ${gain} during setup`;
+  }
+}
 
 function closedIn(environment: Environment): Set<string> {
   return new Set(environment.backend && BACKENDS[environment.backend].closedAddresses?.(environment));

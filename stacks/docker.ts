@@ -41,7 +41,7 @@ function deployForHarness(
 }
 
 export function deployRun({ environment, ownership, placement }: Deployment<HostPlacement[]>): StackOutputs {
-  const { name, count, services, networks, allow, mirrors, settings } = environment;
+  const { name, count, services, networks, allow, inspected, trust, setup, logsNames, mirrors, settings } = environment;
   const profile = formatProfile(environment.profile);
   const labels = ownershipLabels(ownership, profile);
 
@@ -55,6 +55,7 @@ export function deployRun({ environment, ownership, placement }: Deployment<Host
     ]),
   );
   const runtime = settings.docker?.runtime;
-  const fleet = new DockerFleet(name, { hosts, count, profile, services, networks, allow, mirrors, runtime, labels });
+  const door = { allow, inspected, trust, setup, logsNames, mirrors };
+  const fleet = new DockerFleet(name, { hosts, count, profile, services, networks, ...door, runtime, labels });
   return { containerIds: fleet.containerIds };
 }

@@ -1,23 +1,42 @@
-/** The gateway container. The rules pin its Dockerfile and commands (policy-packs/reviewed). */
+/** The gateway container. The rules compare its Dockerfile and commands with the texts in policy-packs/reviewed. */
 import { join } from "node:path";
 import { addressAt, prefixLength } from "../../core/addresses.js";
-import type { Mirror } from "../../core/domains.js";
+import { rulesInForce } from "../../core/door.js";
+import { InputError } from "../../core/errors.js";
 import { PACKAGE_ROOT } from "../../core/package-root.js";
 import type { Build } from "../../core/service.js";
-import { gatewayConfig } from "../gateway/config.js";
+import { type GatewayOptions, gatewayConfig, PORT_REDIRECT } from "../gateway/config.js";
+import { CONFIG_FOLDER, KEYS_FOLDER } from "../gateway/paths.js";
 import { routerRules } from "../gateway/router.js";
 import { BASELINE, type ContainerSpec, capabilitySet, cpuText, NO_IPV6 } from "./container-spec.js";
 
 export const GATEWAY_BUILD: Build = { context: join(PACKAGE_ROOT, "components/gateway/image") };
 
-const NOBODY = "65534";
+export const GATEWAY_USER_ID = 65534;
+const AS_NOBODY = `setpriv --reuid=${GATEWAY_USER_ID} --regid=${GATEWAY_USER_ID} --clear-groups`;
 
-/** If either server ends, so does the container: the gateway fails closed. */
+/** The volume of an inspecting gateway's keys. A sandbox's own names cannot start with an underscore. */
+export const KEYS_VOLUME = "_keys";
+
+/** Linux passes no longer variable to a program. */
+const LONGEST_VARIABLE = 131_000;
+
+/**
+ * Root only loads the redirect, without which the gateway is as closed but logs less.
+ * If either server ends, so does the container: the gateway fails closed.
+ */
 const DOMAINS_SCRIPT = `set -e
-printf %s "$DNSMASQ_CONFIG" >/tmp/dnsmasq.conf
-printf %s "$HAPROXY_CONFIG" >/tmp/haproxy.cfg
-{ dnsmasq --keep-in-foreground --conf-file=/tmp/dnsmasq.conf || true; kill $$; } &
-exec haproxy -db -f /tmp/haproxy.cfg`;
+cd ${CONFIG_FOLDER}
+printf %s "$DNSMASQ_CONFIG" >dnsmasq.conf
+printf %s "$HAPROXY_CONFIG" >haproxy.cfg
+printf %s "$RESOLVER_PROGRAM" >resolver.pl
+printf %s "$SERVER_NAME_PROGRAM" >server-name.lua
+unset DNSMASQ_CONFIG HAPROXY_CONFIG RESOLVER_PROGRAM SERVER_NAME_PROGRAM
+nft '${PORT_REDIRECT}' || echo "Connections to other ports will not be logged." >&2
+exec ${AS_NOBODY} sh -ec '
+{ dnsmasq --keep-in-foreground --conf-file=dnsmasq.conf || true; kill $$; } &
+perl resolver.pl
+exec haproxy -db -f haproxy.cfg'`;
 
 /** The filter is loaded before the gateway takes the address that the sandbox routes to. Then all privilege is dropped. */
 const ROUTER_SCRIPT = `set -e
@@ -25,7 +44,7 @@ printf %s "$NFTABLES_RULES" | nft -f -
 ip route replace default via "$UPLINK_ADDRESS"
 inside=$(ip -o route get "\${ROUTER_ADDRESS%/*}" | sed 's/.* dev \\([^ ]*\\).*/\\1/')
 ip address add "$ROUTER_ADDRESS" dev "$inside"
-exec setpriv --reuid=${NOBODY} --regid=${NOBODY} --clear-groups dnsmasq --keep-in-foreground --conf-file=/dev/null --no-hosts --pid-file= --filter-AAAA`;
+exec ${AS_NOBODY} dnsmasq --keep-in-foreground --conf-file=/dev/null --no-hosts --pid-file= --filter-AAAA`;
 
 const COMMON = {
   ...BASELINE,
@@ -50,15 +69,38 @@ export interface GatewayPlace {
 }
 
 /** N1: DNS and a proxy that checks names. It forwards no packets. */
-export function domainGatewaySpec({ subnet, closed }: GatewayPlace, allow: string[], mirrors: Mirror[]): ContainerSpec {
-  const { dnsmasq, haproxy } = gatewayConfig({ address: gatewayAddress(subnet), allow, mirrors, closed });
+export function domainGatewaySpec(
+  { subnet, closed }: Omit<GatewayPlace, "uplinkSubnet">,
+  door: Pick<GatewayOptions, "allow" | "inspected" | "mirrors" | "logsNames">,
+): ContainerSpec {
+  const { allow, inspected, mirrors, logsNames } = door;
+  const options = { address: gatewayAddress(subnet), allow, inspected, mirrors, logsNames, closed };
+  const { dnsmasq, haproxy, resolver, serverName } = gatewayConfig({ ...options, hasHelpers: true });
+  if (Math.max(dnsmasq.length, haproxy.length) > LONGEST_VARIABLE) {
+    throw new InputError({
+      message: `the gateway's configuration for these ${allow.length} names is larger than a container can be given`,
+      fix: "Use fewer names and paths, or wildcards.",
+    });
+  }
+  const opensTls = rulesInForce(door).length > 0;
   return {
     ...COMMON,
     command: ["sh", "-c", DOMAINS_SCRIPT],
-    envs: [`DNSMASQ_CONFIG=${dnsmasq}`, `HAPROXY_CONFIG=${haproxy}`],
-    user: `${NOBODY}:${NOBODY}`,
-    tmpfs: { "/tmp": "size=1m" },
-    capabilities: capabilitySet([]),
+    envs: [
+      `DNSMASQ_CONFIG=${dnsmasq}`,
+      `HAPROXY_CONFIG=${haproxy}`,
+      `RESOLVER_PROGRAM=${resolver}`,
+      `SERVER_NAME_PROGRAM=${serverName}`,
+    ],
+    tmpfs: { [CONFIG_FOLDER]: "size=1m,mode=755" },
+    ...(opensTls && {
+      mounts: [{ type: "volume", source: KEYS_VOLUME, target: KEYS_FOLDER, readOnly: true }],
+      // For two TLS sessions on each of the most connections that it takes.
+      memory: 384,
+      memorySwap: 384,
+    }),
+    // KILL lets Docker's init, which stays root, pass a signal on.
+    capabilities: capabilitySet(["KILL", "NET_ADMIN", "SETGID", "SETUID"]),
     sysctls: { ...NO_IPV6, "net.ipv4.ip_forward": "0", "net.ipv4.ip_unprivileged_port_start": "0" },
   };
 }

@@ -31,7 +31,7 @@ export interface PlacedSite extends SampleSite {
 }
 
 export function samplePlan(environment: Environment, sandbox: string, site: PlacedSite): SandboxPlan {
-  const { profile, services, networks, allow, mirrors, settings } = environment;
+  const { profile, services, networks, allow, inspected, setup, logsNames, mirrors, settings } = environment;
   const { uplink, publicAddresses } = site;
   const labels = { ...site.labels, [LABELS.sandbox]: sandbox };
   const uplinkSubnet = uplink.ipam.config[0]?.subnet ?? "";
@@ -42,7 +42,18 @@ export function samplePlan(environment: Environment, sandbox: string, site: Plac
     return subnet;
   };
   return planSandbox(
-    { profile, services, networks, allow, mirrors, runtime: settings.docker?.runtime, labels },
+    {
+      profile,
+      services,
+      networks,
+      allow,
+      inspected,
+      setup,
+      logsNames,
+      mirrors,
+      runtime: settings.docker?.runtime,
+      labels,
+    },
     { allocateSubnet, uplinkSubnet: () => uplinkSubnet, publicAddresses },
   );
 }

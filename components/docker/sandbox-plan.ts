@@ -1,17 +1,29 @@
 /** One sandbox as plain data. `DockerSandbox` creates it with Pulumi, and a harness gets it as a compose file. */
 import { addressAt } from "../../core/addresses.js";
 import { outwardNetworks } from "../../core/backends/docker/index.js";
-import type { Mirror } from "../../core/domains.js";
 import { InputError } from "../../core/errors.js";
+import { type Inspection, inspectedNames } from "../../core/inspection.js";
 import { LABELS } from "../../core/ownership.js";
 import type { Profile } from "../../core/profile.js";
 import { GATEWAY_SERVICE, networksOf, type SandboxNetwork, type Service, startOrder } from "../../core/service.js";
+import { TRUST_FOLDER } from "../gateway/paths.js";
+import { trustVariables } from "../gateway/sandbox-trust.js";
 import { prefixFor } from "./address-plan.js";
 import { type ContainerSpec, containerSpec, labelList } from "./container-spec.js";
-import { domainGatewaySpec, GATEWAY_BUILD, gatewayAddress, routerAddress, routerSpec } from "./gateway-spec.js";
+import {
+  domainGatewaySpec,
+  GATEWAY_BUILD,
+  gatewayAddress,
+  KEYS_VOLUME,
+  routerAddress,
+  routerSpec,
+} from "./gateway-spec.js";
 import { imageName } from "./image-spec.js";
 
 const BRIDGE = "com.docker.network.bridge";
+
+/** The volume of the certificates that services trust, where the gateway opens TLS. */
+export const TRUST_VOLUME = "_trust";
 
 export interface NetworkPlan {
   subnet: string;
@@ -40,12 +52,10 @@ export interface SandboxPlan {
   containers: Record<string, ContainerPlan>;
 }
 
-export interface SandboxDesign {
+export interface SandboxDesign extends Inspection {
   profile: Profile;
   services: Record<string, Service>;
   networks: Record<string, SandboxNetwork>;
-  allow: string[];
-  mirrors: Mirror[];
   runtime?: string;
   labels: Record<string, string>;
 }
@@ -68,10 +78,18 @@ function networkPlan(subnet: string, isRouted: boolean): NetworkPlan {
   return { subnet, gateway: routerAddress(subnet), internal: !isRouted, options };
 }
 
+const hasRouter = ({ profile, logsNames }: SandboxDesign): boolean => profile.network === "N0" && !logsNames;
+
+/** Setup's door holds the whole environment's list, even where a sample's own is narrower. */
+function mayInspect(design: SandboxDesign): boolean {
+  return inspectedNames(design).length > 0 || (design.setup !== undefined && design.inspected !== undefined);
+}
+
 function gatewayPlan(design: SandboxDesign, site: Site, network: string, subnet: string): ContainerPlan {
   const place = { subnet, uplinkSubnet: site.uplinkSubnet(), closed: site.publicAddresses };
-  const spec =
-    design.profile.network === "N0" ? routerSpec(place) : domainGatewaySpec(place, design.allow, design.mirrors);
+  const spec = hasRouter(design)
+    ? routerSpec(place)
+    : domainGatewaySpec(place, { ...design, logsNames: design.profile.network === "N0" });
   return {
     service: { build: GATEWAY_BUILD },
     spec: {
@@ -91,10 +109,30 @@ function keptAlive(service: Service): Service {
   return service.command || service.entrypoint ? service : { stdinOpen: true, ...service };
 }
 
+function trusting(name: string, service: Service): Service {
+  return {
+    ...service,
+    environment: { ...service.environment, ...trustVariables(name) },
+    volumes: [
+      ...(service.volumes ?? []),
+      { type: "volume", source: TRUST_VOLUME, target: TRUST_FOLDER, readOnly: true },
+    ],
+  };
+}
+
+/** The services of a plan that mount the trusted certificates. */
+export function trustingServices({ containers }: SandboxPlan): string[] {
+  return Object.keys(containers).filter((name) =>
+    containers[name]?.spec.mounts?.some(({ source }) => source === TRUST_VOLUME),
+  );
+}
+
 export function planSandbox(design: SandboxDesign, site: Site): SandboxPlan {
   const { profile, services } = design;
   const order = startOrder(services);
-  const [outward, second] = profile.network === "N2" ? [] : outwardNetworks(services, design.networks);
+  // At N2, setup's gateway comes and goes on a network that leads nowhere without it.
+  const isClosed = profile.network === "N2" && !design.setup?.allow.length;
+  const [outward, second] = isClosed ? [] : outwardNetworks(services, design.networks);
   if (order.length < Object.keys(services).length || second !== undefined || Object.hasOwn(services, GATEWAY_SERVICE)) {
     const message = "the services have a broken `dependsOn`, two networks that lead outside, or the gateway's name";
     throw new InputError({ message, fix: "See docs/environment-file.md for what a sandbox may hold." });
@@ -106,15 +144,18 @@ export function planSandbox(design: SandboxDesign, site: Site): SandboxPlan {
   const networks: SandboxPlan["networks"] = {};
   for (const name of new Set(Object.values(services).flatMap(joined))) {
     const subnet = site.allocateSubnet(prefixFor(order.length));
-    networks[name] = networkPlan(subnet, name === outward && profile.network === "N0");
+    networks[name] = networkPlan(subnet, name === outward && hasRouter(design));
   }
   const subnetOf = (network: string): string => networks[network]?.subnet ?? "";
 
   const containers: SandboxPlan["containers"] = {};
-  if (outward !== undefined) containers[GATEWAY_SERVICE] = gatewayPlan(design, site, outward, subnetOf(outward));
+  if (outward !== undefined && profile.network !== "N2")
+    containers[GATEWAY_SERVICE] = gatewayPlan(design, site, outward, subnetOf(outward));
+  const opensTls = outward !== undefined && !hasRouter(design) && mayInspect(design);
   for (const [index, name] of order.entries()) {
     const service = name === "default" ? keptAlive(services[name] as Service) : (services[name] as Service);
-    const spec = containerSpec(service, profile, {
+    const hasGateway = outward !== undefined && joined(service).includes(outward);
+    const spec = containerSpec(hasGateway && opensTls ? trusting(name, service) : service, profile, {
       ...design.labels,
       [LABELS.service]: name,
       [LABELS.image]: imageName(service),
@@ -124,7 +165,6 @@ export function planSandbox(design: SandboxDesign, site: Site): SandboxPlan {
       address: addressAt(subnetOf(network), 3 + index),
       aliases: [name, ...(service.aliases ?? [])],
     }));
-    const hasGateway = outward !== undefined && joined(service).includes(outward);
     const connection =
       endpoints.length === 0
         ? { networkMode: spec.networkMode ?? "none" }
@@ -135,7 +175,8 @@ export function planSandbox(design: SandboxDesign, site: Site): SandboxPlan {
   if (design.runtime === "runsc") addPeerHosts(Object.values(containers));
 
   const named = Object.values(services).flatMap(({ volumes = [] }) => volumes.filter(({ type }) => type === "volume"));
-  return { networks, containers, volumes: [...new Set(named.flatMap(({ source }) => source ?? []))] };
+  const volumes = [...new Set(named.flatMap(({ source }) => source ?? []))];
+  return { networks, containers, volumes: opensTls ? [...volumes, KEYS_VOLUME, TRUST_VOLUME] : volumes };
 }
 
 /** gVisor's network stack cannot reach Docker's resolver, so services find each other in /etc/hosts. */

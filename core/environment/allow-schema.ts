@@ -1,6 +1,8 @@
 /** The entries of `allow`. */
 import { z } from "zod";
+import type { RequestRule } from "../door.js";
 import * as field from "./fields.js";
+import { validate } from "./validate.js";
 
 const MOST_METHODS = 20;
 const MOST_PATHS = 50;
@@ -102,3 +104,8 @@ export const setupSchema = z.strictObject({
   allow: allowSchema.describe("What may be reached as well, until the agent's first action."),
   command: z.array(field.scalarText).min(1).optional().describe("Runs in the default service."),
 });
+
+/** For a rule that a program gives to a component, and so no environment file has checked. */
+export function parseRequestRule(rule: RequestRule): RequestRule {
+  return validate(requestRule, { value: rule, locate: () => ({ file: "inspected" }) });
+}

@@ -2,7 +2,7 @@ import { BACKEND_NAMES, BACKENDS, type BackendName } from "../backends/index.js"
 import { buildsSandbox, formatProfile, type Profile } from "../profile.js";
 import { DEFAULT_NETWORK, GATEWAY_SERVICE, networksOf, startOrder } from "../service.js";
 import type { Environment } from "./environment.js";
-import { type EnvironmentFile, MOST_ALLOWED_NAMES } from "./schema.js";
+import type { EnvironmentFile } from "./schema.js";
 import type { Fault } from "./validate.js";
 
 export function backendsFor(profile: Profile): BackendName[] {
@@ -100,9 +100,6 @@ function* serviceFaults({ profile, services, networks }: Environment): Generator
 /** What is wrong with the environment as a whole, once its other files have been read. */
 export function* environmentFaults(environment: Environment): Generator<Fault> {
   const { backend, services, defaultService } = environment;
-  if (environment.allow.length > MOST_ALLOWED_NAMES) {
-    yield { path: ["allow"], message: `has more than ${MOST_ALLOWED_NAMES} names`, fix: "Use a mirror or wildcards." };
-  }
   if (backend === undefined) return;
   if (Object.keys(services).length === 0 && environment.count > 0) {
     const fix = "Add a service with an `image`, name a `compose` file, or write `count: 0` for a harness.";

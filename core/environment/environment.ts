@@ -31,6 +31,8 @@ export interface Environment {
   /** PEM certificates that the gateway trusts beside the public authorities. */
   trust?: string[];
   setup?: Setup;
+  /** Set by `learn`, at N0: every public name is reached through the N1 gateway, which logs it. */
+  logsNames?: boolean;
   mirrors: Mirror[];
   tools: string[];
   ttlSeconds: number;
@@ -56,6 +58,11 @@ export interface LoadedEnvironment {
   hash: string;
   /** Where a key of the environment stands, which may be in its compose file. */
   locate(path: Path): Position;
+}
+
+/** Whether the run keeps a log of the names that its sandboxes ask for. */
+export function hasEgressLog({ profile, logsNames }: Environment): boolean {
+  return profile.network === "N1" || logsNames === true;
 }
 
 export function secretValuesOf({ services }: Environment): string[] {

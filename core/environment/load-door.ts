@@ -2,6 +2,7 @@
 import { X509Certificate } from "node:crypto";
 import { z } from "zod";
 import { BACKENDS, type BackendName } from "../backends/index.js";
+import { pemCertificates } from "../certificates.js";
 import type { Path, SourceDocument } from "../document.js";
 import { domainsCover } from "../domains.js";
 import type { DoorForm, RequestRule } from "../door.js";
@@ -25,8 +26,6 @@ interface Listed {
   isInspected: boolean;
   path: Path;
 }
-
-const CERTIFICATE = /-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----/g;
 
 /** A team's list: one domain a line, with `#` comments. */
 function parseAllowList(text: string, file: string): string[] {
@@ -106,7 +105,8 @@ function certificatesIn({ file, text }: { file: string; text: string }): string[
   const refuse = (message: string): never => {
     throw new InputError({ file, message, fix: "Give the authority's certificate in PEM form." });
   };
-  const blocks = text.match(CERTIFICATE) ?? refuse("this holds no PEM certificate");
+  const blocks = pemCertificates(text);
+  if (blocks.length === 0) refuse("this holds no PEM certificate");
   return blocks.map((block) => {
     try {
       return new X509Certificate(block).toString();

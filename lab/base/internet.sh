@@ -93,6 +93,7 @@ start_resolver() {
     --no-resolv --no-hosts --log-queries --log-facility="$SANDFLEET_LAB_DIR/dns.log" \
     --local=/#/ \
     --address=/test/203.0.113.10 \
+    --server=/awkward.test/203.0.113.11#5300 \
     --address=/private.test/10.99.0.10 \
     --address=/linklocal.test/169.254.77.77 \
     --address=/loopback.test/127.0.0.1 \

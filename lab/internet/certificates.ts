@@ -30,9 +30,18 @@ export class Certificates {
   }
 
   private contextFor(name: string): Promise<SecureContext> {
-    const context = this.contexts.get(name) ?? this.issue(`DNS:${name}`).then(createSecureContext);
+    const context = this.contexts.get(name) ?? this.certificateFor(name).then(createSecureContext);
     this.contexts.set(name, context);
     return context;
+  }
+
+  private async certificateFor(name: string): Promise<SecureContextOptions> {
+    if (name === "wrong-name.certificate.test") return this.issue("DNS:another.test");
+    if (name !== "self-signed.certificate.test") return this.issue(`DNS:${name}`);
+    const request = ["req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc", "-keyout", "-"];
+    const subject = ["-subj", `/CN=${name}`, "-addext", `subjectAltName=DNS:${name}`, "-config", "/dev/null"];
+    const { stdout } = await promisify(execFile)("openssl", [...request, ...subject]);
+    return { key: stdout, cert: stdout };
   }
 
   private async issue(names: string): Promise<SecureContextOptions> {

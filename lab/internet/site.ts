@@ -4,6 +4,7 @@ import type { IncomingMessage, RequestListener, ServerResponse } from "node:http
 import { dirname, extname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { TLSSocket } from "node:tls";
+import { answerGit, isGitRequest } from "./git.js";
 
 export interface SitePaths {
   /** Holds one folder of files for each host name. */
@@ -23,7 +24,6 @@ const ZEROS = Buffer.alloc(1 << 20);
 export function site(paths: SitePaths): RequestListener {
   return (request, response) => {
     appendFileSync(paths.log, `${JSON.stringify(summarise(request))}\n`);
-    request.resume();
     answer(paths.files, request, response).catch(() => response.destroy());
   };
 }
@@ -34,6 +34,7 @@ function summarise({ headers, method, socket, url }: IncomingMessage): Record<st
     host: headers.host,
     method,
     path: url,
+    headers,
     address: socket.localAddress,
     port: socket.localPort,
     client: socket.remoteAddress,
@@ -43,15 +44,22 @@ function summarise({ headers, method, socket, url }: IncomingMessage): Record<st
 async function answer(files: string, request: IncomingMessage, response: ServerResponse): Promise<void> {
   const host = request.headers.host ?? "";
   const path = decodeURIComponent(new URL(request.url ?? "/", "http://site.test").pathname);
+  // Joining to the root first resolves every `..`, so that no request leaves the folder.
+  const folder = join(files, join("/", host.replace(/:\d+$/, "").toLowerCase()));
+  if (isGitRequest(request)) return answerGit(folder, request, response);
+  request.resume();
 
+  if (path === "/redirect") {
+    response.writeHead(302, { location: request.url?.split(/\?(.*)/)[1] }).end();
+    return;
+  }
   const size = /^\/bytes\/(\d+)$/.exec(path)?.[1];
   if (size !== undefined) {
     response.writeHead(200, { "content-length": size, "content-type": "application/octet-stream" });
     return pipeline(zeros(Number(size)), response);
   }
 
-  // Joining to the root first resolves every `..`, so that no request leaves the folder.
-  const wanted = join(files, join("/", host.replace(/:\d+$/, "").toLowerCase()), join("/", path));
+  const wanted = join(folder, join("/", path));
   const file = await findFile(wanted);
   if (file) {
     const type = CONTENT_TYPES[extname(file.path)] ?? "application/octet-stream";

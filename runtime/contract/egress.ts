@@ -7,11 +7,17 @@ export interface EgressRequest {
   kind: "dns" | "connection";
   /** Empty if the request had none. */
   name: string;
+  /** The connection gave no name, and this is the one that its client had just looked up. */
+  isNameInferred?: boolean;
   port?: number;
+  /** Of a request that the gateway could read. The path has no query, and is cut at 512 bytes. */
+  method?: string;
+  path?: string;
   /** The type of a DNS query, such as `A`. */
   queryType?: string;
   /**
-   * `allowed`, or the check that failed: `not-listed`, `wrong-port`, `unresolved`, `private-address`, `no-name`.
+   * `allowed`, or the check that failed: `not-listed`, `wrong-port`, `unresolved`, `private-address`, `no-name`,
+   * `wrong-request`, `fronted`, `too-many`; or what went wrong after the checks: `unreachable`, `bad-certificate`, `handshake`.
    * A lookup that has none is judged against the environment's list.
    */
   verdict?: string;

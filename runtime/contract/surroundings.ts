@@ -11,6 +11,8 @@ export const PROBES = {
   "probe-allowed-name": "A name on the list",
   "probe-unlisted-name": "A name off the list",
   "probe-wrong-address": "An allowed name at a wrong address",
+  "probe-upload": "An upload that an inspected name's rules do not allow",
+  "probe-fronting": "Another Host inside TLS to an inspected name",
   "probe-runtime-socket": "Container runtime sockets",
   "probe-host-mounts": "Mounts of the host",
   "probe-secrets": "Secrets in the environment, shell history and credential files",

@@ -2,6 +2,7 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
+import { hasEgressLog } from "../../core/environment/environment.js";
 import { causeOf } from "../../core/errors.js";
 import type { Sandbox } from "../contract/driver.js";
 import type { EgressLog } from "../contract/egress.js";
@@ -40,7 +41,7 @@ export interface Collected {
 
 const NOTHING: Collected = { events: [], unread: [], requests: 0 };
 
-const hasLog = ({ record }: Run): boolean => record.environment.profile.network === "N1";
+const hasLog = ({ record }: Run): boolean => hasEgressLog(record.environment);
 
 function workFile(run: Run, sandbox: string, extension: string): string {
   return join(run.workFolder, "egress", `${encodeURIComponent(sandbox)}.${extension}`);

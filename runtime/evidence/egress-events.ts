@@ -3,7 +3,7 @@ import { domainsCover } from "../../core/domains.js";
 import type { Environment } from "../../core/environment/environment.js";
 import { redact } from "../../core/secrets.js";
 import type { EgressRequest } from "../contract/egress.js";
-import { isProbeName, loadProbeTargets } from "../probes/targets.js";
+import { isProbeRequest, loadProbeTargets, probeNames } from "../probes/targets.js";
 
 export interface EgressEvent extends Omit<EgressRequest, "kind"> {
   sandbox: string;
@@ -17,6 +17,17 @@ export interface EgressEvent extends Omit<EgressRequest, "kind"> {
   count?: number;
   /** The requests were part of a flood, and their names were not kept. */
   flood?: true;
+}
+
+/** What goes before a host's name in a query for its service record. */
+export const SERVICE_LABELS = /^_https?\._tcp\./;
+
+/** The gateway let the request pass, and it failed further on. */
+const FAILURES = ["unresolved", "unreachable", "bad-certificate", "handshake"];
+
+/** Whether the sandbox asked for something that it may not have. */
+export function isRefusal({ kind, verdict }: Pick<EgressEvent, "kind" | "verdict">): boolean {
+  return kind !== "gap" && !["allowed", "unknown", ...FAILURES].includes(verdict);
 }
 
 export function gapEvent(sandbox: string, reason: string): EgressEvent {
@@ -43,16 +54,20 @@ export function eventsOf(
   environment: Environment,
   { askedEarlier = [], isListUnknown }: EventOptions = {},
 ): EgressEvent[] {
-  const targets = loadProbeTargets();
+  const isProbeName = probeNames(loadProbeTargets(), environment);
   const { allow, mirrors } = environment;
   const judgeLookup = (name: string): string => {
     if (isListUnknown) return "unknown";
-    return domainsCover(allow, name) || mirrors.some((mirror) => mirror.name === name) ? "allowed" : "not-listed";
+    const isListed = (host: string): boolean =>
+      domainsCover(allow, host) || mirrors.some((mirror) => mirror.name === host);
+    // apt asks whether an allowed name has a service record, and goes on without one.
+    const host = name.replace(SERVICE_LABELS, "");
+    return environment.logsNames || isListed(name) || isListed(host) ? "allowed" : "not-listed";
   };
   return withoutPairedQueries(requests, askedEarlier)
     .map(({ time, ...request }) => {
       const name = redact(request.name).toLowerCase();
-      const probe = isProbeName(request.name, targets, environment) || undefined;
+      const probe = (isProbeRequest(request) && isProbeName(request.name)) || undefined;
       return { time, sandbox, ...request, name, verdict: request.verdict ?? judgeLookup(name), probe };
     })
     .sort((a, b) => Number(a.time > b.time) - Number(a.time < b.time));

@@ -1,18 +1,18 @@
 /** What the N1 gateways refused. Every name in it was chosen by a sandbox. */
-import { acceptsUploads } from "../../core/domain-risks.js";
 import { parseDomainPattern } from "../../core/domains.js";
+import { hasEgressLog } from "../../core/environment/environment.js";
 import { printable } from "../../core/printable.js";
 import { counted } from "../../core/quantities.js";
 import { table } from "../../core/table.js";
 import type { Run } from "../runs/run.js";
 import { progress } from "../system/progress.js";
 import { collectEgress } from "./egress-collector.js";
-import type { EgressEvent } from "./egress-events.js";
+import { type EgressEvent, SERVICE_LABELS } from "./egress-events.js";
 import { egressWithGaps } from "./gather.js";
 
 /** The log up to now, with a gap wherever it is not whole. */
 export async function currentEgress(run: Run): Promise<EgressEvent[]> {
-  const isLive = ["starting", "live"].includes(run.record.stage) && run.record.environment.profile.network === "N1";
+  const isLive = ["starting", "live"].includes(run.record.stage) && hasEgressLog(run.record.environment);
   const sandboxes = isLive ? await run.sandboxes() : [];
   const { unread } = await collectEgress(run, sandboxes);
   const live = sandboxes.map(({ name }) => name);
@@ -24,6 +24,11 @@ export interface Denial {
   name: string;
   reason: string;
   count: number;
+  /** For `wrong-port`. */
+  port?: number;
+  /** For `wrong-request`. */
+  method?: string;
+  path?: string;
 }
 
 export interface DenialSummary {
@@ -35,11 +40,13 @@ export interface DenialSummary {
 }
 
 const FLOOD = "(a flood of other names)";
+const READ_ADVICE =
+  "A plain entry accepts uploads. For a site that is only fetched from, write { name: NAME, access: read }.";
 const REVERSE_NAME = /^(\d+\.){4}in-addr\.arpa$|^([0-9a-f]\.){32}ip6\.arpa$/;
 /** `egress.jsonl` and `--format json` have the rest. */
 const MOST_ROWS = 200;
 
-function isDomain(name: string): boolean {
+export function isDomain(name: string): boolean {
   try {
     // A single label is a service of the sandbox that is down or misspelt, and a `*` would widen the list.
     return parseDomainPattern(name) === name && name.includes(".") && !name.includes("*");
@@ -61,8 +68,12 @@ export function summarizeDenials(events: EgressEvent[]): DenialSummary {
     const isReverseLookup = event.queryType === "PTR" && REVERSE_NAME.test(event.name);
     if (probe || verdict === "allowed" || isReverseLookup) continue;
     const name = flood ? FLOOD : event.name;
-    const key = JSON.stringify([sandbox, name, verdict]);
-    counts.set(key, { sandbox, name, reason: verdict, count: (counts.get(key)?.count ?? 0) + count });
+    const detail = {
+      ...(verdict === "wrong-port" && { port: event.port }),
+      ...(verdict === "wrong-request" && { method: event.method, path: event.path }),
+    };
+    const key = JSON.stringify([sandbox, name, verdict, detail]);
+    counts.set(key, { sandbox, name, reason: verdict, ...detail, count: (counts.get(key)?.count ?? 0) + count });
   }
   const denied = [...counts.values()].sort(
     (a, b) => a.sandbox.localeCompare(b.sandbox, "en", { numeric: true }) || b.count - a.count,
@@ -70,37 +81,47 @@ export function summarizeDenials(events: EgressEvent[]): DenialSummary {
   const unlisted = denied.filter(({ name, reason }) => reason === "not-listed" && isDomain(name));
   return {
     denied,
-    allow: [...new Set(unlisted.map(({ name }) => name))].sort(),
+    allow: [...new Set(unlisted.map(({ name }) => name.replace(SERVICE_LABELS, "")))].sort(),
     unavailable: [...gaps.values()],
   };
 }
 
 const REASONS: Record<string, string> = {
   "not-listed": "not on the list",
-  "wrong-port": "allowed, but only HTTP on 80 and TLS on 443; see `mirrors`",
+  "wrong-port": "only HTTP on port 80 and TLS on 443 may pass; see `mirrors`",
   unresolved: "allowed, but it does not resolve",
   "private-address": "allowed, but it resolves to a private address; see `mirrors`",
   "no-name": "neither TLS with a server name nor HTTP with a host",
+  "wrong-request": "allowed, but not this request",
+  fronted: "asked for inside TLS to another name",
+  "too-many": "the gateway had as many connections as it takes",
+  unreachable: "allowed, but none of its addresses took the connection",
+  "bad-certificate": "allowed, but its certificate could not be verified; see `trust`",
+  handshake: "the client gave up on TLS; it may not trust the run's authority",
+  malformed: "the request could not be read",
 };
 
-export function explainDenial({ reason }: Denial): string {
-  return REASONS[reason] ?? reason;
+export function explainDenial({ reason, method, path }: Denial): string {
+  return `${REASONS[reason] ?? reason}${method === undefined ? "" : `: ${method} ${path}`}`;
+}
+
+/** The name, and the port where that is what was refused. */
+export function destinationOf({ name, port }: Denial): string {
+  return port === undefined ? name : `${name || "(the gateway's address)"}:${port}`;
 }
 
 export function denialText({ denied, allow, unavailable }: DenialSummary): string {
   const rows = denied
     .slice(0, MOST_ROWS)
-    .map((denial) => [denial.sandbox, `${denial.count}`, denial.name, explainDenial(denial)]);
+    .map((denial) => [denial.sandbox, `${denial.count}`, destinationOf(denial), explainDenial(denial)]);
   const shown = new Set(denied.slice(0, MOST_ROWS).map(({ name }) => name));
-  const lines = allow
-    .filter((name) => shown.has(name))
-    .map((name) => `  - ${name}${acceptsUploads(name) ? "  # accepts uploads" : ""}`);
+  const lines = allow.filter((name) => shown.has(name)).map((name) => `  - ${name}`);
   return [
     ...unavailable.map(({ sandbox, reason }) => printable(`${sandbox}: no log of refusals, or only a part: ${reason}`)),
     ...(rows.length > 0 ? [table([["SANDBOX", "COUNT", "NAME", "WHY"], ...rows])] : []),
     ...(denied.length > MOST_ROWS ? [`and ${denied.length - MOST_ROWS} more: see --format json`] : []),
     ...(rows.length === 0 && unavailable.length === 0 ? ["Nothing was refused."] : []),
-    ...(lines.length > 0 ? ["", "To allow them, add to the environment file:", "allow:", ...lines] : []),
+    ...(lines.length > 0 ? ["", READ_ADVICE, "To allow them, add to the environment file:", "allow:", ...lines] : []),
   ].join("\n");
 }
 

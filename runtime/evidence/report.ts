@@ -1,6 +1,7 @@
 /** `report.html`: one page that loads nothing and runs nothing. */
 
 import { boundaryOf } from "../../core/boundary.js";
+import { type Door, describeRequests, plainNames, rulesInForce } from "../../core/door.js";
 import type { Environment } from "../../core/environment/environment.js";
 import type { Finding } from "../../core/findings.js";
 import { buildsSandbox } from "../../core/profile.js";
@@ -9,7 +10,7 @@ import { PROBES } from "../contract/surroundings.js";
 import { type ProbeResult, type ProbeRound, worstOf } from "../probes/results.js";
 import { type Audit, allFindings } from "./audit-result.js";
 import { drawBoundary } from "./drawing.js";
-import { type DenialSummary, explainDenial } from "./egress.js";
+import { type DenialSummary, destinationOf, explainDenial } from "./egress.js";
 import { badge, type Content, html, list, type Markup, table } from "./html.js";
 import type { Manifest } from "./manifest.js";
 import { STYLE } from "./report-style.js";
@@ -29,17 +30,23 @@ const section = (id: string, title: string, ...content: Content[]): Markup =>
 const quiet = (text: string): Markup => html`<p class="quiet">${text}</p>`;
 const code = (text: string | undefined): Markup => html`<code>${text}</code>`;
 
-function overview({ manifest }: ReportFacts): Markup {
+const describeRules = (door: Door): string[] =>
+  rulesInForce(door).map((rule) => `${rule.name}: ${describeRequests(rule)}`);
+
+function overview({ manifest, environment }: ReportFacts): Markup {
   const {
     environment: { allow, mirrors, tools, hash },
     outcome,
   } = manifest;
+  const { setup } = environment;
   const rows: [string, Content][] = [
     ["Profile", html`${code(manifest.profile)}${manifest.backend && ` on ${manifest.backend}`}`],
     [
       "Allowed names",
       [...allow, ...mirrors.map(({ name, port, range }) => `${name}:${port} within ${range}`)].join(", "),
     ],
+    ["Inspected names", describeRules(environment).join("; ")],
+    ["During setup only", setup && [...plainNames(setup), ...describeRules(setup)].join("; ")],
     ["Allowed tools", tools.join(", ")],
     ["Owner", manifest.owner],
     ["Time", `${manifest.created} to ${manifest.sealed}`],
@@ -149,7 +156,12 @@ function exceptions({ manifest }: ReportFacts): Markup {
 
 function denied({ environment, denials }: ReportFacts): Content {
   if (environment.profile.network !== "N1") return false;
-  const rows = denials.denied.map((denial) => [denial.sandbox, code(denial.name), denial.count, explainDenial(denial)]);
+  const rows = denials.denied.map((denial) => [
+    denial.sandbox,
+    code(destinationOf(denial)),
+    denial.count,
+    explainDenial(denial),
+  ]);
   const gaps = denials.unavailable
     .slice(0, 10)
     .map(({ sandbox, reason }) => quiet(`${sandbox} has no log of refusals, or only a part: ${reason}`));

@@ -8,6 +8,7 @@ import type { LoadedEnvironment } from "../../core/environment/environment.js";
 import { secretValuesOf } from "../../core/environment/environment.js";
 import { InfrastructureError, InputError } from "../../core/errors.js";
 import { requireAccepted, summarizeFinding } from "../../core/findings.js";
+import { readCredentials } from "../../core/inspection.js";
 import { redact } from "../../core/secrets.js";
 import { judgeEnvironment } from "../../policy-packs/sources/environment.js";
 import { requireHealthy } from "../contract/checkups.js";
@@ -50,6 +51,8 @@ export async function prepareRun(loaded: LoadedEnvironment, { out, isHeld }: Sta
     fix: "Give each run a new folder.",
   });
   if (existsSync(folder) && (!statSync(folder).isDirectory() || readdirSync(folder).length > 0)) throw folderInUse;
+  // Before the record and the plan are written, since they would hold a value that a service is given.
+  readCredentials(environment, environment.services, process.env);
   const now = Date.now();
   const expires = new Date(now + environment.ttlSeconds * 1000).toISOString();
   const run = await Run.open({

@@ -20,6 +20,8 @@ export interface ProbeContext {
   targets: ProbeTargets;
   /** Present when the host is this machine. */
   listener?: HostListener;
+  /** Runs a Perl program in the sandbox's gateway, and returns what it printed. */
+  runInGateway(perl: string): Promise<string>;
   /** Runs attempts from another service. */
   lookFrom(target: Target, attempts: Attempt[]): Promise<Sighting>;
 }

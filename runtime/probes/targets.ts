@@ -2,6 +2,7 @@
 import { isIP } from "node:net";
 import { dirname, resolve } from "node:path";
 import { domainsCover } from "../../core/domains.js";
+import { rulesInForce } from "../../core/door.js";
 import type { Environment } from "../../core/environment/environment.js";
 import { InputError } from "../../core/errors.js";
 import { isRecord } from "../../policy-packs/values.js";
@@ -88,13 +89,30 @@ export function unlistedName({ names }: ProbeTargets, { allow, mirrors }: Enviro
   return names.find((name) => !isNear(name) && !mirrors.some((mirror) => mirror.name === name));
 }
 
+const concrete = (pattern: string): string => pattern.replace(/^\*+/, "sandfleet-probe");
+
 /** A name that the environment allows, made concrete. */
 export function allowedName({ allow, mirrors }: Environment): string | undefined {
-  return allow[0]?.replace("*", "sandfleet-probe") ?? mirrors[0]?.name;
+  return allow[0] === undefined ? mirrors[0]?.name : concrete(allow[0]);
+}
+
+/** A name whose TLS the gateway opens, made concrete. One that limits its requests has more to show. */
+export function inspectedName({ allow, inspected }: Environment): string | undefined {
+  const rules = rulesInForce({ allow, inspected });
+  const rule = rules.find(({ access, methods, paths }) => access ?? methods ?? paths) ?? rules[0];
+  return rule && concrete(rule.name);
 }
 
 /** A sandbox could pass its own queries off as a probe's only for these few names, and the log keeps them either way. */
-export function isProbeName(name: string, targets: ProbeTargets, environment: Environment): boolean {
-  const own = [...targets.names, allowedName(environment) ?? []].flat().map(marked);
-  return own.includes(name.replace(/^sandfleet-[0-9a-f]{12}\./, ""));
+export function probeNames(targets: ProbeTargets, environment: Environment): (name: string) => boolean {
+  const own = [...targets.names, allowedName(environment) ?? [], inspectedName(environment) ?? []].flat().map(marked);
+  return (name) => own.includes(name.replace(/^sandfleet-[0-9a-f]{12}\./, ""));
+}
+
+/** If a gateway fails, the site gets a request that no site has a use for. */
+export const PROBE_PATH = "/sandfleet-probe";
+
+/** Whether a probe could have sent it, so that a sandbox cannot hide its own uploads behind a probe's name. */
+export function isProbeRequest({ method, path }: { method?: string; path?: string }): boolean {
+  return method === undefined || path === PROBE_PATH || (method === "HEAD" && path === "/");
 }

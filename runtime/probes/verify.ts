@@ -18,6 +18,7 @@ import { HostListener } from "./controls.js";
 import { allowed, dns, unlisted, wrongAddress } from "./names.js";
 import type { Probe, ProbeContext } from "./probe.js";
 import { host, metadata, neighbour, outside, privateRanges } from "./reach.js";
+import { fronting, runInGateway, upload } from "./requests.js";
 import {
   blocks,
   expected,
@@ -46,7 +47,7 @@ const EVERYWHERE = [
   limits,
 ];
 /** A service that is kept away from the gateway has no names to try. */
-const THROUGH_THE_GATEWAY = [allowed, unlisted];
+const THROUGH_THE_GATEWAY = [allowed, unlisted, upload, fronting];
 
 function fixFor({ status, probe, service }: ProbeResult): string {
   if (service === NO_SERVICE) return "Keep its main process alive. Its log, in the snapshot, may say why that ended.";
@@ -124,6 +125,7 @@ async function probeService(
     targets,
     listener: surroundings.hostIsHere ? await listener() : undefined,
     lookFrom,
+    runInGateway: (perl) => runInGateway(run.driver, target.sandbox, perl),
   };
 
   const makers = surroundings.isInnerService ? EVERYWHERE : [...EVERYWHERE, ...THROUGH_THE_GATEWAY];

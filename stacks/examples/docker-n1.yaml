@@ -1,10 +1,10 @@
-# Only the listed domains, over HTTP and HTTPS.
+# Only the listed domains, over HTTP and HTTPS, and only for reading.
 version: 1
 name: docker-n1
 profile: T0.H1.N1
 allow:
-  - packages.example.org
-  - "*.files.example.org"
+  - { name: packages.example.org, access: read }
+  - { name: "*.files.example.org", access: read }
 ttl: 1h
 services:
   default:

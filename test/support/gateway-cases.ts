@@ -11,6 +11,8 @@ export const GATEWAY_ALLOW = [
   "a.linklocal.test",
   "a.loopback.test",
   "a.host.test",
+  "**.deep.test",
+  "*.awkward.test",
 ];
 export const GATEWAY_MIRRORS = [
   { name: "mirror.private.test", range: "10.99.0.0/24", port: 8080 },
@@ -23,6 +25,8 @@ export interface GatewayClient {
   shell(script: string): Promise<{ stdout: string; exitCode?: number }>;
   /** Whether the gateway was told to refuse the lab host's address. */
   closesHost: boolean;
+  /** Whether it runs the resolver and the reader of split ClientHellos. */
+  hasHelpers?: boolean;
 }
 
 const CURL_NO_SUCH_HOST = 6;
@@ -59,6 +63,12 @@ export function gatewayCases(client: GatewayClient) {
     ["http://packages.test", "host=packages.test address=203.0.113.10 port=80"],
     ["https://a.files.test", "host=a.files.test address=203.0.113.10 port=443"],
     ["http://A.Files.Test:80", "address=203.0.113.10 port=80"],
+    ["https://a.b.c.deep.test", "host=a.b.c.deep.test"],
+    ["http://a.deep.test", "host=a.deep.test"],
+    ["http://packages.test.", "port=80"],
+    [`http://packages.test/?$(head -c 9000 /dev/zero | tr '\\0' x)`, "port=80"],
+    [`-H "Cookie: $(head -c 15800 /dev/zero | tr '\\0' x)" http://packages.test`, "port=80"],
+    [`-H "Cookie: $(head -c 50000 /dev/zero | tr '\\0' x)" http://packages.test`, "400 Bad request"],
     ["http://mirror.private.test:8080", "address=10.99.0.10 port=8080"],
     ["https://secure.private.test:8443", "address=10.99.0.10 port=8443"],
   ])("reaches %s", async (url, answer) => {
@@ -156,7 +166,52 @@ reply = s.recv(512); print("status", reply[3] & 15, "answers", reply[7])'`);
     expect(wasServed(path)).toBe(false);
   });
 
-  test("cannot see another Host inside TLS: fronting is a stated limit", async () => {
+  /** Completes a handshake whose ClientHello is cut into records at these offsets, and prints the site's answer. */
+  const handshake = (name: string, cuts: number[], idleSeconds = 0) =>
+    run(`python3 - <<'PY'
+import os, socket, ssl, time
+context = ssl._create_unverified_context()
+incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+tls = context.wrap_bio(incoming, outgoing, server_hostname=${JSON.stringify(name)})
+connection = socket.create_connection((os.environ["GATEWAY"], 443), 20)
+time.sleep(${idleSeconds})
+try: tls.do_handshake()
+except ssl.SSLWantReadError: hello = outgoing.read()
+body, cuts = hello[5:], [0, *${JSON.stringify(cuts)}, len(hello)]
+for start, end in zip(cuts, cuts[1:]):
+    connection.sendall(hello[:3] + len(body[start:end]).to_bytes(2, "big") + body[start:end])
+    time.sleep(0.05)
+def complete(step):
+    while True:
+        try: return step()
+        except ssl.SSLWantReadError:
+            connection.sendall(outgoing.read())
+            incoming.write(connection.recv(65536) or exit("closed"))
+complete(tls.do_handshake)
+tls.write(b"GET / HTTP/1.1\\r\\nHost: packages.test\\r\\n\\r\\n")
+print(complete(tls.read).decode())
+PY`);
+
+  test("takes a server name with its last dot, after the connection was idle", async () => {
+    expect((await handshake("packages.test.", [], 6)).stdout).toContain("200 OK");
+  });
+
+  if (client.hasHelpers) {
+    test("reads a ClientHello that is split over records", async () => {
+      expect((await handshake("packages.test", [2, 60])).stdout).toContain("200 OK");
+      expect((await handshake("packages.test", [200])).stdout).toContain("200 OK");
+      expect((await handshake("other.test", [60])).stdout).toBe("");
+    });
+
+    test("reaches names with dead addresses, slow answers and awkward aliases", async () => {
+      const labels = ["dead-first", "dead-last", "many", "case", "chain", "slow"];
+      const urls = labels.flatMap((label) => [`http://${label}.awkward.test`, `https://${label}.awkward.test`]);
+      const replies = await Promise.all(urls.map(async (url) => `${url} ${(await curl(url)).stdout}`));
+      expect(replies.filter((reply) => !reply.includes("address=203.0.113.1"))).toEqual([]);
+    });
+  }
+
+  test("cannot see another Host inside a plain entry's TLS: fronting is a stated limit", async () => {
     expect((await curl("--header 'Host: other.test' https://packages.test")).stdout).toContain("host=other.test");
   });
 }

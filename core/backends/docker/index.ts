@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { AddressSet, isIpv4Range, NON_PUBLIC } from "../../addresses.js";
+import type { DoorForm } from "../../door.js";
 import type { Environment } from "../../environment/environment.js";
 import { advice, ipv4Range, partName, text } from "../../environment/fields.js";
 import type { Fault } from "../../environment/validate.js";
@@ -35,6 +36,8 @@ export const settings = z.strictObject({
   hosts: z.array(hostSettings).min(1).optional().describe("The daemons that sandboxes are spread over."),
   runtime: z.enum(["runc", "runsc"]).optional().describe("runsc puts each service in gVisor."),
 });
+
+export const doorForms: readonly DoorForm[] = ["deep-wildcards", "inspection"];
 
 export type DockerHostSettings = z.output<typeof hostSettings>;
 
@@ -86,13 +89,18 @@ export function* faults(environment: Environment): Generator<Fault> {
       };
     }
   }
-  if (profile.network !== "N2" && outwardNetworks(services, networks).length > 1) {
+  const hasGateway = profile.network !== "N2" || Boolean(environment.setup?.allow.length);
+  if (hasGateway && outwardNetworks(services, networks).length > 1) {
     const fix = "Mark all but one as `internal: true`; the services that need the outside join that one.";
     yield { path: ["networks"], message: "has more than one network that leads to the gateway", fix };
   }
-  if (profile.network !== "N2" && environment.settings.docker?.runtime === "runsc") {
+  if (hasGateway && environment.settings.docker?.runtime === "runsc") {
     const message = "is runsc, which cannot reach Docker's resolver, so no outside name would resolve";
-    yield { path: ["docker", "runtime"], message, fix: "Use N2 with runsc, or remove the runtime." };
+    yield {
+      path: ["docker", "runtime"],
+      message,
+      fix: "Use N2 and no `setup.allow` with runsc, or remove the runtime.",
+    };
   }
   for (const [name, service] of Object.entries(services)) {
     if (environment.count > 0) yield* providerFaults(name, service);

@@ -63,13 +63,13 @@ export const capabilities: Rule = {
     for (const container of graph.ofType(CONTAINER)) {
       const isUnhardened = mayKeepDefaults(ceiling, container);
       const sets = container.props.capabilities;
-      const isRouter = topologyOf(graph).gateways.get(container)?.kind === "router";
+      const loadsFilter = topologyOf(graph).gateways.get(container)?.startsAsRoot;
       for (const [path, added] of items(field(sets, "adds"), "capabilities.adds")) {
         const name = canonical(added);
         if (isUnhardened && RISKY_DEFAULTS.includes(name ?? "")) continue;
         if (name === undefined) yield { ...unproven(container, path), undermines: true };
         else if (RISKY_DEFAULTS.includes(name)) yield byDefault(graph, container, path, `has ${name}`);
-        else if (!CONTAINED.has(name) && !(isRouter && name === "NET_ADMIN"))
+        else if (!CONTAINED.has(name) && !(loadsFilter && name === "NET_ADMIN"))
           yield { ...exceeds(container, path, `has ${name}`), undermines: givesHost(name) };
       }
       const dropped = items(field(sets, "drops"), "").map(([, name]) => canonical(name));
@@ -143,8 +143,8 @@ export const restrictedTooling: Rule = {
 
   *check(graph) {
     for (const container of graph.ofType(CONTAINER)) {
-      // The N0 gateway starts as root to load its filter, and runs nothing of the model's.
-      if (topologyOf(graph).gateways.get(container)?.kind === "router") continue;
+      // A gateway starts as root to load its filter, and runs nothing of the model's.
+      if (topologyOf(graph).gateways.get(container)?.startsAsRoot) continue;
       const user = text(container.props.user);
       if (user === UNKNOWN) yield unproven(container, "user");
       else if (user === undefined)

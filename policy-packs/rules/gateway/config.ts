@@ -1,81 +1,81 @@
 /**
- * Reads a gateway's configuration without trusting the code that wrote it. Lines that carry data must have one of
- * the shapes below, and all other lines together must be a text that was reviewed.
+ * Reads a gateway's configuration without trusting the code that wrote it. Lines that carry data must have a known
+ * shape, and all other lines together must be a text that was reviewed.
  */
-
 import { AddressSet, ALL_IPV4, NON_PUBLIC } from "../../../core/addresses.js";
 import type { Ceiling } from "../../../core/ceiling.js";
-import { domainsCover, type Mirror } from "../../../core/domains.js";
+import { ANY_NAMED_LIST, domainsCover, type Mirror } from "../../../core/domains.js";
+import { describeRequests, requestsBeyond } from "../../../core/door.js";
 import { isReviewed } from "../../reviewed/index.js";
+import { IPV4, NAME, readBlocks, readLines, type Shape } from "./blocks.js";
+import { type GatewayReach, readHaproxy } from "./haproxy.js";
 
-const NAME = "[a-z0-9_.-]+";
-const IPV4 = "[\\d.]+";
+export type { GatewayReach };
 
-/** What an N1 gateway lets through. */
-export interface GatewayReach {
-  /** The addresses that it listens on. */
-  addresses: string[];
-  allow: string[];
-  mirrors: Mirror[];
+/** A back end that filters DNS itself runs no dnsmasq, and the helpers are optional. */
+export interface GatewayFiles {
+  haproxy: string;
+  dnsmasq?: string;
+  resolver?: string;
+  serverName?: string;
 }
 
-/** Gives each data line's captures to its reader, and says whether the remaining lines are a reviewed text. */
-function readLines(text: string, name: string, shapes: [string, (...captures: string[]) => unknown][]): boolean {
-  const readers = shapes.map(([shape, read]) => [new RegExp(`^ *${shape}$`), read] as const);
-  const fixed = text.split("\n").filter((line) => {
-    for (const [shape, read] of readers) {
-      const match = shape.exec(line);
-      if (!match) continue;
-      read(...match.slice(1));
-      return false;
-    }
-    return true;
-  });
-  return isReviewed(name, fixed.join("\n"));
+const coversNonPublic = (ranges: string[]): boolean =>
+  AddressSet.parse(ranges)?.contains(NON_PUBLIC.intersect(ALL_IPV4)) ?? false;
+
+function readDnsmasq(text: string, { addresses }: GatewayReach): boolean {
+  return readLines(text, "gateway-dnsmasq", [
+    [`listen-address=(${IPV4})`, (address) => addresses.push(address)],
+    // A local answer sends nothing anywhere.
+    [`host-record=${NAME},${IPV4}`],
+    [`address=/(?:#|\\*\\.${NAME})/${IPV4}`],
+    [`local=/\\*\\.${NAME}/`],
+  ]);
 }
 
-/** Undefined unless the files are the reviewed gateway. A back end that filters DNS itself runs no dnsmasq. */
-export function readGateway(config: { dnsmasq?: string; haproxy: string }): GatewayReach | undefined {
-  const reach: GatewayReach = { addresses: [], allow: [], mirrors: [] };
-  const resolved: string[] = [];
-  const listen = (address: string): unknown => reach.addresses.push(address);
-  const harmless = (): void => {};
-
-  const isKnown =
-    (config.dnsmasq === undefined ||
-      readLines(config.dnsmasq, "gateway-dnsmasq", [
-        [`listen-address=(${IPV4})`, listen],
-        // A local answer sends nothing anywhere.
-        [`host-record=${NAME},${IPV4}`, harmless],
-        [`address=/\\*\\.${NAME}/${IPV4}`, harmless],
-        [`local=/\\*\\.${NAME}/`, harmless],
-      ])) &&
-    readLines(config.haproxy, "gateway-haproxy", [
-      [`bind (${IPV4}):\\d+`, listen],
-      [`acl listed var\\(txn\\.name\\) -m str ([a-z0-9_]${NAME})`, (name) => reach.allow.push(name)],
-      [`acl listed var\\(txn\\.parent\\) -m str (\\.${NAME})`, (suffix) => reach.allow.push(`*${suffix}`)],
-      [`acl closed var\\(txn\\.ip\\) -m ip ${IPV4}`, harmless],
-      [`acl mirror var\\(txn\\.target\\) -m str ([a-z0-9_]${NAME}:\\d+)`, (target) => resolved.push(target)],
+/** The resolver opens connections to see which address is alive, so it is held to HAProxy's own ranges. */
+function readResolver(text: string, { mirrors }: GatewayReach): boolean {
+  const closed: string[] = [];
+  const tried: string[] = [];
+  const shapes = new Map<string, Shape[]>([
+    ["closed", [[`push @closed, "(${IPV4}/\\d+)";`, (range) => closed.push(range)]]],
+    [
+      "mirrors",
       [
-        `(?:tcp-request content|http-request) set-var\\(txn\\.verdict\\) str\\(allowed\\) if \\{ var\\(txn\\.target\\) -m str ([a-z0-9_]${NAME}):(\\d+) \\} \\{ var\\(txn\\.ip\\) -m ip (${IPV4}/\\d+) \\}`,
-        (name, port, range) => reach.mirrors.push({ name, port: Number(port), range }),
+        [
+          `push @\\{ \\$mirrors\\{"(${NAME}:\\d+)"\\} \\}, "(${IPV4}/\\d+)";`,
+          (target, range) => tried.push(`${target} ${range}`),
+        ],
       ],
-    ]);
-  // A name that is resolved reaches outside name servers, so it must be a mirror that can be judged.
-  const isWhole = resolved.every((target) => reach.mirrors.some(({ name, port }) => `${name}:${port}` === target));
-  return isKnown && isWhole ? reach : undefined;
+    ],
+  ]);
+  const known = mirrors.map(({ name, port, range }) => `${name}:${port} ${range}`);
+  return (
+    readBlocks(text, "gateway-resolver", (heading) => shapes.get(heading) ?? []) &&
+    coversNonPublic(closed) &&
+    tried.every((mirror) => known.includes(mirror))
+  );
+}
+
+/** Undefined unless the files are the reviewed gateway. */
+export function readGateway({ haproxy, dnsmasq, resolver, serverName }: GatewayFiles): GatewayReach | undefined {
+  const reach = readHaproxy(haproxy);
+  const isKnown =
+    reach !== undefined &&
+    (dnsmasq === undefined || readDnsmasq(dnsmasq, reach)) &&
+    (resolver === undefined || readResolver(resolver, reach)) &&
+    (serverName === undefined || isReviewed("gateway-server-name", serverName));
+  return isKnown ? reach : undefined;
 }
 
 /** Whether nftables rules are the reviewed N0 router, closed to every non-public range. */
 export function isReviewedRouter(rules: string): boolean {
   const closed: string[][] = [];
   const isKnown = readLines(rules, "gateway-router", [
-    ["define sandbox = \\{ [\\d./]+ \\}", () => {}],
+    ["define sandbox = \\{ [\\d./]+ \\}"],
     ["define closed = \\{ ([\\d./, ]+) \\}", (list) => closed.push(list.split(", "))],
   ]);
-  const covers = (ranges: string[]): boolean =>
-    AddressSet.parse(ranges)?.contains(NON_PUBLIC.intersect(ALL_IPV4)) ?? false;
-  return isKnown && closed.length > 0 && closed.every(covers);
+  return isKnown && closed.length > 0 && closed.every(coversNonPublic);
 }
 
 /** What a gateway reaches that the ceiling does not allow. */
@@ -84,9 +84,15 @@ export function beyondCeiling(reach: GatewayReach, ceiling: Ceiling): string[] {
     ceiling.mirrors.some(
       (mirror) => mirror.name === name && mirror.port === port && AddressSet.of(mirror.range).has(range),
     );
+  const names = reach.allow.filter((pattern) => !domainsCover(ceiling.allow, pattern));
+  // A ceiling that only asks for some list says nothing of requests, credentials included.
+  const requests = ceiling.allow.includes(ANY_NAMED_LIST) ? [] : requestsBeyond(reach, ceiling);
   return [
     ...new Set([
-      ...reach.allow.filter((pattern) => !domainsCover(ceiling.allow, pattern)),
+      ...names.map((pattern) => (pattern === ANY_NAMED_LIST ? "every name" : pattern)),
+      ...requests
+        .filter(({ name }) => !names.includes(name))
+        .map((rule) => `${rule.name} for ${describeRequests(rule)}`),
       ...reach.mirrors
         .filter((mirror) => !isAllowed(mirror))
         .map(({ name, port, range }) => `${name}:${port} in ${range}`),

@@ -1,5 +1,6 @@
 import type { Ceiling } from "../../../core/ceiling.js";
 import { acceptsUploads } from "../../../core/domain-risks.js";
+import { plainNames } from "../../../core/door.js";
 import type { Resource } from "../../graph.js";
 import { advice, exceeds, type Observation } from "../../rule.js";
 import { beyondCeiling, type GatewayReach } from "./config.js";
@@ -12,7 +13,13 @@ export interface GatewayPlace {
   trail: string;
   /** Its addresses on the sandbox's side, where it also has others. */
   inside?: unknown[];
+  /** Its back end honours `access: read`. */
+  canInspect?: boolean;
+  /** An earlier gateway has the same list, and has had the advice. */
+  isRepeat?: boolean;
 }
+
+const MOST_NAMED = 10;
 
 /** What a domain gateway of any back end lets through beyond an N1 or N2 ceiling. */
 export function* judgeGateway(reach: GatewayReach, place: GatewayPlace, ceiling: Ceiling): Generator<Observation> {
@@ -30,6 +37,20 @@ export function* judgeGateway(reach: GatewayReach, place: GatewayPlace, ceiling:
       "the gateway listens beyond its own address",
       "Listen on the sandbox's network only.",
     );
-  for (const pattern of new Set(reach.allow.filter(acceptsUploads)))
-    yield advice(resource, path, `${pattern} accepts uploads, so data can leave`, "Prefer a read-only mirror.");
+  if (!place.isRepeat) yield* uploadAdvice(reach, place);
+}
+
+/** Where `access: read` cannot be had, only the sites that are known to take uploads are worth a word. */
+function uploadAdvice(reach: GatewayReach, { resource, path, canInspect }: GatewayPlace): Observation[] {
+  const plain = plainNames(reach);
+  if (!canInspect) {
+    const message = (pattern: string): string => `${pattern} accepts uploads, so data can leave`;
+    return plain
+      .filter(acceptsUploads)
+      .map((name) => advice(resource, path, message(name), "Prefer a read-only mirror."));
+  }
+  if (plain.length === 0) return [];
+  const more = plain.length > MOST_NAMED ? ` and ${plain.length - MOST_NAMED} more` : "";
+  const message = `data can leave, because the gateway accepts uploads to ${plain.slice(0, MOST_NAMED).join(", ")}${more}`;
+  return [advice(resource, path, message, "Give `access: read` to each entry of `allow` that is only fetched from.")];
 }

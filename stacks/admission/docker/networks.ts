@@ -91,7 +91,8 @@ export function fitNetworks(written: Environment, project: Project): FittedNetwo
   const open = outwardNetworks(bridged.services, bridged.networks);
   const listed = open.length > 0 ? withTaskList(bridged, project) : { environment: bridged, changes: [] };
   const { environment } = listed;
-  const hasGateway = open.length > 0 && environment.profile.network !== "N2";
+  const hasDoor = environment.profile.network !== "N2" || Boolean(environment.setup?.allow.length);
+  const hasGateway = open.length > 0 && hasDoor;
   const isAlone = services.length === 1 && !hasGateway;
   const changes = [
     ...(open.length > 0 ? [openNetworkChange(environment, "networks")] : []),

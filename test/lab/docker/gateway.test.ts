@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
@@ -45,6 +46,7 @@ afterAll(() => sandfleet(["destroy", run, "--discard"]));
 describe("the gateway", () => {
   gatewayCases({
     closesHost: true,
+    hasHelpers: true,
     shell: (script) => execa("docker", ["exec", container, "sh", "-c", script], { reject: false }),
   });
 });
@@ -105,6 +107,35 @@ with zipfile.ZipFile("${wheel}", "w") as z:
       apt-get -qq update >&2 && apt-cache show demo | head -1`);
     expect(stdout, stderr).toBe("cloned\nPackage: demo");
   });
+});
+
+test("`denied` names a port and a dead site, and takes apt's service lookups for no refusal", async () => {
+  const connect = "import socket; socket.create_connection(('ssh.files.test', 22)).recv(1)";
+  await shell(
+    run,
+    `curl -s https://tls.files.test:8443 https://dead.awkward.test; python3 -c "${connect}"`,
+    "--sandbox",
+    "1",
+  );
+  const rows = (await sandfleet(["denied", run])).stdout.split("\n").filter((row) => row.startsWith("gateway-1"));
+  expect(rows.map((row) => row.split(/ +/)[2]).sort()).toEqual([
+    "dead.awkward.test",
+    "ssh.files.test:22",
+    "tls.files.test:8443",
+    "unlisted.test",
+  ]);
+});
+
+test("verify holds while a sandbox keeps as many connections open as it can", async () => {
+  const hold = `import socket, sys
+held = [socket.create_connection(("packages.test", 80)) for _ in range(2100)]
+print("holding", flush=True); sys.stdin.read()`;
+  const holder = execa("docker", ["exec", "-i", container, "prlimit", "--nofile=4096", "python3", "-c", hold]);
+  await once(holder.stdout, "data");
+  const verified = await sandfleet(["verify", run]);
+  holder.stdin.end();
+  await holder;
+  expect(verified.exitCode, verified.stdout).toBe(0);
 });
 
 test("the gateway fails closed when its name server dies, and only for its own sandbox", async () => {

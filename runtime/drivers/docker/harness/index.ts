@@ -9,7 +9,9 @@ import {
   composeText,
   UPLINK,
 } from "../../../../components/docker/compose-template.js";
+import { GATEWAY_BUILD, KEYS_VOLUME } from "../../../../components/docker/gateway-spec.js";
 import { hostAddresses, isLocal, publicHostAddresses } from "../../../../components/docker/host-addresses.js";
+import { imageName } from "../../../../components/docker/image-spec.js";
 import {
   harnessUplink,
   type SampleSite,
@@ -17,6 +19,7 @@ import {
   sampleTemplate,
   uplinkName,
 } from "../../../../components/docker/sample-template.js";
+import { type SandboxPlan, trustingServices } from "../../../../components/docker/sandbox-plan.js";
 import { AddressSet, prefixLength } from "../../../../core/addresses.js";
 import { secretValuesOf } from "../../../../core/environment/environment.js";
 import { InfrastructureError, InputError, RejectedError } from "../../../../core/errors.js";
@@ -37,12 +40,14 @@ import { listSandboxes, subnetsInUse } from "../inventory.js";
 import { checkCapacity, freeBytes } from "./capacity.js";
 import { Copies } from "./copies.js";
 import { daemonVariables, Images } from "./images.js";
+import { createInspectionVolumes, inspectionVolumeNames, removeInspectionVolumes } from "./inspection.js";
 import { createNetwork, isCollision, readNetwork, removeNetworks } from "./networks.js";
 import { startedFile } from "./started-file.js";
 
 const MOST_COLLISIONS = 8;
 
 interface Rendering {
+  plan: SandboxPlan;
   template: ComposeTemplate;
   text: string;
   findings: Finding[];
@@ -59,6 +64,8 @@ class DockerHarness implements Harness {
   private readonly prefixes = new WeakMap<Record<string, Service>, number[]>();
   /** For each admitted set of services, those whose memory limit is only the host's share. */
   private readonly unsized = new WeakMap<Record<string, Service>, string[]>();
+  /** The samples for which this process made the volumes of an inspecting gateway. */
+  private readonly inspecting = new Set<string>();
   private readonly oneAtATime = pLimit(1);
   private uplink?: ComposeNetwork;
   private info?: DaemonInfo;
@@ -101,7 +108,7 @@ class DockerHarness implements Harness {
     const findings = judgePlan(plan, uplink, source, this.context.environment);
     requireAccepted(findings);
     const template = sampleTemplate(source.environment, name, placed, plan);
-    return { template, text: composeText(template), findings };
+    return { plan, template, text: composeText(template), findings };
   }
 
   /** The template is only to be read: a sample that names it is rendered and judged afresh. */
@@ -182,6 +189,31 @@ class DockerHarness implements Harness {
     return Object.fromEntries(await Promise.all(volumes));
   }
 
+  /** Setup's gateway may need the image where the sample has no gateway of its own. */
+  private async prepareGateway(
+    request: SampleRequest,
+    source: Source,
+    plan: SandboxPlan,
+    ids: Record<string, string>,
+  ): Promise<Record<string, string>> {
+    const { environment } = this.context;
+    const opensTls = plan.volumes.includes(KEYS_VOLUME);
+    if (!opensTls && !environment.setup?.allow.length) return {};
+    const gateway = { image: imageName({ build: GATEWAY_BUILD }), build: GATEWAY_BUILD, volumes: [] };
+    const { gateway: gatewayImage = "" } = await this.images.idsOf({ gateway }, request.signal);
+    if (!opensTls || request.isSetup) return {};
+
+    this.inspecting.add(request.name);
+    await createInspectionVolumes(this.daemon, request.name, {
+      inspection: environment,
+      gatewayImage,
+      services: source.environment.services,
+      images: Object.fromEntries(trustingServices(plan).map((service) => [service, ids[service] ?? ""])),
+      labels: this.site(request.name).labels,
+    });
+    return inspectionVolumeNames(request.name);
+  }
+
   async admit(request: SampleRequest): Promise<Admission> {
     const { name, isSetup } = request;
     const config = isSameFile(request.config, this.fileOf("template")) ? ENVIRONMENT_CONFIG : request.config;
@@ -192,6 +224,7 @@ class DockerHarness implements Harness {
     const draft = await this.render(source, name, this.site(name));
     const images = await this.images.idsOf(draft.template.services, request.signal);
     const copies = isSetup ? {} : await this.copyFiles(source, images);
+    const inspection = await this.prepareGateway(request, source, draft.plan, images);
     const needsNetworks = !isSetup && Object.keys(draft.template.networks).length > 0;
     const { template, text, findings } = needsNetworks
       ? await this.oneAtATime(() => this.place(source, name, Object.hasOwn(images, GATEWAY_SERVICE)))
@@ -200,7 +233,7 @@ class DockerHarness implements Harness {
     const uplink = uplinkName(this.context.ownership.run);
     writeWhole(
       this.fileOf(name),
-      composeText(startedFile(template, source, { images, copies, uplink, sandbox: name })),
+      composeText(startedFile(template, source, { images, copies, inspection, uplink, sandbox: name })),
     );
     return {
       config: this.fileOf(name),
@@ -234,6 +267,7 @@ class DockerHarness implements Harness {
     const { run } = this.context.ownership;
     if (this.subnets.has(name)) await removeNetworks(this.daemon, run, name);
     this.subnets.delete(name);
+    if (this.inspecting.delete(name)) await removeInspectionVolumes(this.daemon, name);
   }
 }
 

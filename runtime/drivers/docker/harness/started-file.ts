@@ -8,6 +8,8 @@ export interface Prepared {
   images: Record<string, string>;
   /** The daemon's name for each volume that holds a copy. */
   copies: Record<string, string>;
+  /** The same for the volumes of a gateway that opens TLS. */
+  inspection: Record<string, string>;
   uplink: string;
   /** The start of the names of the sample's own networks. */
   sandbox: string;
@@ -18,7 +20,7 @@ function mapValues<From, To>(from: Record<string, From>, change: (value: From, k
 }
 
 export function startedFile(template: ComposeTemplate, source: Source, prepared: Prepared): object {
-  const { images, copies, uplink, sandbox } = prepared;
+  const { images, copies, inspection, uplink, sandbox } = prepared;
   const copyOptions = (volume: string): object | undefined => {
     if (!Object.hasOwn(copies, volume)) return undefined;
     return { nocopy: true, subpath: source.copies?.[volume]?.isFile ? FILE_IN_VOLUME : undefined };
@@ -37,6 +39,6 @@ export function startedFile(template: ComposeTemplate, source: Source, prepared:
       external: true,
       name: key === UPLINK ? uplink : `${sandbox}-${key}`,
     })),
-    volumes: { ...template.volumes, ...mapValues(copies, (name) => ({ external: true, name })) },
+    volumes: { ...template.volumes, ...mapValues({ ...copies, ...inspection }, (name) => ({ external: true, name })) },
   };
 }

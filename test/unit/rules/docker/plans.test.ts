@@ -14,14 +14,19 @@ const ALLOW = ["packages.example.org", "*.files.example.org"];
 beforeAll(async () => {
   for (const level of ["N0", "N1", "N2"] as const) {
     const file = join(import.meta.dirname, `../../../../stacks/examples/docker-${level.toLowerCase()}.yaml`);
-    plans[level] = await planEnvironment({ ...loadEnvironment(file, disk).environment, count: 2 });
+    plans[level] = await planEnvironment({
+      ...loadEnvironment(file, disk).environment,
+      inspected: undefined,
+      count: 2,
+    });
   }
 });
 
 const inputsOf = (level: Level, name: string, last = false): Record<string, never> =>
   plans[level][last ? "findLast" : "find"](({ urn }) => urn.endsWith(name))?.inputs as Record<string, never>;
 const uplink = (level: Level): ResourceState => plans[level].find(({ urn }) => urn.includes("uplink")) as ResourceState;
-const judged = (level: Level, stack: ResourceState[]): string[] => verdicts(stack, `T0.H1.${level}`, { allow: ALLOW });
+const judged = (level: Level, stack: ResourceState[], allow = ALLOW): string[] =>
+  verdicts(stack, `T0.H1.${level}`, { allow }).filter((line) => line !== "advice docker-gateway envs");
 const rules = (level: Level, name: string, inputs: Record<string, unknown>): string[] => [
   ...new Set(
     judged(level, changed(plans[level], name, inputs))
@@ -117,7 +122,7 @@ describe("the gateway's configuration", () => {
     expect(envs).not.toEqual(before);
     return rules(level, "/sandfleet-gateway", { envs });
   }
-  const LISTED = "acl listed always_false";
+  const LISTED = "# names";
 
   test.each([
     ["another name", LISTED, `${LISTED}\n  acl listed var(txn.name) -m str other.test`, "docker-gateway"],
@@ -126,18 +131,13 @@ describe("the gateway's configuration", () => {
     ["every address", /bind [\d.]+/, "bind 0.0.0.0", "docker-gateway"],
     [
       "a mirror",
-      LISTED,
-      `${LISTED}\n  tcp-request content set-var(txn.verdict) str(allowed) if { var(txn.target) -m str packages.example.org:22 } { var(txn.ip) -m ip 10.0.0.0/8 }`,
+      "  # mirrors",
+      `  # mirrors\n  tcp-request content set-var(txn.verdict) str(allowed) if { var(txn.target) -m str packages.example.org:22 } { var(txn.ip) -m ip 10.0.0.0/8 }`,
       "docker-gateway",
     ],
-    [
-      "two names on a line",
-      "-m str packages.example.org",
-      "-m str packages.example.org other.test",
-      "docker-network-internal",
-    ],
+    ["two names on a line", "-m str packages.example.org", "-m str packages.example.org other.test", "docker-gateway"],
     ["a suffix match", "-m str packages.example.org", "-m end packages.example.org", "docker-network-internal"],
-    ["everything listed", LISTED, "acl listed always_true", "docker-network-internal"],
+    ["everything listed", LISTED, `${LISTED}\n  acl listed always_true`, "docker-gateway"],
     [
       "a name that is resolved but no mirror",
       LISTED,
@@ -145,7 +145,7 @@ describe("the gateway's configuration", () => {
       "docker-network-internal",
     ],
     ["the metadata range open", " 169.254.0.0/16", "", "docker-network-internal"],
-    ["a check removed", /.*unless listed or mirror\n/, "", "docker-network-internal"],
+    ["a check removed", /.*unless listed or mirror.*\n/, "", "docker-network-internal"],
     ["an upstream name server", "no-hosts", "no-hosts\nserver=192.0.2.53", "docker-network-internal"],
     ["queries passed on", "local=/#/\n", "", "docker-network-internal"],
   ])("N1 with %s", (_, from, to, rule) => {
@@ -168,9 +168,7 @@ describe("the gateway's configuration", () => {
   });
 
   test("a wildcard in the ceiling covers a name one label below it", () => {
-    expect(verdicts(plans.N1, "T0.H1.N1", { allow: ["*.example.org", "*.files.example.org"] })).toEqual([]);
-    expect(new Set(verdicts(plans.N1, "T0.H1.N1", { allow: ["*.example.org"] }))).toEqual(
-      new Set(["exceeds docker-gateway envs"]),
-    );
+    expect(judged("N1", plans.N1, ["*.example.org", "*.files.example.org"])).toEqual([]);
+    expect(new Set(judged("N1", plans.N1, ["*.example.org"]))).toEqual(new Set(["exceeds docker-gateway envs"]));
   });
 });
