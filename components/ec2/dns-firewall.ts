@@ -42,7 +42,9 @@ export function dnsFirewall(parent: pulumi.Resource, name: string, place: Place,
     firewallDomainRedirectionAction: "TRUST_REDIRECTION_DOMAIN",
   });
   if (redirect && redirect.names.length > 0) {
-    addRule("gateway", 200, redirect.names, {
+    // DNS Firewall's `*.` is any number of labels deep. The gateway holds a `*.` to one.
+    const names = new Set(redirect.names.map((pattern) => pattern.replace("**.", "*.")));
+    addRule("gateway", 200, [...names], {
       action: "BLOCK",
       blockResponse: "OVERRIDE",
       blockOverrideDnsType: "CNAME",

@@ -43,10 +43,10 @@ mkdir -p /etc/docker
 echo '${JSON.stringify(DAEMON_SETTINGS)}' >/etc/docker/daemon.json
 echo 'net.ipv4.conf.all.rp_filter = 2' >/etc/sysctl.d/90-sandfleet.conf
 sysctl --load /etc/sysctl.d/90-sandfleet.conf
-if ! command -v dockerd >/dev/null; then
-  apt-get update
-  DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install --yes docker.io
-fi
+# At first boot another apt may hold the locks.
+until command -v dockerd >/dev/null; do
+  apt-get update && DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install --yes docker.io || sleep 5
+done
 systemctl enable docker
 systemctl restart docker
 useradd --create-home --groups docker --password '*' ${USER}

@@ -47,9 +47,8 @@ export class Ec2Sandbox extends pulumi.ComponentResource {
       const instance = new aws.ec2.Instance(
         `${name}/${service}`,
         {
-          ...hardened(diskGib, tags),
+          ...hardened(instanceType, diskGib, tags),
           ami: image,
-          instanceType,
           userData,
           iamInstanceProfile: args.instanceProfile,
           subnetId: network.subnetId,

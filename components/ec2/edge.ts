@@ -11,7 +11,7 @@ import type { Place } from "./scope.js";
 import { type Opening, securityGroup } from "./security-groups.js";
 
 export interface Ec2GatewayOptions {
-  /** A trusted Debian or Ubuntu AMI with the SSM agent. HAProxy is installed at boot unless the image has it. */
+  /** A trusted AMI of Debian 12, Ubuntu 24.04 or later, with the SSM agent. HAProxy is installed at boot unless the image has it. */
   image: string;
   /** A `GuestRole`'s profile, through which the gateway's log is read. */
   instanceProfile: pulumi.Input<string>;
@@ -45,7 +45,8 @@ export function routedSubnet(
   cidrBlock: string,
   tags?: Record<string, string>,
 ): RoutedSubnet {
-  const [subnetName, tableName] = [`${name}/${part}-subnet`, `${name}/${part}-routes`];
+  const subnetName = `${name}/${part}-subnet`;
+  const tableName = `${name}/${part}-routes`;
   const subnet = new aws.ec2.Subnet(
     subnetName,
     { vpcId, cidrBlock, availabilityZone: zone, mapPublicIpOnLaunch: false, tags: place.tags(subnetName, tags) },
@@ -120,15 +121,15 @@ export function gatewayEdge(site: Site, plan: GatewayPlan): Opening[] {
     ingress: web({ range: plan.guestRange }),
     egress: [...web({ range: EVERYWHERE }), ...dns],
   });
+  const tags = place.tags(`${name}/${GATEWAY_SERVICE}`, { [LABELS.service]: GATEWAY_SERVICE });
   const privateIp = gatewayAddress(plan.range);
   new aws.ec2.Instance(
     `${name}/${GATEWAY_SERVICE}`,
     {
-      ...hardened(DEFAULT_DISK_GIB, place.tags(`${name}/${GATEWAY_SERVICE}`, { [LABELS.service]: GATEWAY_SERVICE })),
+      ...hardened(plan.instanceType ?? DEFAULT_GATEWAY_TYPE, DEFAULT_DISK_GIB, tags),
       ...gatewayUserData(privateIp, plan.allow, resolvers),
       userDataReplaceOnChange: true,
       ami: plan.image,
-      instanceType: plan.instanceType ?? DEFAULT_GATEWAY_TYPE,
       iamInstanceProfile: plan.instanceProfile,
       subnetId,
       privateIp,

@@ -1,16 +1,20 @@
 /** The rules pin the fixed lines (policy-packs/reviewed), so a change here needs a review there. */
 import { isIPv4 } from "node:net";
 import { gzipSync } from "node:zlib";
-import { GATEWAY_LOG } from "../../core/backends/ec2/names.js";
+import { GATEWAY_INSTALL_LOG, GATEWAY_LOG } from "../../core/backends/ec2/names.js";
 import { InputError } from "../../core/errors.js";
 import { gatewayConfig } from "../gateway/config.js";
 
 const MOST_BYTES = 16_384;
 
 /**
- * The machine keeps the VPC's resolver, which the SSM agent needs. That one would answer allowed names with the
- * gateway itself, so HAProxy and apt each get a resolv.conf of their own.
+ * The machine keeps the VPC's resolver, which the SSM agent needs. That one would answer allowed names with the gateway
+ * itself, so HAProxy and apt each get a resolv.conf of their own, and cannot ask systemd-resolved instead.
  */
+const OWN_RESOLVERS = `BindReadOnlyPaths=/etc/sandfleet/resolv.conf:/etc/resolv.conf
+InaccessiblePaths=-/run/systemd/resolve/io.systemd.Resolve`;
+
+/** User data runs once, so the install is a unit of its own: it tries until it succeeds, and goes on after a reboot. */
 function script(haproxy: string, resolvers: string[]): string {
   return `#!/bin/sh
 set -eu
@@ -23,14 +27,32 @@ cat >/etc/sandfleet/run-gateway <<'RUN'
 haproxy -db -f /etc/sandfleet/haproxy.cfg 2>&1 |
   perl -MPOSIX -pe 'BEGIN { $| = 1 } print strftime("%Y-%m-%dT%H:%M:%SZ ", gmtime)' >>${GATEWAY_LOG}
 RUN
-cat >/etc/systemd/system/sandfleet-gateway.service <<'UNIT'
+cat >/etc/sandfleet/install-haproxy <<'INSTALL'
+exec >>${GATEWAY_INSTALL_LOG} 2>&1
+export DEBIAN_FRONTEND=noninteractive
+until command -v haproxy; do
+  dpkg --configure --pending
+  apt-get update && apt-get -o DPkg::Lock::Timeout=300 install --yes --no-install-recommends haproxy || sleep 3
+done
+INSTALL
+cat >/etc/systemd/system/sandfleet-install.service <<'UNIT'
 [Unit]
 Wants=network-online.target
 After=network-online.target
 [Service]
+Type=oneshot
+ExecStart=/bin/sh /etc/sandfleet/install-haproxy
+${OWN_RESOLVERS}
+UNIT
+cat >/etc/systemd/system/sandfleet-gateway.service <<'UNIT'
+[Unit]
+Wants=sandfleet-install.service
+After=sandfleet-install.service
+[Service]
 ExecStart=/bin/sh /etc/sandfleet/run-gateway
 Restart=always
-BindReadOnlyPaths=/etc/sandfleet/resolv.conf:/etc/resolv.conf
+RestartSec=2
+${OWN_RESOLVERS}
 CapabilityBoundingSet=CAP_NET_BIND_SERVICE
 NoNewPrivileges=yes
 ProtectSystem=full
@@ -38,11 +60,7 @@ IPAddressDeny=link-local
 [Install]
 WantedBy=multi-user.target
 UNIT
-command -v haproxy >/dev/null ||
-  systemd-run --wait --pipe --setenv DEBIAN_FRONTEND=noninteractive \\
-    --property BindReadOnlyPaths=/etc/sandfleet/resolv.conf:/etc/resolv.conf \\
-    sh -c 'apt-get update && apt-get -o DPkg::Lock::Timeout=300 install --yes --no-install-recommends haproxy'
-systemctl enable --now sandfleet-gateway.service
+systemctl enable --now --no-block sandfleet-gateway.service
 `;
 }
 

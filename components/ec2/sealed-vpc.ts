@@ -121,10 +121,8 @@ export class SealedVpc extends pulumi.ComponentResource {
       });
     }
     const cidrBlock = subnetAt(addressRange, prefix, 0);
-    const [guestRange, edgeRange] = [
-      subnetAt(cidrBlock, prefix + 1, 0),
-      subnetAt(subnetAt(cidrBlock, prefix + 1, 1), 28, 0),
-    ];
+    const guestRange = subnetAt(cidrBlock, prefix + 1, 0);
+    const edgeRange = subnetAt(subnetAt(cidrBlock, prefix + 1, 1), 28, 0);
 
     const { id: vpcId } = new aws.ec2.Vpc(
       `${name}/vpc`,

@@ -17,6 +17,7 @@ export interface TimeLimitArgs {
 /** The rules pin this document (policy-packs/reviewed), so a change here needs a review there. */
 const SCRIPT = `import time
 import boto3
+from botocore.exceptions import ClientError
 
 def stop_overdue(event, context):
     ec2 = boto3.client("ec2")
@@ -31,8 +32,20 @@ def stop_overdue(event, context):
         for instance in reservation["Instances"]
         if time.time() - instance["LaunchTime"].timestamp() >= int(event["Seconds"])
     ]
+    failed = {}
     for start in range(0, len(overdue), 50):
-        ec2.stop_instances(InstanceIds=overdue[start:start + 50], Force=True)
+        some = overdue[start:start + 50]
+        try:
+            ec2.stop_instances(InstanceIds=some, Force=True)
+        except ClientError:
+            # One instance that cannot be stopped fails the call for all.
+            for instance in some:
+                try:
+                    ec2.stop_instances(InstanceIds=[instance], Force=True)
+                except ClientError as error:
+                    failed[instance] = error.response["Error"]["Code"]
+    if failed:
+        raise RuntimeError(f"could not stop {failed}")
     return {"Stopped": overdue}
 `;
 

@@ -11,13 +11,16 @@ from pathlib import Path
 from threading import Lock, Thread
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
+import images
 from machines import Machines
 from moto.iam.access_control import PermissionResult
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from moto.s3.models import FakeBucket
-from protocol import AwsError, Operations
+from protocol import AwsError, Json, Operations
 from resolver import Resolver
 from run_command import RunCommand
+from s3_gate import denial
+from vpc_dns import VpcDns
 from werkzeug import Request, Response
 from werkzeug.datastructures import Headers
 from werkzeug.serving import make_server
@@ -25,15 +28,25 @@ from werkzeug.test import run_wsgi_app
 
 Answer = tuple[list[bytes], str, Headers]
 
+# VPCs, and on-demand vCPUs. There is room for the tests that run at once.
+QUOTAS = {"L-F678F1CE": 50.0, "L-1216C47A": 128.0}
+
+
+def get_quota(request: Json) -> Json:
+    return {"Quota": {**request, "Value": QUOTAS[request["QuotaCode"]]}}
+
 
 class Cloud:
-    def __init__(self, machines: Machines) -> None:
+    def __init__(self, address: str, port: int) -> None:
         self.moto = DomainDispatcherApplication(create_backend_app)
         self.lock = Lock()
+        resolver = Resolver()
+        self.machines = Machines(address, port, VpcDns(resolver, address, self.lock), self.lock)
         self.answers: dict[str | None, Answer] = {}
         self.services: dict[str, Operations] = {
-            "AmazonSSM": RunCommand(machines, self.lock).operations(),
-            "Route53Resolver": Resolver().operations(),
+            "AmazonSSM": RunCommand(self.machines, resolver, self.lock).operations(),
+            "Route53Resolver": resolver.operations(),
+            "ServiceQuotasV20190624": {"GetServiceQuota": get_quota},
         }
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
@@ -54,7 +67,8 @@ class Cloud:
     def answer(self, environ: WSGIEnvironment, body: bytes) -> Answer:
         service, _, name = environ.get("HTTP_X_AMZ_TARGET", "").partition(".")
         operation = self.services.get(service, {}).get(name)
-        application: WSGIApplication = self.moto
+        request = Request(environ)
+        application: WSGIApplication = denial(request, self.machines.vpc_behind(request.remote_addr)) or self.moto
         if operation is not None:
             try:
                 code, reply = 200, json.dumps(operation(json.loads(body)))
@@ -66,10 +80,10 @@ class Cloud:
 
 
 def main(address: str, port: int, folder: Path) -> None:
-    # moto applies a bucket policy's Deny whatever its conditions, so a TLS-only bucket would refuse everyone.
+    # moto applies a bucket policy's Deny whatever its conditions. s3_gate.py takes its place.
     setattr(FakeBucket, "get_permission", lambda *_: PermissionResult.NEUTRAL)  # noqa: B010
-    machines = Machines(address, folder)
-    cloud = Cloud(machines)
+    images.install()
+    cloud = Cloud(address, port)
     for server in (
         make_server(
             address, 443, cloud, threaded=True, ssl_context=(str(folder / "cert.pem"), str(folder / "key.pem"))
@@ -78,7 +92,7 @@ def main(address: str, port: int, folder: Path) -> None:
         make_server(address, port, cloud, threaded=True),
     ):
         Thread(target=server.serve_forever).start()
-    machines.follow_instances(cloud.lock)
+    cloud.machines.follow_instances()
 
 
 if __name__ == "__main__":

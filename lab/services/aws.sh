@@ -15,8 +15,8 @@ install_aws() {
 start_aws() {
   local folder=$SANDFLEET_LAB_DIR/aws s3_name=s3.$AWS_LAB_REGION.amazonaws.com
   local address=$AWS_ADDRESS port=$AWS_PORT region=$AWS_LAB_REGION
-  # The containers that stand in for instances join this network, and reach nothing but its gateway.
-  docker network create --internal --subnet "${address%.*}.0/24" --gateway "$address" \
+  # Each VPC's router joins this network, which leads to the lab's whole internet. What an instance reaches is the product's doing.
+  docker network create --subnet "${address%.*}.0/24" --gateway "$address" \
     --opt com.docker.network.bridge.enable_icc=false lab-aws >/dev/null
 
   # inspect-ec2-sandbox takes no endpoint for S3, so that name must lead to the lab.

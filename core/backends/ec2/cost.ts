@@ -6,6 +6,7 @@ import {
   HOURLY,
   INSTANCE_TYPES,
   instanceTypeFor,
+  isBurstable,
   PRICE_LIST,
 } from "./instance-types.js";
 
@@ -28,9 +29,18 @@ export function describeCost({ profile, services, count }: Environment, settings
   if (profile.network === "N1") {
     shared += machine(settings.gateway?.instanceType ?? DEFAULT_GATEWAY_TYPE, DEFAULT_DISK_GIB) + HOURLY.publicAddress;
   }
+  const types = Object.values(services).map((service) => settings.instanceType ?? instanceTypeFor(service) ?? "");
+  const burstCpus = types
+    .filter(isBurstable)
+    .map((type) => INSTANCE_TYPES.find(({ name }) => name === type)?.cpus ?? 0)
+    .reduce((sum, cpus) => sum + cpus, 0);
+  const burst =
+    burstCpus === 0
+      ? ""
+      : `A sandbox that keeps its CPUs busy is not throttled, and costs up to ${dollars(burstCpus * HOURLY.burstVcpu)} an hour more. `;
   const without = [...unpriced].map((type) => `${type} instances, `).join("");
   return (
     `About ${dollars(shared + count * sandbox)} an hour: ${dollars(shared)} for the network and ${dollars(sandbox)} for each sandbox, ` +
-    `at ${PRICE_LIST.region} list prices of ${PRICE_LIST.date}. Not counted: ${without}traffic, CPU credits, logs, snapshots and the time limit's automation.`
+    `at ${PRICE_LIST.region} list prices of ${PRICE_LIST.date}. ${burst}Not counted: ${without}traffic, logs, snapshots and the time limit's automation.`
   );
 }

@@ -212,7 +212,7 @@ export function grants({ settings: { ec2 } }: Environment): string[] {
 export function boundaryNotes(environment: Environment): BoundaryNote[] {
   const { profile, settings: all } = environment;
   const limits = [
-    "All guests share one role, which can write command output but cannot list or read it; random keys keep them apart.",
+    "All guests share one role, which can store the output of Inspect's commands for a day, but cannot read or list any.",
     "At the time limit AWS stops the instances within about five minutes; the rest costs money until `reap` or `destroy`.",
     "There is no process limit, and the root disk is writable.",
     ...(profile.tooling === "T1"

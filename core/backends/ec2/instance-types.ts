@@ -11,7 +11,13 @@ export interface InstanceType {
 
 /** Prices are on-demand list prices for Linux in this region and month. */
 export const PRICE_LIST = { region: "us-east-1", date: "2026-04" } as const;
-export const HOURLY = { endpoint: 0.01, natGateway: 0.045, publicAddress: 0.005, diskGibibyte: 0.08 / 730 } as const;
+export const HOURLY = {
+  endpoint: 0.01,
+  natGateway: 0.045,
+  publicAddress: 0.005,
+  diskGibibyte: 0.08 / 730,
+  burstVcpu: 0.05,
+} as const;
 
 /** The x86-64 types that `cpus` and `memory` choose from, cheapest first. */
 export const INSTANCE_TYPES: readonly InstanceType[] = [
@@ -28,6 +34,11 @@ export const INSTANCE_TYPES: readonly InstanceType[] = [
 
 export const DEFAULT_GATEWAY_TYPE = "t3.micro";
 export const DEFAULT_DISK_GIB = 20;
+
+/** Such a type earns CPU credits slowly, and is throttled or charged more once they are spent. */
+export function isBurstable(type: string): boolean {
+  return /^t[2-9]/.test(type);
+}
 
 /** The cheapest type with at least the service's CPUs and memory. */
 export function instanceTypeFor(service: Pick<Service, "cpus" | "memory">): string | undefined {

@@ -17,6 +17,7 @@ export const OUTPUT_KEYS: readonly string[] = ["exec", "write_file"].flatMap((fo
 export const TRANSFER_FOLDERS = ["read_file", "write_file", "transfer"] as const;
 
 export const GATEWAY_LOG = "/var/log/sandfleet-gateway.log";
+export const GATEWAY_INSTALL_LOG = "/var/log/sandfleet-install.log";
 
 export const ROLE_PURPOSES = ["guest", "runner", "reaper", "logger"] as const;
 export type RolePurpose = (typeof ROLE_PURPOSES)[number];

@@ -28,7 +28,9 @@ function serviceOf({ props }: Resource): string | undefined {
 /** The resources that give an endpoint its policy. One that has no `policy` gives it the default, which allows everything. */
 function policyHolders(graph: Graph, endpoint: Resource): Resource[] {
   const separate = pointingAt(graph, endpoint, ENDPOINT_POLICY, "vpcEndpointId");
-  return separate.length > 0 && isUnset(endpoint.props.policy) ? separate : [endpoint, ...separate];
+  // What was read back when the endpoint was made is from before a separate policy replaced it.
+  const declaresNone = isUnset(endpoint.props.policy) || endpoint.isFromOutputs?.("policy");
+  return separate.length > 0 && declaresNone ? separate : [endpoint, ...separate];
 }
 
 export const endpointServices: Rule = {

@@ -3,7 +3,7 @@ import type { Ceiling } from "../../../core/ceiling.js";
 import { LABELS } from "../../../core/ownership.js";
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
 import { advice, always, exceeds, type Observation, type Rule, unproven } from "../../rule.js";
-import { field, isUnset } from "../../values.js";
+import { field, isUnset, record } from "../../values.js";
 import { type Request, roleMay, roleTrusts } from "./iam/evaluate.js";
 import { ownAccount, roleArns } from "./iam/own.js";
 import { layoutOf, nearGuests } from "./layout.js";
@@ -12,7 +12,7 @@ import { isInOwnAccount, regionOf } from "./providers.js";
 import { launchTags, replacesStopped, scalingGroupsOf } from "./scaling-groups.js";
 import { type AutomationCall, callOf, type DirectCall, isTimeLimitDocument, MINUTE_MS, timingOf } from "./schedules.js";
 import { type Tags, tagOf, tagsOf } from "./tags.js";
-import { DOCUMENT, ENDPOINT, INSTANCE, ROLE, SCHEDULE } from "./types.js";
+import { DOCUMENT, ENDPOINT, INSTANCE, LAUNCH_TEMPLATE, ROLE, SCHEDULE } from "./types.js";
 
 const MOST_MINUTES_LATE = 15;
 
@@ -221,7 +221,11 @@ export const timeLimit: Rule = {
       if (gaps.includes(undefined)) continue;
       const gap = gaps.find((candidate) => candidate?.isUnseen) ?? gaps[0];
       const isUnseen = gap?.isUnseen || subject.tags === UNKNOWN;
-      const report = !claimsLimit(subject.tags) ? advice : isUnseen ? unproven : exceeds;
+      // A template's own tags do not reach its instances, but they are a claim all the same.
+      const claims =
+        claimsLimit(subject.tags) ||
+        (subject.resource.type === LAUNCH_TEMPLATE && claimsLimit(record(subject.resource.props.tags)));
+      const report = !claims ? advice : isUnseen ? unproven : exceeds;
       const message = `nothing in AWS stops its instances in time if the runner dies${gap ? `: ${gap.reason}` : ""}`;
       yield { ...report(subject.resource, "", message), cause: gap?.reason };
     }

@@ -118,7 +118,9 @@ function* extraCards(graph: Graph): Generator<[Resource, string]> {
       "securityGroupNames",
     ];
     for (const input of [...inputs, ...(type === aws.INSTANCE ? ["networkInterfaces"] : [])]) {
-      if (!isUnset(props[input])) yield [resource, input];
+      // Once an instance exists, the provider reports the interface that AWS made for it.
+      const isItsOwn = input === "primaryNetworkInterface" && resource.isFromOutputs?.(input);
+      if (!isUnset(props[input]) && !isItsOwn) yield [resource, input];
     }
     for (const [path, card] of type === aws.INSTANCE ? [] : items(props.networkInterfaces, "networkInterfaces")) {
       if (isSet(field(card, "networkInterfaceId"))) yield [resource, `${path}.networkInterfaceId`];

@@ -5,10 +5,13 @@ import { STS } from "@aws-sdk/client-sts";
 import type { Ec2Settings } from "../../../core/backends/ec2/index.js";
 import { InfrastructureError, messageOf } from "../../../core/errors.js";
 import { redact } from "../../../core/secrets.js";
+import { field } from "../../../policy-packs/values.js";
 
 export class AwsFailure extends InfrastructureError {
   /** The service's name for the error, such as `InvalidInstanceId`. */
   readonly code: string;
+  /** S3 names a bucket's region even when it refuses or redirects a request. */
+  readonly bucketRegion?: string;
 
   constructor(operation: string, error: unknown) {
     const code = error instanceof Error ? error.name : "";
@@ -20,6 +23,8 @@ export class AwsFailure extends InfrastructureError {
         : "Remove the cause and try again; `sandfleet doctor ENV` may name it.",
     });
     this.code = code;
+    const region = ["$response", "headers", "x-amz-bucket-region"].reduce(field, error);
+    this.bucketRegion = typeof region === "string" ? region : undefined;
   }
 }
 
@@ -86,19 +91,16 @@ export function unless(codes: RegExp): (error: unknown) => undefined {
 
 export const ifMissing = unless(/NotFound|NoSuch|^InvalidDocument$/);
 
-/** The items of every page. */
-export async function everyPage<Page extends { NextToken?: string }, Item>(
-  request: (token: { NextToken?: string }) => Promise<Page>,
-  itemsOf: (page: Page) => Item[] | undefined,
-): Promise<Item[]> {
-  const all: Item[] = [];
-  let NextToken: string | undefined;
-  do {
-    const page = await request({ NextToken });
-    all.push(...(itemsOf(page) ?? []));
-    NextToken = page.NextToken || undefined;
-  } while (NextToken);
-  return all;
+type ItemOf<List> = List extends (infer Item)[] ? Item : never;
+
+/** One list of every page that a paginator gives. */
+export async function allItems<Page, Key extends keyof Page>(
+  pages: AsyncIterable<Page>,
+  key: Key,
+): Promise<ItemOf<Page[Key]>[]> {
+  const items: ItemOf<Page[Key]>[] = [];
+  for await (const page of pages) items.push(...((page[key] ?? []) as ItemOf<Page[Key]>[]));
+  return items;
 }
 
 export function chunks<Item>(items: Item[], size: number): Item[][] {

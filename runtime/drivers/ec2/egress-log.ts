@@ -1,30 +1,38 @@
 /** What a sandbox asked for at N1: names from the resolver's query log, and connections from the gateway's. */
 import { gunzipSync } from "node:zlib";
-import { CloudWatchLogs } from "@aws-sdk/client-cloudwatch-logs";
+import { CloudWatchLogs, paginateFilterLogEvents } from "@aws-sdk/client-cloudwatch-logs";
 import { GATEWAY_LOG, logGroupName } from "../../../core/backends/ec2/names.js";
 import { MIB } from "../../../core/quantities.js";
 import type { EgressRequest } from "../../contract/egress.js";
-import { type Cloud, everyPage } from "./cloud.js";
+import { allItems, type Cloud } from "./cloud.js";
 import { invoke } from "./run-command.js";
 
 /** SSM returns 24,000 characters inline. The gateway's subnet has no S3 endpoint, so its agent cannot write there. */
 const PIECE_CHARACTERS = 23_000;
+const MOST_LOG_BYTES = 256 * MIB;
+
+/** Prints the log's length, and a piece of one client's lines as packed text. A `length` that is given makes every piece of the same text. */
+function pieceScript(address: string, offset: number, length?: number): string {
+  return `length=${length ?? `$(wc -c <${GATEWAY_LOG})`} || exit
+echo "$length"
+head -c "$length" ${GATEWAY_LOG} | grep -aF '"client":"${address}"' |
+  gzip -n | base64 -w0 | cut -c ${offset + 1}-${offset + PIECE_CHARACTERS}`;
+}
 
 export async function connectionLines(cloud: Cloud, gateway: string, address: string): Promise<string[]> {
-  const ask = async (script: string): Promise<string> =>
-    (await invoke(cloud, gateway, script, { seconds: 120 })).stdout.trim();
-  let size = `$(wc -c <${GATEWAY_LOG})`;
+  let length: number | undefined;
   let packed = "";
-  for (let piece = ""; packed === "" || piece.length === PIECE_CHARACTERS; packed += piece) {
-    const range = `${packed.length + 1}-${packed.length + PIECE_CHARACTERS}`;
-    const own = `head -c "$size" ${GATEWAY_LOG} | grep -aF '"client":"${address}"}' | gzip -n | base64 -w0`;
-    // The length is fixed by the first answer, so that every piece is of the same text.
-    [size = "", piece = ""] = (await ask(`size=${size} || exit; printf '%s ' "$size"; ${own} | cut -c ${range}`)).split(
-      " ",
-    );
-    if (!/^\d+$/.test(size) || packed + piece === "") throw new Error("the gateway's log could not be read");
+  let isWhole = false;
+  while (!isWhole) {
+    const answer = await invoke(cloud, gateway, pieceScript(address, packed.length, length), { seconds: 120 });
+    const [printedLength = "", piece = ""] = answer.split("\n");
+    packed += piece;
+    if (!/^\d+$/.test(printedLength) || packed === "") throw new Error("the gateway's log could not be read");
+    length = Number(printedLength);
+    isWhole = piece.length < PIECE_CHARACTERS;
   }
-  return `${gunzipSync(Buffer.from(packed, "base64"), { maxOutputLength: 256 * MIB })}`.split("\n").filter(Boolean);
+  const text = gunzipSync(Buffer.from(packed, "base64"), { maxOutputLength: MOST_LOG_BYTES }).toString();
+  return text.split("\n").filter(Boolean);
 }
 
 interface Query {
@@ -41,13 +49,7 @@ export async function blockedQueries(cloud: Cloud, run: string, instances: strin
   const queries: EgressRequest[] = [];
   for (const instance of instances) {
     const request = { logGroupName: logGroupName(run, "queries"), filterPattern: `"${instance}"` };
-    const events = await everyPage(
-      async ({ NextToken }) => {
-        const { events, nextToken } = await logs.filterLogEvents({ ...request, nextToken: NextToken });
-        return { events, NextToken: nextToken };
-      },
-      (page) => page.events,
-    );
+    const events = await allItems(paginateFilterLogEvents({ client: logs }, request), "events");
     for (const { message = "" } of events.filter((event) => event.message?.startsWith("{"))) {
       const query: Query = JSON.parse(message);
       const name = query.query_name?.replace(/\.$/, "").replace(/\s/g, "_") ?? "";

@@ -1,25 +1,29 @@
-/** Commands in one instance, with their input and output by way of S3. */
-
-import type { Readable } from "node:stream";
+/** Commands in one instance. Their input, and output that is not short, go by way of S3. */
+import { Readable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { shellWord } from "../../../core/shell.js";
 import type { ExecOptions } from "../../contract/driver.js";
-import { eventually } from "../../system/poll.js";
 import { GuestFiles } from "../shared/guest-files.js";
 import type { Bucket } from "./bucket.js";
 import type { Cloud } from "./cloud.js";
-import { lostOutput, PRINT_OUTPUT, splitOutput } from "./output.js";
+import { PRINT_REPORT, parseReport, splitOutput } from "./output.js";
 import { invoke } from "./run-command.js";
+import { CURL, fetchSpool, NEW_FOLDER } from "./spool.js";
 
 /** SSM takes about 64 KB for a whole request, and the script is sent as base64. */
-const LONGEST_INLINE = 32_000;
-export const CURL = "curl --fail --silent --show-error --retry 5 --noproxy '*'";
-/** /tmp may be held in memory. */
-export const NEW_FOLDER = "mktemp -d /var/tmp/.sandfleet.XXXXXXXX";
+const LONGEST_INLINE_SCRIPT = 32_000;
+/** An input that ends within this time with nothing in it is taken for /dev/null. */
+const EMPTY_INPUT_MS = 100;
 
-/** Whether the stream ends at once with nothing in it, as /dev/null does. */
-async function isEmpty(first: Promise<IteratorResult<Buffer>>): Promise<boolean> {
-  return (await Promise.race([first, sleep(100, undefined)]))?.done === true;
+/** The same bytes, unless there are none. */
+async function unlessEmpty(stdin: Readable): Promise<Readable | undefined> {
+  const rest: AsyncIterator<Buffer> = stdin[Symbol.asyncIterator]();
+  const first = rest.next();
+  if ((await Promise.race([first, sleep(EMPTY_INPUT_MS, undefined)]))?.done) return undefined;
+  async function* all(): AsyncGenerator<Buffer> {
+    for (let next = await first; !next.done; next = await rest.next()) yield next.value;
+  }
+  return Readable.from(all(), { objectMode: false });
 }
 
 export class Guest {
@@ -37,23 +41,17 @@ export class Guest {
    * Returns the lines that feed the pipe `$d/in`. The command starts without waiting, since a caller's input may never
    * end; it gets the input once that is whole.
    */
-  private async feed(stdin: Readable | undefined, folder: string, fail: (error: unknown) => void): Promise<string> {
-    const iterator: AsyncIterator<Buffer> | undefined = stdin?.[Symbol.asyncIterator]();
-    const first = iterator?.next();
-    if (!iterator || !first || (await isEmpty(first))) return ': >"$d/in"';
-    async function* all(rest: AsyncIterator<Buffer>, head: Promise<IteratorResult<Buffer>>): AsyncGenerator<Buffer> {
-      for (let next = await head; !next.done; next = await rest.next()) yield next.value;
-    }
-    const [data, state] = [`${folder}/input`, `${folder}/state`];
-    await this.bucket.put(state, "waiting");
-    this.bucket
-      .putStream(data, all(iterator, first))
-      .then(() => this.bucket.put(state, "whole"))
+  private async feed(input: Readable, folder: string, fail: (error: unknown) => void): Promise<string> {
+    const { bucket } = this;
+    const dataKey = `${folder}/input`;
+    const stateKey = `${folder}/state`;
+    await bucket.put(stateKey, "waiting");
+    bucket
+      .putStream(dataKey, input)
+      .then(() => bucket.put(stateKey, "whole"))
       .catch(fail);
-    const [dataUrl, stateUrl] = [
-      shellWord(await this.bucket.url("GET", data)),
-      shellWord(await this.bucket.url("GET", state)),
-    ];
+    const dataUrl = shellWord(await bucket.urlToGet(dataKey));
+    const stateUrl = shellWord(await bucket.urlToGet(stateKey));
     return `mkfifo "$d/in"
 (
   while state=$(${CURL} ${stateUrl}) && [ "$state" = waiting ]; do sleep 0.5; done
@@ -62,42 +60,40 @@ export class Guest {
 feeder=$!`;
   }
 
-  /** Runs a line of sh as root. Its output arrives when it has ended. */
-  async run(line: string, { stdin, stdout, stderr, signal }: ExecOptions): Promise<number> {
-    const { bucket, cloud, id } = this;
-    const [prefix, transfer] = [bucket.newFolder("exec"), bucket.newFolder("transfer")];
-    const input = new AbortController();
+  /** Returns the line that fetches the script into `$d/script`. */
+  private async deliver(script: string, folder: string): Promise<string> {
+    await this.bucket.put(`${folder}/script`, script);
+    return `${CURL} --output "$d/script" ${shellWord(await this.bucket.urlToGet(`${folder}/script`))} || exit`;
+  }
+
+  /** Runs a script of sh as root, with a folder of its own in `$d`. Its output arrives when it has ended. */
+  async run(script: string, { stdin, stdout, stderr, signal }: ExecOptions): Promise<number> {
+    const folder = this.bucket.newFolder();
+    const input = stdin && (await unlessEmpty(stdin));
+    const isLong = Buffer.byteLength(script) > LONGEST_INLINE_SCRIPT;
+    const feeding = new AbortController();
     try {
-      let start = line;
-      if (Buffer.byteLength(line) > LONGEST_INLINE) {
-        await bucket.put(`${transfer}/line`, line);
-        start = '. "$d/line"';
-      }
-      const script = `d=$(${NEW_FOLDER}) || exit
+      const whole = `d=$(${NEW_FOLDER}) || exit
 trap 'rm -rf "$d"' EXIT
-${start === line ? "" : `${CURL} --output "$d/line" ${shellWord(await bucket.url("GET", `${transfer}/line`))} || exit`}
-${await this.feed(stdin, transfer, (error) => input.abort(error))}
+${isLong ? await this.deliver(script, folder) : ""}
+${input ? await this.feed(input, folder, (error) => feeding.abort(error)) : ': >"$d/in"'}
 (
-${start}
+${isLong ? '. "$d/script"' : script}
 ) <"$d/in" >"$d/out" 2>"$d/err"
 status=$?
 if [ -e "$d/lost" ]; then echo "its input could not be fetched: $(cat "$d/feed")" >&2; exit 1; fi
 [ -z "$feeder" ] || kill "$feeder" 2>/dev/null
-${PRINT_OUTPUT}`;
-      const either = AbortSignal.any([input.signal, ...(signal ? [signal] : [])]);
-      const { commandId } = await invoke(cloud, id, script, {
-        output: { bucket: bucket.name, prefix },
-        signal: either,
-      });
-      const key = `${prefix}/${commandId}/${id}/awsrunShellScript/0.awsrunShellScript/stdout`;
-      let tries = 0;
-      const output = await eventually({ what: "its output", seconds: 60, signal }, async () => {
-        if (++tries > 10) throw lostOutput("never reached the run's bucket");
-        return bucket.get(key);
-      });
-      return await splitOutput(output, stdout, stderr);
+${PRINT_REPORT}`;
+      const either = AbortSignal.any([feeding.signal, ...(signal ? [signal] : [])]);
+      const printed = await invoke(this.cloud, this.id, whole, { signal: either });
+      const { status, stdoutBytes, stderrBytes, content } = parseReport(printed);
+      await splitOutput(Buffer.isBuffer(content) ? [content] : fetchSpool(this, content, signal), [
+        { stream: stdout, bytes: stdoutBytes },
+        { stream: stderr, bytes: stderrBytes },
+      ]);
+      return status;
     } finally {
-      await bucket.discard(prefix, transfer);
+      if (input || isLong) await this.bucket.discard(folder);
     }
   }
 }

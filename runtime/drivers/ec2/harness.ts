@@ -103,7 +103,7 @@ export class Ec2Harness implements Harness {
     );
   }
 
-  /** The default service's. With no image, the provider takes the current Ubuntu. */
+  /** The image and type of the environment's default service. With no image, the provider takes the current Ubuntu. */
   private machine(): { ami_id: string; instance_type: string } {
     const { services, defaultService = "" } = this.context.environment;
     const service = services[defaultService];

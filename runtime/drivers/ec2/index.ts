@@ -1,10 +1,8 @@
 import type { Readable } from "node:stream";
-import pLimit from "p-limit";
 import { settingsOf } from "../../../core/backends/ec2/index.js";
-import { GATEWAY_LOG, SAMPLES, USE_TAG } from "../../../core/backends/ec2/names.js";
+import { SAMPLES, USE_TAG } from "../../../core/backends/ec2/names.js";
 import { InfrastructureError } from "../../../core/errors.js";
 import { launchOf, launchScript } from "../../../core/launch.js";
-import { shellWord } from "../../../core/shell.js";
 import type {
   Checkup,
   Diagnostic,
@@ -21,15 +19,14 @@ import type {
 import type { EgressLog } from "../../contract/egress.js";
 import type { Harness } from "../../contract/harness.js";
 import type { Surroundings } from "../../contract/surroundings.js";
-import { eventually } from "../../system/poll.js";
 import { parseGatewayLog } from "../shared/gateway-log.js";
 import { sinceCursor } from "../shared/unseen.js";
 import { Bucket } from "./bucket.js";
 import { checkup } from "./checkup.js";
 import { Cloud } from "./cloud.js";
 import { Guest } from "./guest.js";
-import { filter, findInstances, idsOf, isGateway, labelledRuns, ofRun, placeOf, sandboxesOf } from "./inventory.js";
-import { invoke, waitForAgents } from "./run-command.js";
+import { filter, findInstances, idsOf, labelledRuns, ofRun, sandboxesOf } from "./inventory.js";
+import { waitUntilReady } from "./readiness.js";
 import { snapshotSandbox, stopSandbox } from "./snapshot.js";
 import type { Surveyor } from "./survey.js";
 import { download, upload } from "./transfer.js";
@@ -79,38 +76,10 @@ class Ec2Driver implements Driver {
     return undefined;
   }
 
-  async waitUntilReady(signal?: AbortSignal): Promise<void> {
-    const { cloud, run } = this;
+  waitUntilReady(signal?: AbortSignal): Promise<void> {
     const { count, services } = this.context.environment;
-    const wanted = count * Object.keys(services).length + (cloud.settings.gateway ? 1 : 0);
-    const instances = await eventually(
-      { what: "the instances to be listed as running", seconds: 120, signal },
-      async () => {
-        const running = (await findInstances(cloud, ofRun(run))).filter(({ State }) => State?.Name === "running");
-        return running.length >= wanted ? running : undefined;
-      },
-    );
-    await waitForAgents(cloud, idsOf(instances), signal);
-
-    await pLimit(8).map(instances, async (instance) => {
-      const { InstanceId = "", PrivateIpAddress } = instance;
-      if (isGateway(instance)) {
-        const listens = `perl -MIO::Socket::INET -e 'exit !IO::Socket::INET->new("${PrivateIpAddress}:443")'`;
-        const log = `tail -n 5 ${GATEWAY_LOG} /var/log/cloud-init-output.log >&2`;
-        await invoke(
-          cloud,
-          InstanceId,
-          `for try in $(seq 600); do ${listens} && exit; sleep 1; done; echo the gateway did not start >&2; ${log}; exit 1`,
-          { signal },
-        );
-        return;
-      }
-      // The services of one sandbox reach each other by name, as on the other back ends.
-      const peers = instances.filter((other) => placeOf(other).sandbox === placeOf(instance).sandbox);
-      const lines = peers.map((peer) => shellWord(`${peer.PrivateIpAddress} ${placeOf(peer).service}`));
-      if (peers.length > 1)
-        await invoke(cloud, InstanceId, `printf '%s\\n' ${lines.join(" ")} >>/etc/hosts`, { signal });
-    });
+    const gateways = this.cloud.settings.gateway ? 1 : 0;
+    return waitUntilReady(this.cloud, this.run, count * Object.keys(services).length + gateways, signal);
   }
 
   listRuns(): Promise<LabelledRun[]> {

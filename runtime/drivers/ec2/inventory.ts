@@ -1,10 +1,11 @@
 /** What carries a run's tag. */
-import type { Filter, Instance, Tag } from "@aws-sdk/client-ec2";
+import { type Filter, type Instance, paginateDescribeInstances, type Tag } from "@aws-sdk/client-ec2";
 import { LABELS } from "../../../core/ownership.js";
 import { GATEWAY_SERVICE } from "../../../core/service.js";
 import type { LabelledRun, LiveService, Sandbox } from "../../contract/driver.js";
 import { byName, groupSandboxes, runsOf } from "../shared/labelled.js";
-import { type Cloud, everyPage } from "./cloud.js";
+import { allItems, type Cloud } from "./cloud.js";
+import { findVpcs } from "./vpc-parts.js";
 
 export const filter = (Name: string, ...Values: string[]): Filter => ({ Name, Values });
 export const ofRun = (run: string): Filter => filter(`tag:${LABELS.run}`, run);
@@ -26,10 +27,8 @@ export async function findInstances(cloud: Cloud, ...filters: Filter[]): Promise
     ...filters,
     filter("instance-state-name", "pending", "running", "stopping", "stopped", "shutting-down"),
   ];
-  return everyPage(
-    (token) => cloud.ec2.describeInstances({ Filters, MaxResults: 1000, ...token }),
-    ({ Reservations = [] }) => Reservations.flatMap(({ Instances = [] }) => Instances),
-  );
+  const pages = paginateDescribeInstances({ client: cloud.ec2 }, { Filters, MaxResults: 1000 });
+  return (await allItems(pages, "Reservations")).flatMap(({ Instances = [] }) => Instances);
 }
 
 export function isGateway(instance: Instance): boolean {
@@ -62,10 +61,7 @@ export function sandboxesOf(instances: Instance[]): Sandbox[] {
 export async function labelledRuns(cloud: Cloud): Promise<LabelledRun[]> {
   const labelled = filter(`tag:${LABELS.format}`, "1");
   const instances = await findInstances(cloud, labelled);
-  const vpcs = await everyPage(
-    (token) => cloud.ec2.describeVpcs({ Filters: [labelled], ...token }),
-    ({ Vpcs }) => Vpcs,
-  );
+  const vpcs = await findVpcs(cloud, labelled);
   return runsOf([
     ...instances.map((instance) => ({ labels: tagsOf(instance), created: instance.LaunchTime })),
     ...vpcs.map((vpc) => ({ labels: tagsOf(vpc), uniqueId: vpc.VpcId })),

@@ -1,12 +1,23 @@
 /** A run's boundary as AWS reports it now, under Pulumi's types and input names, so that the same rules can judge it. */
-import type { Instance, IpPermission, Route, Tag } from "@aws-sdk/client-ec2";
+import {
+  type Instance,
+  type IpPermission,
+  paginateDescribePrefixLists,
+  type Route,
+  type RouteTable,
+  type SecurityGroup,
+  type Tag,
+  type VpcEndpoint,
+} from "@aws-sdk/client-ec2";
 import { IAM } from "@aws-sdk/client-iam";
+import { paginateListFirewallDomains } from "@aws-sdk/client-route53resolver";
 import { bucketName, roleName } from "../../../core/backends/ec2/names.js";
 import * as aws from "../../../policy-packs/rules/ec2/types.js";
 import type { ResourceState } from "../../../policy-packs/sources/pulumi.js";
-import { type Cloud, everyPage, ifMissing } from "./cloud.js";
+import { allItems, type Cloud, ifMissing } from "./cloud.js";
 import { asTags, filter, isGateway, ofRun, placeOf, tagsOf } from "./inventory.js";
-import { resolverOf, rulesOf } from "./resolver.js";
+import { firewallAssociations, resolverOf, rulesOf } from "./resolver.js";
+import { findVolumes, findVpcParts, findVpcs } from "./vpc-parts.js";
 
 function state(
   type: string,
@@ -62,98 +73,61 @@ function routeOf({
   };
 }
 
-async function vpcStates({ ec2 }: Cloud, vpcId: string): Promise<ResourceState[]> {
-  const Filters = [filter("vpc-id", vpcId)];
-  const [subnets, tables, groups, allEndpoints, internet, nats] = await Promise.all([
-    everyPage(
-      (token) => ec2.describeSubnets({ Filters, ...token }),
-      (page) => page.Subnets,
-    ),
-    everyPage(
-      (token) => ec2.describeRouteTables({ Filters, ...token }),
-      (page) => page.RouteTables,
-    ),
-    everyPage(
-      (token) => ec2.describeSecurityGroups({ Filters, ...token }),
-      (page) => page.SecurityGroups,
-    ),
-    everyPage(
-      (token) => ec2.describeVpcEndpoints({ Filters, ...token }),
-      (page) => page.VpcEndpoints,
-    ),
-    everyPage(
-      (token) => ec2.describeInternetGateways({ Filters: [filter("attachment.vpc-id", vpcId)], ...token }),
-      (page) => page.InternetGateways,
-    ),
-    everyPage(
-      (token) => ec2.describeNatGateways({ Filter: Filters, ...token }),
-      (page) => page.NatGateways,
-    ),
-  ]);
-  const endpoints = allEndpoints.filter(({ State }) => State?.toLowerCase() !== "deleted");
-  const names = filter("prefix-list-name", ...endpoints.map(({ ServiceName = "" }) => ServiceName));
-  const lists =
-    endpoints.length === 0
-      ? []
-      : await everyPage(
-          (token) => ec2.describePrefixLists({ Filters: [names], ...token }),
-          (page) => page.PrefixLists,
-        );
+function tableStates(vpcId: string, table: RouteTable): ResourceState[] {
+  const { RouteTableId: routeTableId, Routes, PropagatingVgws: propagatingVgws, Associations = [] } = table;
+  const associations = Associations.map(({ RouteTableAssociationId: id, Main, SubnetId: subnetId }) =>
+    Main
+      ? state(aws.MAIN_TABLE_ASSOCIATION, id, { routeTableId, vpcId })
+      : state(aws.TABLE_ASSOCIATION, id, { routeTableId, subnetId }),
+  );
   return [
-    ...subnets.map((subnet) =>
+    state(aws.TABLE, routeTableId, { vpcId, routes: Routes?.map(routeOf), propagatingVgws }, table),
+    ...associations,
+  ];
+}
+
+function groupState(vpcId: string, group: SecurityGroup): ResourceState {
+  const inputs = { vpcId, ingress: group.IpPermissions?.map(ruleOf), egress: group.IpPermissionsEgress?.map(ruleOf) };
+  return state(group.GroupName === "default" ? aws.DEFAULT_GROUP : aws.GROUP, group.GroupId, inputs, group);
+}
+
+/** Groups and routes name a gateway endpoint by its service's prefix list. */
+async function endpointStates(
+  { ec2: client }: Cloud,
+  vpcId: string,
+  endpoints: VpcEndpoint[],
+): Promise<ResourceState[]> {
+  if (endpoints.length === 0) return [];
+  const Filters = [filter("prefix-list-name", ...endpoints.map(({ ServiceName = "" }) => ServiceName))];
+  const lists = await allItems(paginateDescribePrefixLists({ client }, { Filters }), "PrefixLists");
+  return endpoints.map((endpoint) => {
+    const inputs = {
+      vpcId,
+      serviceName: endpoint.ServiceName,
+      vpcEndpointType: endpoint.VpcEndpointType,
+      policy: endpoint.PolicyDocument,
+      securityGroupIds: endpoint.Groups?.map(({ GroupId }) => GroupId),
+    };
+    const prefixListId = lists.find(({ PrefixListName }) => PrefixListName === endpoint.ServiceName)?.PrefixListId;
+    return { ...state(aws.ENDPOINT, endpoint.VpcEndpointId, inputs, endpoint), outputs: { prefixListId } };
+  });
+}
+
+async function vpcStates(cloud: Cloud, vpcId: string): Promise<ResourceState[]> {
+  const parts = await findVpcParts(cloud, filter("vpc-id", vpcId), filter("attachment.vpc-id", vpcId));
+  return [
+    ...parts.subnets.map((subnet) =>
       state(aws.SUBNET, subnet.SubnetId, { vpcId, mapPublicIpOnLaunch: subnet.MapPublicIpOnLaunch }, subnet),
     ),
-    ...tables.flatMap((table) => [
-      state(
-        aws.TABLE,
-        table.RouteTableId,
-        { vpcId, routes: table.Routes?.map(routeOf), propagatingVgws: table.PropagatingVgws },
-        table,
-      ),
-      ...(table.Associations ?? []).map(({ RouteTableAssociationId: id, Main, SubnetId: subnetId }) =>
-        state(Main ? aws.MAIN_TABLE_ASSOCIATION : aws.TABLE_ASSOCIATION, id, {
-          routeTableId: table.RouteTableId,
-          ...(Main ? { vpcId } : { subnetId }),
-        }),
-      ),
-    ]),
-    ...groups.map((group) => {
-      const rules = { ingress: group.IpPermissions?.map(ruleOf), egress: group.IpPermissionsEgress?.map(ruleOf) };
-      return state(
-        group.GroupName === "default" ? aws.DEFAULT_GROUP : aws.GROUP,
-        group.GroupId,
-        { vpcId, ...rules },
-        group,
-      );
-    }),
-    ...endpoints.map((endpoint) => {
-      const {
-        ServiceName: serviceName,
-        VpcEndpointType: vpcEndpointType,
-        PolicyDocument: policy,
-        Groups = [],
-      } = endpoint;
-      const inputs = {
-        vpcId,
-        serviceName,
-        vpcEndpointType,
-        policy,
-        securityGroupIds: Groups.map(({ GroupId }) => GroupId),
-      };
-      const prefixListId = lists.find(({ PrefixListName }) => PrefixListName === serviceName)?.PrefixListId;
-      return { ...state(aws.ENDPOINT, endpoint.VpcEndpointId, inputs, endpoint), outputs: { prefixListId } };
-    }),
-    ...internet.map((gateway) => state(aws.INTERNET_GATEWAY, gateway.InternetGatewayId, { vpcId }, gateway)),
-    ...nats
-      .filter(({ State }) => State !== "deleted")
-      .map((nat) =>
-        state(
-          aws.NAT_GATEWAY,
-          nat.NatGatewayId,
-          { subnetId: nat.SubnetId, connectivityType: nat.ConnectivityType },
-          nat,
-        ),
-      ),
+    ...parts.tables.flatMap((table) => tableStates(vpcId, table)),
+    ...parts.groups.map((group) => groupState(vpcId, group)),
+    ...(await endpointStates(cloud, vpcId, parts.endpoints)),
+    ...parts.internetGateways.map((gateway) =>
+      state(aws.INTERNET_GATEWAY, gateway.InternetGatewayId, { vpcId }, gateway),
+    ),
+    ...parts.natGateways.map((nat) =>
+      state(aws.NAT_GATEWAY, nat.NatGatewayId, { subnetId: nat.SubnetId, connectivityType: nat.ConnectivityType }, nat),
+    ),
   ];
 }
 
@@ -163,39 +137,29 @@ async function dnsStates(cloud: Cloud, vpcId: string): Promise<ResourceState[]> 
   const states = [
     state(aws.DNS_CONFIG, "dns-fail-closed", { resourceId: vpcId, firewallFailOpen: FirewallConfig?.FirewallFailOpen }),
   ];
-  const associations = await everyPage(
-    (token) => resolver.listFirewallRuleGroupAssociations({ VpcId: vpcId, ...token }),
-    (page) => page.FirewallRuleGroupAssociations,
-  );
-  for (const { Id, FirewallRuleGroupId: firewallRuleGroupId, Priority } of associations.filter(
-    ({ Status }) => Status !== "DELETING",
-  )) {
+  const associations = await firewallAssociations(resolver, { VpcId: vpcId });
+  for (const { Id, FirewallRuleGroupId: firewallRuleGroupId, Priority } of associations) {
     states.push(
       state(aws.DNS_ASSOCIATION, Id, { vpcId, firewallRuleGroupId, priority: Priority }),
       state(aws.DNS_GROUP, firewallRuleGroupId, {}),
     );
     for (const rule of await rulesOf(resolver, firewallRuleGroupId)) {
-      const {
-        FirewallDomainListId,
-        Action: action,
-        Priority: priority,
-        Qtype: qType,
-        BlockResponse: blockResponse,
-      } = rule;
-      const inputs = { action, priority, qType, blockResponse, blockOverrideDomain: rule.BlockOverrideDomain };
+      const { FirewallDomainListId } = rule;
       states.push(
         state(aws.DNS_RULE, `dns-${rule.Name}`, {
-          ...inputs,
+          action: rule.Action,
+          priority: rule.Priority,
+          qType: rule.Qtype,
+          blockResponse: rule.BlockResponse,
+          blockOverrideDomain: rule.BlockOverrideDomain,
           firewallRuleGroupId,
           firewallDomainListId: FirewallDomainListId,
         }),
       );
       if (FirewallDomainListId === undefined || states.some(({ id }) => id === FirewallDomainListId)) continue;
       // AWS does not show the lists that it manages, which the rules then take as unknown.
-      const domains = await everyPage(
-        (token) => resolver.listFirewallDomains({ FirewallDomainListId, ...token }),
-        (page) => page.Domains,
-      ).catch(() => undefined);
+      const pages = paginateListFirewallDomains({ client: resolver }, { FirewallDomainListId });
+      const domains = await allItems(pages, "Domains").catch(() => undefined);
       if (domains) states.push(state(aws.DNS_LIST, FirewallDomainListId, { domains }));
     }
   }
@@ -203,7 +167,8 @@ async function dnsStates(cloud: Cloud, vpcId: string): Promise<ResourceState[]> 
 }
 
 async function authorityStates(cloud: Cloud, run: string): Promise<ResourceState[]> {
-  const [iam, bucket] = [cloud.client(IAM), bucketName(run, cloud.settings.accountId)];
+  const iam = cloud.client(IAM);
+  const bucket = bucketName(run, cloud.settings.accountId);
   const { InstanceProfile } = await iam.getInstanceProfile({ InstanceProfileName: roleName(run, "guest") });
   const { RoleName, AssumeRolePolicyDocument = "" } = InstanceProfile?.Roles?.[0] ?? {};
   const [inline, attached, policy, block] = await Promise.all([
@@ -234,10 +199,7 @@ async function authorityStates(cloud: Cloud, run: string): Promise<ResourceState
 
 /** Everything but the instances. */
 export async function boundaryStates(cloud: Cloud, run: string): Promise<ResourceState[]> {
-  const vpcs = await everyPage(
-    (token) => cloud.ec2.describeVpcs({ Filters: [ofRun(run)], ...token }),
-    (page) => page.Vpcs,
-  );
+  const vpcs = await findVpcs(cloud, ofRun(run));
   const parts = await Promise.all([
     authorityStates(cloud, run),
     ...vpcs.flatMap(({ VpcId = "" }) => [vpcStates(cloud, VpcId), dnsStates(cloud, VpcId)]),
@@ -266,7 +228,7 @@ export function instanceState(instance: Instance, more: Record<string, unknown> 
     instanceType: instance.InstanceType,
     subnetId: instance.SubnetId,
     vpcSecurityGroupIds: [...new Set(groups.map(({ GroupId }) => GroupId))],
-    networkInterfaces: cards.slice(1),
+    networkInterfaces: cards.length > 1 ? cards.slice(1) : undefined,
     associatePublicIpAddress: Boolean(instance.PublicIpAddress),
     ipv6Addresses: cards.flatMap(({ Ipv6Addresses = [] }) => Ipv6Addresses),
     sourceDestCheck: instance.SourceDestCheck,
@@ -275,6 +237,7 @@ export function instanceState(instance: Instance, more: Record<string, unknown> 
     metadataOptions: {
       httpEndpoint: options?.HttpEndpoint,
       httpTokens: options?.HttpTokens,
+      instanceMetadataTags: options?.InstanceMetadataTags,
       httpPutResponseHopLimit: options?.HttpPutResponseHopLimit,
     },
     ...more,
@@ -285,15 +248,12 @@ export function instanceState(instance: Instance, more: Record<string, unknown> 
 }
 
 /** With its disks, and a gateway's user data. */
-export async function wholeInstanceState({ ec2 }: Cloud, instance: Instance): Promise<ResourceState> {
+export async function wholeInstanceState(cloud: Cloud, instance: Instance): Promise<ResourceState> {
   const { InstanceId = "" } = instance;
-  const volumes = await everyPage(
-    (token) => ec2.describeVolumes({ Filters: [filter("attachment.instance-id", InstanceId)], ...token }),
-    (page) => page.Volumes,
-  );
+  const volumes = await findVolumes(cloud, filter("attachment.instance-id", InstanceId));
   const [rootBlockDevice, ...ebsBlockDevices] = volumes.map(({ Encrypted }) => ({ encrypted: Encrypted }));
   const attribute = isGateway(instance)
-    ? await ec2.describeInstanceAttribute({ InstanceId, Attribute: "userData" })
+    ? await cloud.ec2.describeInstanceAttribute({ InstanceId, Attribute: "userData" })
     : undefined;
   return instanceState(instance, { rootBlockDevice, ebsBlockDevices, userDataBase64: attribute?.UserData?.Value });
 }

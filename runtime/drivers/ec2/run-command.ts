@@ -1,36 +1,29 @@
 /** SSM Run Command. */
 import { InfrastructureError } from "../../../core/errors.js";
 import { eventually } from "../../system/poll.js";
-import { type Cloud, chunks, everyPage, unless } from "./cloud.js";
+import { type Cloud, unless } from "./cloud.js";
 
 /** SSM's longest. It turns anything longer into one hour. */
 const LONGEST_SECONDS = 172_800;
 const DELIVERY_SECONDS = 600;
 const UNFINISHED = ["Pending", "InProgress", "Delayed", "Cancelling"];
-const AGENT_FIX = "Use an AMI whose SSM agent starts at boot. One older than 3.3.40 needs `ec2.ec2messages: true`.";
-
-export interface Invocation {
-  commandId: string;
-  /** At most 24,000 characters. */
-  stdout: string;
-}
+export const AGENT_FIX =
+  "Use an AMI whose SSM agent starts at boot. One older than 3.3.40 needs `ec2.ec2messages: true`.";
 
 export interface InvokeOptions {
-  /** Where the agent writes the whole output. */
-  output?: { bucket: string; prefix: string };
   signal?: AbortSignal;
   /** @default SSM's longest */
   seconds?: number;
 }
 
-/** Runs a script as root, and throws unless it ends with status 0. */
+/** Runs a script as root, and throws unless it ends with status 0. It must print only text, of which SSM returns 24,000 characters. */
 export async function invoke(
   cloud: Cloud,
   InstanceId: string,
   script: string,
   options: InvokeOptions = {},
-): Promise<Invocation> {
-  const { output, signal, seconds = LONGEST_SECONDS } = options;
+): Promise<string> {
+  const { signal, seconds = LONGEST_SECONDS } = options;
   const request = {
     InstanceIds: [InstanceId],
     DocumentName: "AWS-RunShellScript",
@@ -40,8 +33,6 @@ export async function invoke(
       commands: [`eval "$(echo ${Buffer.from(script).toString("base64")} | base64 -d)"`],
       executionTimeout: [`${seconds}`],
     },
-    OutputS3BucketName: output?.bucket,
-    OutputS3KeyPrefix: output?.prefix,
   };
   const { Command } = await eventually({ what: `SSM to know ${InstanceId}`, seconds: 30, fix: AGENT_FIX, signal }, () =>
     cloud.ssm.sendCommand(request).catch(unless(/^(InvalidInstanceId|ThrottlingException)$/)),
@@ -59,7 +50,7 @@ export async function invoke(
     await cloud.ssm.cancelCommand({ CommandId, InstanceIds: [InstanceId] }).catch(() => {});
     throw error;
   });
-  if (result.Status === "Success") return { commandId: CommandId, stdout: result.StandardOutputContent ?? "" };
+  if (result.Status === "Success") return result.StandardOutputContent ?? "";
   // A presigned URL's query is a credential.
   const said = (result.StandardErrorContent ?? "")
     .replace(/\?\S*X-Amz-\S*/g, "")
@@ -69,28 +60,4 @@ export async function invoke(
     message: `SSM ended the command on ${InstanceId} as ${result.StatusDetails ?? result.Status}${said && `: ${said}`}`,
     fix: "Check that the instance runs, has free disk space, and has curl, tar and Perl.",
   });
-}
-
-export async function waitForAgents(cloud: Cloud, ids: string[], signal?: AbortSignal): Promise<void> {
-  for (const some of chunks(ids, 50)) {
-    await eventually(
-      { what: `the SSM agent of ${some.slice(0, 3).join(", ")}`, seconds: 600, fix: AGENT_FIX, signal },
-      async () => {
-        const agents = await everyPage(
-          (token) =>
-            cloud.ssm.describeInstanceInformation({
-              Filters: [{ Key: "InstanceIds", Values: some }],
-              MaxResults: 50,
-              ...token,
-            }),
-          (page) => page.InstanceInformationList,
-        );
-        return (
-          some.every((id) =>
-            agents.some(({ InstanceId, PingStatus }) => InstanceId === id && PingStatus === "Online"),
-          ) || undefined
-        );
-      },
-    );
-  }
 }

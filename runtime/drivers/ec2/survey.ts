@@ -3,13 +3,13 @@ import { Scheduler } from "@aws-sdk/client-scheduler";
 import { roleName } from "../../../core/backends/ec2/names.js";
 import { ceilingOf } from "../../../core/ceiling.js";
 import { InfrastructureError } from "../../../core/errors.js";
-import { rejects } from "../../../core/findings.js";
+import { type Finding, rejects } from "../../../core/findings.js";
 import { MIB } from "../../../core/quantities.js";
 import { judge } from "../../../policy-packs/judge.js";
 import { ruleSet } from "../../../policy-packs/rules/ec2/index.js";
 import { graphOfStates, type ResourceState } from "../../../policy-packs/sources/pulumi.js";
 import type { RunContext, Target } from "../../contract/driver.js";
-import type { Surroundings } from "../../contract/surroundings.js";
+import type { ProbeId, Surroundings } from "../../contract/surroundings.js";
 import { liveReadings, SharedReading } from "../shared/live-readings.js";
 import { type Cloud, ifMissing } from "./cloud.js";
 import { filter, findInstances, isGateway, ofRun, sandboxesOf } from "./inventory.js";
@@ -24,6 +24,12 @@ interface RunResources {
   states: ResourceState[];
   instances: Instance[];
   hasTimeLimit: boolean;
+}
+
+/** Silence proves a filter only if the filter is whole. An exception permits a hole, and does not close it. */
+export function filteredProbes(findings: Pick<Finding, "axis" | "verdict">[]): ProbeId[] {
+  const hasHole = findings.some(({ axis, verdict }) => axis === "network" && verdict !== "advice");
+  return hasHole ? [] : ["probe-outside", "probe-private", "probe-metadata", "probe-neighbour"];
 }
 
 /** Judges what AWS says is there now by the rules that judged the plan, so that a change by hand is found. */
@@ -68,9 +74,9 @@ export class Surveyor {
     const others = new Set(
       instances.filter((other) => other.InstanceId !== service.id && !isGateway(other)).map(instanceName),
     );
-    const graph = graphOfStates([...states.filter(({ id }) => id !== service.id), own]);
+    const graph = graphOfStates([own, ...states.filter(({ id }) => id !== service.id)]);
     const findings = judge(graph, ceilingOf(context.environment), { rules: LIVE_RULES }).filter(
-      (finding) => rejects(finding) && !others.has(finding.resource),
+      ({ resource }) => !others.has(resource),
     );
     const addressOf = (id: string | undefined): string | undefined =>
       instances.find(({ InstanceId }) => InstanceId === id)?.PrivateIpAddress;
@@ -98,9 +104,7 @@ export class Surveyor {
           name: "the metadata service, from which the SSM agent takes the guest role's credentials",
         },
       ],
-      filtered: findings.some(({ axis }) => axis === "network")
-        ? []
-        : ["probe-outside", "probe-private", "probe-metadata", "probe-neighbour"],
+      filtered: filteredProbes(findings),
       readings: [
         {
           probe: "probe-platform",
@@ -108,7 +112,7 @@ export class Surveyor {
           detail:
             "routes, groups, endpoints, DNS, the guest's role and the bucket, read from AWS, are within the profile",
         },
-        ...liveReadings(findings),
+        ...liveReadings(findings.filter(rejects)),
         hasTimeLimit
           ? { probe: "probe-limits", status: "held", detail: "a time limit in AWS" }
           : { probe: "probe-limits", status: "broken", detail: "the time limit's schedule is gone or disabled" },

@@ -1,14 +1,23 @@
 /** Removes a run without its state: by tag in EC2, and elsewhere by the names that follow from its id. */
 import { CloudWatchLogs } from "@aws-sdk/client-cloudwatch-logs";
+import {
+  type InternetGateway,
+  paginateDescribeFlowLogs,
+  type RouteTable,
+  type SecurityGroup,
+  type Tag,
+} from "@aws-sdk/client-ec2";
 import { IAM } from "@aws-sdk/client-iam";
+import * as dns from "@aws-sdk/client-route53resolver";
 import { Scheduler } from "@aws-sdk/client-scheduler";
 import { logGroupName, ROLE_PURPOSES, roleName, stemOf } from "../../../core/backends/ec2/names.js";
 import { LABELS } from "../../../core/ownership.js";
 import { eventually } from "../../system/poll.js";
 import { Bucket } from "./bucket.js";
-import { type Cloud, chunks, everyPage, ifMissing, unless } from "./cloud.js";
+import { allItems, type Cloud, chunks, ifMissing, unless } from "./cloud.js";
 import { findInstances, idsOf, ofRun, tagsOf } from "./inventory.js";
-import { resolverOf, rulesOf } from "./resolver.js";
+import { firewallAssociations, isStaying, resolverOf, rulesOf } from "./resolver.js";
+import { findVolumes, findVpcParts, findVpcs, isNotDeleted } from "./vpc-parts.js";
 
 /** One thing that is left, and how to remove it. */
 type Leftover = [id: string | undefined, remove: () => Promise<unknown>];
@@ -24,61 +33,51 @@ export async function terminate(cloud: Cloud, run: string, ids: string[]): Promi
   });
 }
 
+async function removeRuleGroup(resolver: dns.Route53Resolver, FirewallRuleGroupId: string | undefined): Promise<void> {
+  for (const { Id } of await firewallAssociations(resolver, { FirewallRuleGroupId }))
+    await resolver.disassociateFirewallRuleGroup({ FirewallRuleGroupAssociationId: Id }).catch(ifMissing);
+  for (const { FirewallDomainListId, Qtype } of await rulesOf(resolver, FirewallRuleGroupId))
+    await resolver.deleteFirewallRule({ FirewallRuleGroupId, FirewallDomainListId, Qtype });
+  await resolver.deleteFirewallRuleGroup({ FirewallRuleGroupId });
+}
+
+async function removeQueryLog(
+  client: dns.Route53Resolver,
+  ResolverQueryLogConfigId: string | undefined,
+): Promise<void> {
+  const pages = dns.paginateListResolverQueryLogConfigAssociations({ client }, {});
+  const uses = (await allItems(pages, "ResolverQueryLogConfigAssociations")).filter(
+    (use) => use.ResolverQueryLogConfigId === ResolverQueryLogConfigId && isStaying(use),
+  );
+  for (const { ResourceId } of uses)
+    await client.disassociateResolverQueryLogConfig({ ResolverQueryLogConfigId, ResourceId }).catch(ifMissing);
+  await client.deleteResolverQueryLogConfig({ ResolverQueryLogConfigId });
+}
+
 async function resolverParts(cloud: Cloud, run: string): Promise<Leftover[]> {
-  const resolver = resolverOf(cloud);
+  const client = resolverOf(cloud);
   const names = ["rules", "allow", "gateway", "block", "queries"].map((part) => `${stemOf(run)}-${part}`);
-  const isOwn = ({ Name = "" }: { Name?: string }): boolean => names.includes(Name);
+  const ownIds = (all: { Id?: string; Name?: string }[]): (string | undefined)[] =>
+    all.filter(({ Name = "" }) => names.includes(Name)).map(({ Id }) => Id);
   const [groups, lists, logs] = await Promise.all([
-    everyPage(
-      (token) => resolver.listFirewallRuleGroups(token),
-      (page) => page.FirewallRuleGroups?.filter(isOwn),
-    ),
-    everyPage(
-      (token) => resolver.listFirewallDomainLists(token),
-      (page) => page.FirewallDomainLists?.filter(isOwn),
-    ),
-    everyPage(
-      (token) => resolver.listResolverQueryLogConfigs(token),
-      (page) => page.ResolverQueryLogConfigs?.filter(isOwn),
-    ),
+    allItems(dns.paginateListFirewallRuleGroups({ client }, {}), "FirewallRuleGroups"),
+    allItems(dns.paginateListFirewallDomainLists({ client }, {}), "FirewallDomainLists"),
+    allItems(dns.paginateListResolverQueryLogConfigs({ client }, {}), "ResolverQueryLogConfigs"),
   ]);
-  const removeGroup = async (FirewallRuleGroupId: string | undefined): Promise<unknown> => {
-    const uses = await everyPage(
-      (token) => resolver.listFirewallRuleGroupAssociations({ FirewallRuleGroupId, ...token }),
-      (page) => page.FirewallRuleGroupAssociations,
-    );
-    for (const { Id } of uses)
-      await resolver.disassociateFirewallRuleGroup({ FirewallRuleGroupAssociationId: Id }).catch(ifMissing);
-    for (const { FirewallDomainListId, Qtype } of await rulesOf(resolver, FirewallRuleGroupId)) {
-      await resolver.deleteFirewallRule({ FirewallRuleGroupId, FirewallDomainListId, Qtype });
-    }
-    return resolver.deleteFirewallRuleGroup({ FirewallRuleGroupId });
-  };
-  const removeLog = async (ResolverQueryLogConfigId: string | undefined): Promise<unknown> => {
-    const uses = await everyPage(
-      (token) => resolver.listResolverQueryLogConfigAssociations(token),
-      (page) => page.ResolverQueryLogConfigAssociations,
-    );
-    for (const { ResourceId } of uses.filter((use) => use.ResolverQueryLogConfigId === ResolverQueryLogConfigId)) {
-      await resolver.disassociateResolverQueryLogConfig({ ResolverQueryLogConfigId, ResourceId }).catch(ifMissing);
-    }
-    return resolver.deleteResolverQueryLogConfig({ ResolverQueryLogConfigId });
-  };
   return [
-    ...groups.map(({ Id }): Leftover => [Id, () => removeGroup(Id)]),
-    ...lists.map(({ Id }): Leftover => [Id, () => resolver.deleteFirewallDomainList({ FirewallDomainListId: Id })]),
-    ...logs.map(({ Id }): Leftover => [Id, () => removeLog(Id)]),
+    ...ownIds(groups).map((id): Leftover => [id, () => removeRuleGroup(client, id)]),
+    ...ownIds(lists).map((id): Leftover => [id, () => client.deleteFirewallDomainList({ FirewallDomainListId: id })]),
+    ...ownIds(logs).map((id): Leftover => [id, () => removeQueryLog(client, id)]),
   ];
 }
 
 async function namedParts(cloud: Cloud, run: string): Promise<Leftover[]> {
-  const [iam, scheduler, logs, bucket] = [
-    cloud.client(IAM),
-    cloud.client(Scheduler),
-    cloud.client(CloudWatchLogs),
-    new Bucket(cloud, run),
-  ];
-  const [reaper, profile] = [{ Name: roleName(run, "reaper") }, { InstanceProfileName: roleName(run, "guest") }];
+  const iam = cloud.client(IAM);
+  const scheduler = cloud.client(Scheduler);
+  const logs = cloud.client(CloudWatchLogs);
+  const bucket = new Bucket(cloud, run);
+  const reaper = { Name: roleName(run, "reaper") };
+  const profile = { InstanceProfileName: roleName(run, "guest") };
   const owned = { Bucket: bucket.name, ExpectedBucketOwner: cloud.settings.accountId };
   const part = async (id: string, lookUp: Promise<unknown>, remove: () => Promise<unknown>): Promise<Leftover[]> =>
     (await lookUp.catch(ifMissing)) ? [[id, remove]] : [];
@@ -115,89 +114,59 @@ async function namedParts(cloud: Cloud, run: string): Promise<Leftover[]> {
   return found.flat();
 }
 
+async function removeTable({ ec2 }: Cloud, { RouteTableId, Associations = [] }: RouteTable): Promise<void> {
+  for (const { RouteTableAssociationId: AssociationId } of Associations)
+    await ec2.disassociateRouteTable({ AssociationId }).catch(ifMissing);
+  await ec2.deleteRouteTable({ RouteTableId });
+}
+
+async function removeInternetGateway(
+  { ec2 }: Cloud,
+  { InternetGatewayId, Attachments = [] }: InternetGateway,
+): Promise<void> {
+  for (const { VpcId } of Attachments)
+    await ec2.detachInternetGateway({ InternetGatewayId, VpcId }).catch(unless(/NotAttached/));
+  await ec2.deleteInternetGateway({ InternetGatewayId });
+}
+
+/** A group cannot go while another refers to it, and only those of guests refer to others. The default group goes with its VPC. */
+function inOrderOfRemoval(groups: SecurityGroup[]): SecurityGroup[] {
+  const refersToOthers = ({ IpPermissionsEgress = [] }: SecurityGroup): boolean =>
+    IpPermissionsEgress.some((rule) => rule.UserIdGroupPairs?.length);
+  const removable = groups.filter(({ GroupName }) => GroupName !== "default");
+  return [...removable.filter(refersToOthers), ...removable.filter((group) => !refersToOthers(group))];
+}
+
 /** In an order in which they can be deleted, the VPC last. */
-async function networkParts({ ec2 }: Cloud, run: string): Promise<Leftover[]> {
-  const Filters = [ofRun(run)];
-  const isOwn = (item: Parameters<typeof tagsOf>[0] & { State?: string }): boolean =>
-    tagsOf(item)[LABELS.run] === run && item.State?.toLowerCase() !== "deleted";
-  const [volumes, flows, endpoints, nats, addresses, internet, groups, subnets, tables, vpcs] = await Promise.all([
-    everyPage(
-      (token) => ec2.describeVolumes({ Filters, ...token }),
-      (page) => page.Volumes?.filter(isOwn),
-    ),
-    everyPage(
-      (token) => ec2.describeFlowLogs({ Filter: Filters, ...token }),
-      (page) => page.FlowLogs?.filter(isOwn),
-    ),
-    everyPage(
-      (token) => ec2.describeVpcEndpoints({ Filters, ...token }),
-      (page) => page.VpcEndpoints?.filter(isOwn),
-    ),
-    everyPage(
-      (token) => ec2.describeNatGateways({ Filter: Filters, ...token }),
-      (page) => page.NatGateways?.filter(isOwn),
-    ),
-    ec2.describeAddresses({ Filters }).then(({ Addresses = [] }) => Addresses.filter(isOwn)),
-    everyPage(
-      (token) => ec2.describeInternetGateways({ Filters, ...token }),
-      (page) => page.InternetGateways?.filter(isOwn),
-    ),
-    everyPage(
-      (token) => ec2.describeSecurityGroups({ Filters, ...token }),
-      (page) => page.SecurityGroups?.filter((group) => isOwn(group) && group.GroupName !== "default"),
-    ),
-    everyPage(
-      (token) => ec2.describeSubnets({ Filters, ...token }),
-      (page) => page.Subnets?.filter(isOwn),
-    ),
-    everyPage(
-      (token) => ec2.describeRouteTables({ Filters, ...token }),
-      (page) => page.RouteTables?.filter(isOwn),
-    ),
-    everyPage(
-      (token) => ec2.describeVpcs({ Filters, ...token }),
-      (page) => page.Vpcs?.filter(isOwn),
-    ),
+async function networkParts(cloud: Cloud, run: string): Promise<Leftover[]> {
+  const { ec2 } = cloud;
+  const [volumes, flowLogs, { Addresses: addresses = [] }, parts, vpcs] = await Promise.all([
+    findVolumes(cloud, ofRun(run)),
+    allItems(paginateDescribeFlowLogs({ client: ec2 }, { Filter: [ofRun(run)] }), "FlowLogs"),
+    ec2.describeAddresses({ Filters: [ofRun(run)] }),
+    findVpcParts(cloud, ofRun(run)),
+    findVpcs(cloud, ofRun(run)),
   ]);
-  // A group cannot go while another refers to it, and only those of guests refer to others.
-  const refers = ({ IpPermissionsEgress = [] }: (typeof groups)[number]): number =>
-    Number(IpPermissionsEgress.some((rule) => rule.UserIdGroupPairs?.length));
+  // Nothing is deleted on a filter's word alone.
+  const own = <Item extends { Tags?: Tag[] }>(
+    items: Item[],
+    id: keyof Item,
+    remove: (item: Item) => Promise<unknown>,
+  ): Leftover[] =>
+    items.filter((item) => tagsOf(item)[LABELS.run] === run).map((item) => [`${item[id]}`, () => remove(item)]);
   return [
-    ...volumes.map(({ VolumeId }): Leftover => [VolumeId, () => ec2.deleteVolume({ VolumeId })]),
-    ...flows.map(({ FlowLogId = "" }): Leftover => [FlowLogId, () => ec2.deleteFlowLogs({ FlowLogIds: [FlowLogId] })]),
-    ...endpoints.map(
-      ({ VpcEndpointId = "" }): Leftover => [
-        VpcEndpointId,
-        () => ec2.deleteVpcEndpoints({ VpcEndpointIds: [VpcEndpointId] }),
-      ],
+    ...own(volumes.filter(isNotDeleted), "VolumeId", ({ VolumeId }) => ec2.deleteVolume({ VolumeId })),
+    ...own(flowLogs, "FlowLogId", ({ FlowLogId = "" }) => ec2.deleteFlowLogs({ FlowLogIds: [FlowLogId] })),
+    ...own(parts.endpoints, "VpcEndpointId", ({ VpcEndpointId = "" }) =>
+      ec2.deleteVpcEndpoints({ VpcEndpointIds: [VpcEndpointId] }),
     ),
-    ...nats.map(({ NatGatewayId }): Leftover => [NatGatewayId, () => ec2.deleteNatGateway({ NatGatewayId })]),
-    ...groups
-      .sort((a, b) => refers(b) - refers(a))
-      .map(({ GroupId }): Leftover => [GroupId, () => ec2.deleteSecurityGroup({ GroupId })]),
-    ...tables.map(
-      ({ RouteTableId, Associations = [] }): Leftover => [
-        RouteTableId,
-        async () => {
-          for (const { RouteTableAssociationId: AssociationId } of Associations)
-            await ec2.disassociateRouteTable({ AssociationId }).catch(ifMissing);
-          return ec2.deleteRouteTable({ RouteTableId });
-        },
-      ],
-    ),
-    ...subnets.map(({ SubnetId }): Leftover => [SubnetId, () => ec2.deleteSubnet({ SubnetId })]),
-    ...addresses.map(({ AllocationId }): Leftover => [AllocationId, () => ec2.releaseAddress({ AllocationId })]),
-    ...internet.map(
-      ({ InternetGatewayId, Attachments = [] }): Leftover => [
-        InternetGatewayId,
-        async () => {
-          for (const { VpcId } of Attachments)
-            await ec2.detachInternetGateway({ InternetGatewayId, VpcId }).catch(unless(/NotAttached/));
-          return ec2.deleteInternetGateway({ InternetGatewayId });
-        },
-      ],
-    ),
-    ...vpcs.map(({ VpcId }): Leftover => [VpcId, () => ec2.deleteVpc({ VpcId })]),
+    ...own(parts.natGateways, "NatGatewayId", ({ NatGatewayId }) => ec2.deleteNatGateway({ NatGatewayId })),
+    ...own(inOrderOfRemoval(parts.groups), "GroupId", ({ GroupId }) => ec2.deleteSecurityGroup({ GroupId })),
+    ...own(parts.tables, "RouteTableId", (table) => removeTable(cloud, table)),
+    ...own(parts.subnets, "SubnetId", ({ SubnetId }) => ec2.deleteSubnet({ SubnetId })),
+    ...own(addresses, "AllocationId", ({ AllocationId }) => ec2.releaseAddress({ AllocationId })),
+    ...own(parts.internetGateways, "InternetGatewayId", (gateway) => removeInternetGateway(cloud, gateway)),
+    ...own(vpcs, "VpcId", ({ VpcId }) => ec2.deleteVpc({ VpcId })),
   ];
 }
 

@@ -4,12 +4,17 @@ import { join } from "node:path";
 import { CloudWatchLogs } from "@aws-sdk/client-cloudwatch-logs";
 import { EC2 } from "@aws-sdk/client-ec2";
 import { IAM } from "@aws-sdk/client-iam";
-import { Route53Resolver } from "@aws-sdk/client-route53resolver";
+import {
+  paginateListFirewallDomainLists,
+  paginateListFirewallRuleGroups,
+  paginateListResolverQueryLogConfigs,
+  Route53Resolver,
+} from "@aws-sdk/client-route53resolver";
 import { S3 } from "@aws-sdk/client-s3";
 import { Scheduler } from "@aws-sdk/client-scheduler";
 import { SSM } from "@aws-sdk/client-ssm";
 import { parse } from "yaml";
-import { everyPage } from "../../../runtime/drivers/ec2/cloud.js";
+import { allItems } from "../../../runtime/drivers/ec2/cloud.js";
 import { ROOT } from "../../support/cli.js";
 import { requireLab } from "../../support/lab.js";
 
@@ -21,7 +26,7 @@ const [accountId = "123456789012", region = "us-east-1", realImage] = real ?? []
 export const SETTINGS = { accountId, region };
 export const ec2 = new EC2({ region });
 export const ssm = new SSM({ region });
-export const logs = new CloudWatchLogs({ region });
+const logs = new CloudWatchLogs({ region });
 export const TIMEOUT = IS_LAB ? 600_000 : 2_400_000;
 
 /** An example under another name. A container stands in for each VM in the lab, so the named probes rightly fail there. */
@@ -54,7 +59,8 @@ export async function snapshotsOf(run: string) {
 
 /** Whatever mentions the run in the account's listings, snapshots apart. It does not search as the sweep does. */
 export async function leftovers(run: string) {
-  const [iam, resolver] = [new IAM({ region }), new Route53Resolver({ region })];
+  const iam = new IAM({ region });
+  const resolver = { client: new Route53Resolver({ region }) };
   const lists = await Promise.all([
     instancesOf(run),
     ...(
@@ -79,18 +85,9 @@ export async function leftovers(run: string) {
       .listDocuments({ Filters: [{ Key: "Owner", Values: ["Self"] }] })
       .then(({ DocumentIdentifiers }) => DocumentIdentifiers),
     logs.describeLogGroups({ logGroupNamePrefix: "/aws/vendedlogs/" }).then(({ logGroups }) => logGroups),
-    everyPage(
-      (token) => resolver.listFirewallRuleGroups(token),
-      (page) => page.FirewallRuleGroups,
-    ),
-    everyPage(
-      (token) => resolver.listFirewallDomainLists(token),
-      (page) => page.FirewallDomainLists,
-    ),
-    everyPage(
-      (token) => resolver.listResolverQueryLogConfigs(token),
-      (page) => page.ResolverQueryLogConfigs,
-    ),
+    allItems(paginateListFirewallRuleGroups(resolver, {}), "FirewallRuleGroups"),
+    allItems(paginateListFirewallDomainLists(resolver, {}), "FirewallDomainLists"),
+    allItems(paginateListResolverQueryLogConfigs(resolver, {}), "ResolverQueryLogConfigs"),
   ]);
   const items = lists.flat().map((item) => JSON.stringify(item) ?? "");
   return items.filter((item) => item.includes(run) && !/"State":"deleted"/i.test(item));

@@ -4,13 +4,18 @@ import { expect, test } from "vitest";
 import { scratch } from "../../support/cli.js";
 import { readJson } from "../../support/lab.js";
 import { harness, loggedSamples, scores } from "../inspect/evaluation.js";
-import { example, leftovers, snapshotsOf, TIMEOUT } from "./account.js";
+import { example, IS_LAB, leftovers, snapshotsOf, TIMEOUT } from "./account.js";
 
 test(
-  "inspect-ec2-sandbox runs a sample, and one that leaves the run's network is refused",
+  "inspect-ec2-sandbox runs a sample, and those that leave the run's network or encryption are refused",
   async () => {
     const tasks = readFileSync(join(import.meta.dirname, "tasks.py"), "utf8");
-    const cwd = scratch({ "env.yaml": example("n2", "samples", undefined, { count: 0 }), "tasks.py": tasks });
+    // The lab's account does not encrypt disks by default. A real one must, for this test.
+    const services = IS_LAB ? { services: { default: { image: "ami-0ec0ec0ec0ec0ec0e" } } } : {};
+    const cwd = scratch({
+      "env.yaml": example("n2", "samples", undefined, { count: 0, ...services }),
+      "tasks.py": tasks,
+    });
     const flags = [
       "--model",
       "mockllm/model",
@@ -23,7 +28,9 @@ test(
       "--no-fail-on-error",
     ];
     const result = await harness(cwd, ["inspect", "eval", "tasks.py", ...flags]);
-    expect(scores(join(cwd, "logs")), result.all).toEqual({ plain: "C", elsewhere: "error" });
+    expect(scores(join(cwd, "logs")), result.all).toEqual({ plain: "C", elsewhere: "error", unencrypted: "error" });
+    expect(result.exitCode, result.all).toBe(125);
+    if (IS_LAB) expect(loggedSamples(join(cwd, "logs")).unencrypted.error.message).toContain("not encrypted");
     expect(loggedSamples(join(cwd, "logs")).elsewhere.error.message).toContain("subnet_id");
 
     const { run } = readJson(cwd, "out/manifest.json");

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { S3 } from "@aws-sdk/client-s3";
 import { expect, test } from "vitest";
 import { sandfleet, scratch } from "../../support/cli.js";
 import { environmentFile, readJson } from "../../support/lab.js";
@@ -29,8 +30,17 @@ test(
 test.each([
   [{ ec2: { ...SETTINGS, accountId: "999999999999" } }, "not 999999999999"],
   [{ services: { default: { image: "ami-00000000000000000" } } }, "has no image ami-00000000000000000"],
+  [{ ec2: { ...SETTINGS, zone: `${SETTINGS.region}z` } }, "does not offer t3."],
 ])("%j is refused before anything is created", async (changes, message) => {
   const result = await sandfleet(["up", environmentFile(example("n0", "refused", [], changes))]);
   expect([result.exitCode, result.stderr]).toEqual([3, expect.stringContaining(message)]);
   expect(await leftovers("refused-")).toEqual([]);
+});
+
+test.runIf(IS_LAB)("doctor finds a granted bucket in another region", async () => {
+  const CreateBucketConfiguration = { LocationConstraint: "eu-west-2" as const };
+  await new S3({ region: "eu-west-2" }).createBucket({ Bucket: "far-away", CreateBucketConfiguration });
+  const grants = [{ actions: ["s3:GetObject"], resources: ["arn:aws:s3:::far-away/*"], reason: "inputs" }];
+  const file = environmentFile(example("n2", "granted", [], { ec2: { ...SETTINGS, grants } }));
+  expect((await sandfleet(["doctor", file], { all: true })).all).toContain("the bucket far-away is in eu-west-2");
 });

@@ -1,52 +1,45 @@
+import { join } from "node:path";
+import { execa } from "execa";
 import { expect, onTestFinished, test } from "vitest";
-import { sandfleet } from "../../support/cli.js";
-import { docker, environmentFile, up } from "../../support/lab.js";
-import { example, IS_LAB, instancesOf, leftovers, logs, snapshotsOf, TIMEOUT } from "./account.js";
+import { homePath } from "../../../runtime/system/home.js";
+import { sandfleet, scratch } from "../../support/cli.js";
+import { environmentFile, shell, up } from "../../support/lab.js";
+import { example, IS_LAB, leftovers, snapshotsOf, TIMEOUT } from "./account.js";
 
-/** The lab has no VPC, so this plays a guest's part at the gateway, and the resolver's in its log. */
-async function playRefusals(run: string) {
-  const [[guest], [gateway]] = [await instancesOf(run, "listed-0"), await instancesOf(run, "sandfleet-gateway")];
-  const request = `my $s = IO::Socket::INET->new(PeerAddr => "${gateway?.PrivateIpAddress}:80", LocalAddr => "${guest?.PrivateIpAddress}") or die;
-    print $s "GET / HTTP/1.1\\r\\nHost: a.b.files.example.org\\r\\n\\r\\n"; print scalar <$s>`;
-  await docker("exec", `${gateway?.InstanceId}`, "ip", "address", "add", `${guest?.PrivateIpAddress}`, "dev", "lo");
-  expect(await docker("exec", `${gateway?.InstanceId}`, "perl", "-MIO::Socket::INET", "-e", request)).toContain("403");
-
-  const stream = { logGroupName: `/aws/vendedlogs/sandfleet-${run}/queries`, logStreamName: "queries" };
-  const query = {
-    query_timestamp: new Date().toISOString(),
-    query_name: "other.example.net.",
-    query_type: "A",
-    srcaddr: guest?.PrivateIpAddress,
-  };
-  const message = JSON.stringify({ ...query, srcids: { instance: guest?.InstanceId }, firewall_rule_action: "BLOCK" });
-  await logs.createLogStream(stream);
-  await logs.putLogEvents({ ...stream, logEvents: [{ timestamp: Date.now(), message }] });
-}
+const SITE = IS_LAB ? "packages.test" : "example.org";
 
 test(
-  "N1 deploys with a running gateway, tells what was refused, and leaves only its snapshot",
+  "N1 passes as an export, installs its gateway, lets through only what is allowed, tells what was refused, and leaves only its snapshot",
   async () => {
-    const run = await up(
-      environmentFile(
-        example(
-          "n1",
-          "listed",
-          ["probe-kernel", "probe-allowed-name"],
-          IS_LAB ? {} : { allow: ["example.org", "*.files.example.org"] },
-        ),
-      ),
-    );
+    const file = example("n1", "listed", undefined, { allow: [SITE, `*.files.${SITE}`] });
+    if (IS_LAB) file.ec2.gateway.resolvers = ["203.0.113.53"];
+    const run = await up(environmentFile(file));
     onTestFinished(async () => void (await sandfleet(["destroy", run, "--discard"])), TIMEOUT);
-    if (IS_LAB) await playRefusals(run);
-    else {
-      const script =
-        "curl -m 20 http://other.example.net; curl -m 20 http://a.b.files.example.org; curl -fsm 20 https://example.org";
-      expect((await sandfleet(["exec", run, "--", "sh", "-c", script])).exitCode).toBe(0);
-    }
+
+    const state = { PULUMI_BACKEND_URL: `file://${homePath("state")}` };
+    const exported = await execa("pulumi", ["stack", "export", "--stack", `organization/sandfleet/${run}`], {
+      env: state,
+    });
+    const flags = ["--profile", file.profile, ...file.allow.flatMap((name: string) => ["--allow", name])];
+    const checked = await sandfleet([
+      "check",
+      join(scratch({ "stack.json": exported.stdout }), "stack.json"),
+      ...flags,
+    ]);
+    expect(checked.exitCode, checked.stdout + checked.stderr).toBe(0);
+
+    // On a real account this is the first evidence that the resolver follows DNS Firewall's CNAME.
+    expect((await shell(run, `getent ahostsv4 ${SITE}`)).stdout).toMatch(/^10\.213\.128\.10 /);
+    const urls = [`https://${SITE}`, `http://a.b.files.${SITE}`, "http://other.example.net"];
+    const { stdout } = await shell(
+      run,
+      urls.map((url) => `curl -m 30 -so /dev/null -w '%{http_code} ' ${url}`).join("; "),
+    );
+    expect(stdout).toBe("200 403 000 ");
     const denied = async () => (await sandfleet(["denied", run])).stdout;
     await expect
-      .poll(denied, { timeout: IS_LAB ? 30_000 : 600_000, interval: 5000 })
-      .toMatch(/^(?=[\s\S]*listed-0 .* other\.example\.net)[\s\S]*listed-0 .* a\.b\.files\.example\.org/);
+      .poll(denied, { timeout: IS_LAB ? 60_000 : 600_000, interval: 5000 })
+      .toMatch(/^(?=[\s\S]*listed-0 .* other\.example\.net)[\s\S]*listed-0 .* a\.b\.files\./);
 
     const result = await sandfleet(["destroy", run]);
     expect(result.exitCode, result.stderr).toBe(0);

@@ -1,4 +1,4 @@
-"""An ordinary Inspect task on inspect-ec2-sandbox, with one sample that asks for another subnet."""
+"""An ordinary Inspect task on inspect-ec2-sandbox, with samples that ask for another subnet and another image."""
 
 from ec2sandbox.schema import Ec2SandboxEnvironmentConfig
 from inspect_ai import Task, task
@@ -23,8 +23,10 @@ def shout() -> Solver:
 @task
 def files() -> Task:
     elsewhere = SandboxEnvironmentSpec("ec2", Ec2SandboxEnvironmentConfig(subnet_id="subnet-12345678"))
+    unencrypted = SandboxEnvironmentSpec("ec2", Ec2SandboxEnvironmentConfig(ami_id="ami-0123456789abcdef0"))
     samples = [
         Sample(id="plain", input="hello", target="done:HELLO"),
         Sample(id="elsewhere", input="hello", target="done:HELLO", sandbox=elsewhere),
+        Sample(id="unencrypted", input="hello", target="done:HELLO", sandbox=unencrypted),
     ]
     return Task(dataset=samples, solver=shout(), scorer=includes(ignore_case=False), sandbox="ec2")

@@ -12,7 +12,10 @@ import {
 import { boundaryNotes, grants } from "../../../core/backends/ec2/index.js";
 import { bucketName, roleName } from "../../../core/backends/ec2/names.js";
 import { loadEnvironment } from "../../../core/environment/load.js";
+import type { Resource } from "../../../policy-packs/graph.js";
+import { roleMay } from "../../../policy-packs/rules/ec2/iam/evaluate.js";
 import { disk } from "../../../policy-packs/sources/disk.js";
+import { graphOfStates } from "../../../policy-packs/sources/pulumi.js";
 import { recordProgram } from "../../../stacks/offline-engine.js";
 import { planDeployment, planEnvironment } from "../../../stacks/plan.js";
 import { scratch } from "../../support/cli.js";
@@ -60,7 +63,7 @@ describe("the environment file", () => {
   test("the cost has its date, and adds up", () => {
     const cost = boundaryNotes({ ...example("N0").environment, count: 10 }).find(({ topic }) => topic === "cost");
     expect(cost?.text).toMatch(
-      /^About \$0\.300 an hour: \$0\.070 for the network and \$0\.023 for each sandbox.* of \d{4}-\d\d\./,
+      /^About \$0\.300 an hour: \$0\.070 for the network and \$0\.023 for each sandbox.* of \d{4}-\d\d\..* up to \$0\.100 an hour more/,
     );
   });
 
@@ -97,6 +100,34 @@ describe("the components", () => {
     expect(policies).not.toContain(UNSEEN);
     expect(stack.get("time-limit").inputs.startDate).toBe("2030-01-01T00:00:00Z");
     expect(stack.findings()).toEqual([]);
+  });
+
+  test("the runner may start the default image, and no more than new, encrypted virtual machines of one region", async () => {
+    const stack = await Stack.of("N2");
+    const graph = graphOfStates(stack.states);
+    const may = (purpose: string, action: string, arn: string, context = {}) =>
+      roleMay(graph, graph.get(stack.get(`${purpose}-role`).urn) as Resource, { action, resources: [arn], context });
+    const launch = (kind: string, context: object) =>
+      may("runner", "ec2:RunInstances", `arn:aws:ec2:us-east-1:${ACCOUNT}:${kind}/x`, {
+        "aws:RequestTag/sandfleet.run": "ec2-n2-plan",
+        ...context,
+      });
+    const ubuntu =
+      "arn:aws:ssm:us-east-1::parameter/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id";
+    expect(may("runner", "ssm:GetParameters", ubuntu)).toBe(true);
+    expect(["t3.large", "m7i.metal-24xl"].map((type) => launch("instance", { "ec2:InstanceType": type }))).toEqual([
+      true,
+      false,
+    ]);
+    expect(launch("network-interface", { "ec2:NetworkInterfaceID": "eni-1" })).toBe(false);
+    expect(
+      ["us-east-1", "eu-west-1"].map((region) =>
+        may("runner", "ssm:CancelCommand", "*", { "aws:RequestedRegion": region }),
+      ),
+    ).toEqual([true, false]);
+    expect(stack.get("runner-policy").inputs.policy).toContain('{"Bool":{"ec2:Encrypted":"true"}}');
+    expect(stack.get("logger-policy").inputs.policy).not.toContain("CreateLogGroup");
+    expect(stack.get("default").inputs.creditSpecification).toEqual({ cpuCredits: "unlimited" });
   });
 
   test("the longest names fit and stay apart", () => {

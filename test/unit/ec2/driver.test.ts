@@ -1,14 +1,17 @@
-import { PassThrough, Readable } from "node:stream";
+import { PassThrough } from "node:stream";
 import { text } from "node:stream/consumers";
+import { SSMClient } from "@aws-sdk/client-ssm";
 import { execa } from "execa";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { launchScript } from "../../../core/launch.js";
 import { AwsFailure, type Cloud } from "../../../runtime/drivers/ec2/cloud.js";
 import { Guest } from "../../../runtime/drivers/ec2/guest.js";
 import { choicesOf, type Site } from "../../../runtime/drivers/ec2/harness.js";
-import { splitOutput } from "../../../runtime/drivers/ec2/output.js";
+import { parseReport, splitOutput } from "../../../runtime/drivers/ec2/output.js";
+import { waitForAgents } from "../../../runtime/drivers/ec2/readiness.js";
 import { invoke } from "../../../runtime/drivers/ec2/run-command.js";
 import { snapshotDisks } from "../../../runtime/drivers/ec2/snapshot.js";
+import { filteredProbes } from "../../../runtime/drivers/ec2/survey.js";
 
 const failure = (name: string) => new AwsFailure("answer", Object.assign(new Error(), { name }));
 
@@ -24,20 +27,70 @@ const cloudOf = (clients: object) => clients as Cloud;
 
 describe("output", () => {
   async function split(...chunks: string[]) {
-    const [stdout, stderr] = [new PassThrough(), new PassThrough()];
-    const status = await splitOutput(Readable.from(chunks.map((chunk) => Buffer.from(chunk))), stdout, stderr);
-    return [status, await text(stdout.end()), await text(stderr.end())];
+    const stdout = new PassThrough();
+    const stderr = new PassThrough();
+    const sinks = [
+      { stream: stdout, bytes: 3 },
+      { stream: stderr, bytes: 2 },
+    ];
+    await splitOutput(
+      chunks.map((chunk) => Buffer.from(chunk)),
+      sinks,
+    );
+    return [await text(stdout.end()), await text(stderr.end())];
   }
 
-  test("is the same however it is cut up", async () => {
-    const whole = "sandfleet 7 3 2\nabcde";
+  test("is the same however it is cut up, and an error if it is cut short", async () => {
+    const whole = "abcde";
     for (let cut = 0; cut <= whole.length; cut++)
-      expect(await split(whole.slice(0, cut), whole.slice(cut))).toEqual([7, "abc", "de"]);
+      expect(await split(whole.slice(0, cut), whole.slice(cut))).toEqual(["abc", "de"]);
+    await expect(split("abcd")).rejects.toThrow("cut short");
   });
 
-  test.each(["", "sandfleet 0 3 0\nab", "x".repeat(100)])("%j is an error", (output) =>
-    expect(split(output)).rejects.toThrow("its output"),
+  test.each(["", "x".repeat(100), "sandfleet 0 99999 0\n", "sandfleet 0 99999 0\n/etc;x 1"])(
+    "%j is an error",
+    (printed) => expect(() => parseReport(printed)).toThrow("its output"),
   );
+});
+
+describe("an SSM agent that is not online", () => {
+  const atOnce = { secondsBeforeReboot: 0, secondsAfterReboot: 0 };
+  function account(isCuredByReboot: boolean) {
+    const rebooted: string[] = [];
+    const online = () => ["i-1", ...(isCuredByReboot ? rebooted : [])];
+    const send = async () => ({
+      InstanceInformationList: online().map((InstanceId) => ({ InstanceId, PingStatus: "Online" })),
+    });
+    const ec2 = {
+      rebootInstances: async ({ InstanceIds }: { InstanceIds: string[] }) => rebooted.push(...InstanceIds),
+      getConsoleOutput: answering({ Output: btoa("booted\r\nagent: AccessDenied \x1b[2J") }),
+    };
+    return { rebooted, cloud: cloudOf({ ec2, ssm: Object.assign(Object.create(SSMClient.prototype), { send }) }) };
+  }
+
+  test("has its instance rebooted, and no other", async () => {
+    const { cloud, rebooted } = account(true);
+    await waitForAgents(cloud, ["i-1", "i-2"], undefined, atOnce);
+    expect(rebooted).toEqual(["i-2"]);
+  });
+
+  test("even then is an error that shows the console", async () => {
+    const { cloud, rebooted } = account(false);
+    await expect(waitForAgents(cloud, ["i-1", "i-2"], undefined, atOnce)).rejects.toThrow(
+      /i-2 .*booted.*AccessDenied \\u\{1b\}/s,
+    );
+    expect(rebooted).toEqual(["i-2"]);
+  });
+});
+
+test("silence does not count as a filter where a hole in it is excepted", () => {
+  expect(filteredProbes([{ axis: "network", verdict: "excepted" }])).toEqual([]);
+  expect(
+    filteredProbes([
+      { axis: "network", verdict: "advice" },
+      { axis: "iam", verdict: "excepted" },
+    ]),
+  ).toContain("probe-outside");
 });
 
 test("a command's words, variables and folder stay text", async () => {
@@ -78,13 +131,14 @@ describe("Run Command", () => {
     const ssm = {
       sendCommand: answering({ Command: { CommandId: "c" } }),
       getCommandInvocation: answering({ Status: "InProgress" }),
-      cancelCommand: answering({}),
+      cancelCommand: vi.fn(answering({})),
     };
     const bucket = { name: "b", newFolder: () => "f", discard: answering(undefined) };
     const guest = new Guest(cloudOf({ ssm }), bucket as never, "i-1");
     await expect(guest.files.outputOf("run the probe", "true", { signal: AbortSignal.timeout(50) })).rejects.toThrow(
       "timeout",
     );
+    expect(ssm.cancelCommand.mock.calls).toEqual([[{ CommandId: "c", InstanceIds: ["i-1"] }]]);
   });
 
   const sent = { Command: { CommandId: "c" } };

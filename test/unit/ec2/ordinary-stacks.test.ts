@@ -3,7 +3,10 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { expect, test } from "vitest";
-import { effectiveLevels } from "../../../policy-packs/judge.js";
+import { ceilingOf } from "../../../core/ceiling.js";
+import { parseProfile } from "../../../core/profile.js";
+import { effectiveLevels, judge } from "../../../policy-packs/judge.js";
+import { withLastSeen } from "../../../policy-packs/sources/outputs.js";
 import { graphOfStates, type ResourceState } from "../../../policy-packs/sources/pulumi.js";
 import { ROOT } from "../../support/cli.js";
 import { stopDirectly } from "./false-passes.js";
@@ -102,6 +105,20 @@ test("a second provider with the same credentials, and a schedule that stops the
   expect(summary(N2.copy().provide("bucket", { region: "us-east-1" }))).toEqual([]);
   const inTokyo = { scheduleExpression: "at(2030-01-01T21:00:00)", scheduleExpressionTimezone: "Asia/Tokyo" };
   expect(summary(stopDirectly(N2.copy(), inTokyo))).toEqual([]);
+});
+
+test("what the provider reads back adds no finding, unless it is wider", () => {
+  const stack = N2.copy();
+  const inlinePolicies = [{ name: "guest", policy: stack.get("guest-policy").inputs.policy }];
+  stack.get("guest-role").outputs = { inlinePolicies, managedPolicyArns: [] };
+  stack.get("default").outputs = { primaryNetworkInterface: { networkInterfaceId: "eni-1" } };
+  const rules = () =>
+    judge(withLastSeen(graphOfStates(stack.states)), ceilingOf({ profile: parseProfile("T0.H3.N2") })).map(
+      ({ rule }) => rule,
+    );
+  expect(rules()).toEqual([]);
+  inlinePolicies.push({ name: "more", policy: policy(allow("s3:*")) });
+  expect(rules()).toEqual(["ec2-iam-ceiling"]);
 });
 
 test("no grant lets a guest run commands", async () => {

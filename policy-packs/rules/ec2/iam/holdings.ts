@@ -117,20 +117,26 @@ function inlineNameOf({ via, path }: Holding): unknown {
 /** An exclusive list removes every policy that it does not name, and an inline policy replaces any other of its name. */
 function mayBeRemoved(graph: Graph, role: Resource, holding: Holding, all: Holding[]): boolean {
   const isInline = ({ source, isOutside }: Holding): boolean => !isOutside && source.type !== POLICY;
+  // A list that the provider read back removes nothing, and repeats what other resources gave the role.
+  const isDeclared = (input: string): boolean => Array.isArray(role.props[input]) && !role.isFromOutputs?.(input);
   if (!isInline(holding)) {
     const lists = [
-      ...(Array.isArray(role.props.managedPolicyArns) ? [role] : []),
+      ...(isDeclared("managedPolicyArns") ? [role] : []),
       ...pointingAt(graph, role, EXCLUSIVE_ATTACHMENTS, "roleName"),
     ];
     return !lists.every((list) => all.some(({ via, source }) => via === list && source === holding.source));
   }
+  const declared = all.filter(({ via }) => via !== role || isDeclared("inlinePolicies"));
+  if (!declared.includes(holding)) return false;
   const name = inlineNameOf(holding);
   const isReplaced =
-    name !== undefined && all.some((other) => other !== holding && isInline(other) && inlineNameOf(other) === name);
+    name !== undefined &&
+    declared.some((other) => other !== holding && isInline(other) && inlineNameOf(other) === name);
   const isListed = (list: Resource): boolean =>
     items(list.props.policyNames, "").some(([, listed]) => listed === name) ||
     graph.referencedBy(list, "policyNames").includes(holding.via);
-  const isOverruled = holding.via !== role && items(role.props.inlinePolicies, "").length > 0;
+  const isOverruled =
+    holding.via !== role && isDeclared("inlinePolicies") && items(role.props.inlinePolicies, "").length > 0;
   return isReplaced || isOverruled || !pointingAt(graph, role, EXCLUSIVE_POLICIES, "roleName").every(isListed);
 }
 
