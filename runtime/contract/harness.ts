@@ -1,7 +1,7 @@
 import type { Finding } from "../../core/findings.js";
 import type { Service } from "../../core/service.js";
 import type { Change } from "../../core/task-changes.js";
-import type { Checkup, Sandbox } from "./driver.js";
+import type { Checkup, LiveService, Sandbox } from "./driver.js";
 
 /** A sandbox that Inspect is about to create. */
 export interface SampleRequest {
@@ -18,6 +18,8 @@ export interface SampleRequest {
   variables?: Record<string, string>;
   /** `--sandbox-prebuilt`: a service that has both `build` and `image` is not built. */
   isPrebuilt?: boolean;
+  /** On Docker, the only names that the task's open networks may reach. With none, they are closed. */
+  allow?: string[];
   /** The configuration is for the provider's `task_init`. No sandbox is made from it, and it is released unadopted. */
   isSetup?: boolean;
   /** Aborts when the sample is cancelled while it waits for `admit`. */
@@ -60,6 +62,16 @@ export interface Harness {
   admit(request: SampleRequest): Promise<Admission>;
   /** Labels what the provider created as the run's, and returns it. `identities` has one value for each service. */
   adopt(request: SampleRequest, identities: Record<string, string>): Promise<Sandbox>;
+  /**
+   * Cuts a running sample's connections, and from then on lets through only these of the names that it was admitted with, or
+   * all of them. `whenStopped` gets the new list while the old gateway is stopped and its log can still be read. Returns the
+   * new gateway. A harness that has this honours `SampleRequest.allow`.
+   */
+  switchGateway?(
+    request: SampleRequest,
+    names: string[] | undefined,
+    whenStopped: (allow: string[]) => Promise<void>,
+  ): Promise<LiveService | undefined>;
   /** The sample's sandbox is gone, or was never created. */
   release?(request: SampleRequest): Promise<void>;
 }

@@ -58,9 +58,16 @@ function isOpen(run: Run): boolean {
   return run.record.stage === "starting" || run.record.stage === "live";
 }
 
+/** Lookups that are read from now on are judged against this list, which is the sandbox's own part of the environment's. */
+export function recordOwnList(run: Run, sandbox: string, allow: string[]): void {
+  if (hasLog(run)) writeJson(workFile(run, sandbox, "allow"), allow);
+}
+
 function newEvents(run: Run, sandbox: string, { requests, gaps }: EgressLog, progress: Progress): EgressEvent[] {
   const options = { askedEarlier: progress.lastLookups, isListUnknown: isKnownOnlyByLabels(run.record) };
-  let events = eventsOf(requests, sandbox, run.record.environment, options);
+  const { environment } = run.record;
+  const allow = (readJsonIfSound(workFile(run, sandbox, "allow")) as string[] | undefined) ?? environment.allow;
+  let events = eventsOf(requests, sandbox, { ...environment, allow }, options);
   if (progress.cursor === undefined && run.record.stage === "kept") {
     // The first release saved a kept sandbox's log, and no cursor.
     const saved = new RunFolder(run.record.folder).egress().filter((event) => event.sandbox === sandbox);

@@ -1,60 +1,38 @@
-/** Gives a harness's adapter its verdicts: admit, adopt and verify, check, save, release. */
-import {
-  causeOf,
-  InfrastructureError,
-  InputError,
-  messageOf,
-  RejectedError,
-  SandfleetError,
-} from "../../core/errors.js";
+/** Gives a harness's adapter its verdicts. docs/guard.md has the requests and their order. */
+import { InfrastructureError, InputError, messageOf, RejectedError, SandfleetError } from "../../core/errors.js";
 import { summarizeFinding } from "../../core/findings.js";
 import { formatProfile } from "../../core/profile.js";
 import { formatChange } from "../../core/task-changes.js";
-import type { Sandbox } from "../contract/driver.js";
-import type { Admission, Harness, SampleRequest } from "../contract/harness.js";
-import { saveEgress } from "../evidence/egress-collector.js";
-import { emptyNote, eventsOf, type SampleNote } from "../evidence/sample-note.js";
-import { snapshotSandbox } from "../life-cycle/snapshot.js";
-import { blocks, type ProbeResult, type ProbeRound } from "../probes/results.js";
-import { BoundaryBroken } from "../probes/verify.js";
+import type { Harness } from "../contract/harness.js";
+import { collectEgress, recordOwnList } from "../evidence/egress-collector.js";
 import type { Run } from "../runs/run.js";
 import { isOrphaned } from "../runs/run-record.js";
 import { progress } from "../system/progress.js";
-import { addToJournal, type JournalEntry } from "./journal.js";
-import { driftOf, reportDrift } from "./presence.js";
-import type { Reply, Request, RequestOf, SampleIdentity, SnapshotMode } from "./protocol.js";
+import { driftOf } from "./presence.js";
+import type { Reply, Request, RequestOf, SnapshotMode } from "./protocol.js";
 import { Room } from "./room.js";
-import { conditionOf, endingOf, observe, refusalsIn, snapshotPlace } from "./sample-end.js";
+import { journalWhileLive, noteOf, type Sample } from "./sample.js";
+import { conditionOf, endingOf } from "./sample-end.js";
+import { SampleSaver } from "./sample-saver.js";
 import { Templates } from "./templates.js";
 
 class Cancelled extends Error {}
-
-interface Sample {
-  request: SampleRequest;
-  cancel: AbortController;
-  identity?: SampleIdentity;
-  admission?: Admission;
-  /** As it was adopted. */
-  sandbox?: Sandbox;
-  isGuarded?: boolean;
-  lost?: string;
-}
-
-type StartedSample = Sample & Required<Pick<Sample, "identity" | "admission" | "sandbox">>;
 
 export class Guard {
   private readonly samples = new Map<string, Sample>();
   private readonly turns = new Map<string, Promise<unknown>>();
   private readonly said = new Set<string>();
   private readonly templates: Templates;
+  private readonly saver: SampleSaver;
   private readonly room: Room;
   private opened?: Promise<Harness>;
 
   constructor(
     private readonly run: Run,
-    private readonly snapshots: SnapshotMode,
+    snapshots: SnapshotMode,
   ) {
     this.templates = new Templates(run);
+    this.saver = new SampleSaver(run, this.templates, snapshots);
     this.room = new Room(run.record.folder);
   }
 
@@ -80,7 +58,7 @@ export class Guard {
   private async dispatch(request: Request): Promise<Reply> {
     switch (request.kind) {
       case "log":
-        this.journal(request);
+        journalWhileLive(this.run, request);
         return {};
       case "audit":
         await (await import("./audit/audit.js")).auditRun(this.run, [request.location]);
@@ -91,18 +69,15 @@ export class Guard {
         return this.adopt(request);
       case "fail":
         return this.fail(request);
+      case "switch":
+        return this.switch(request);
       case "check":
-        return this.check(request.name);
+        return this.check(request);
       case "save":
         return this.save(request);
       case "release":
         return this.release(request.name);
     }
-  }
-
-  /** Once another process has begun to end the run, its folder may be sealed at any moment. */
-  private journal(entry: JournalEntry): void {
-    if (endingOf(this.run) === undefined) addToJournal(this.run.record.folder, entry);
   }
 
   private harness(): Promise<Harness> {
@@ -118,7 +93,13 @@ export class Guard {
       if (error instanceof Cancelled || !identity) throw error;
       const kind = error instanceof RejectedError || error instanceof InputError ? "refused" : "failed";
       const problems = error instanceof SandfleetError ? error.problems : undefined;
-      this.journal({ kind, sample: identity, sandbox: request.name, message: messageOf(error), problems });
+      journalWhileLive(this.run, {
+        kind,
+        sample: identity,
+        sandbox: request.name,
+        message: messageOf(error),
+        problems,
+      });
       throw error;
     }
   }
@@ -146,6 +127,8 @@ export class Guard {
           fix: `Run Inspect with \`--sandbox ${harness.provider}\`.`,
         });
       }
+      if (request.allow && !harness.switchGateway)
+        throw new RejectedError({ message: `${provider} cannot narrow a sample's names`, fix: "Leave `allow` out." });
       this.samples.set(request.name, sample);
       const admission = await harness.admit(sample.request);
       sample.admission = admission;
@@ -157,20 +140,16 @@ export class Guard {
         return { config: admission.config };
       }
 
+      if (admission.allow) recordOwnList(this.run, request.name, admission.allow);
       const advice = await this.room.require(harness, admission, atOnce);
       const warnings = this.unsaid([...advice, ...(admission.findings ?? []).map(summarizeFinding)]);
       if (changes.length > 0) warnings.unshift(differences);
-      return { config: admission.config, hidden: admission.hidden, warnings, note: this.noteOf(sample) };
+      return { config: admission.config, hidden: admission.hidden, warnings, note: noteOf(this.run, sample) };
     });
   }
 
   private unsaid(warnings: string[]): string[] {
     return warnings.filter((warning) => !this.said.has(warning) && this.said.add(warning));
-  }
-
-  private noteOf({ request, admission }: Sample): SampleNote {
-    const note = emptyNote(this.run.id, formatProfile(this.run.record.environment.profile));
-    return { ...note, sandbox: request.name, changes: admission?.changes ?? [] };
   }
 
   private adopt({ name, identities }: RequestOf<"adopt">): Promise<Reply> {
@@ -185,7 +164,7 @@ export class Guard {
       const probes = await this.templates.verifyOnce(admission, sandbox);
       const rules = (admission.findings ?? []).filter(({ verdict }) => verdict === "excepted").map(({ rule }) => rule);
       this.requireOpen();
-      this.journal({
+      journalWhileLive(this.run, {
         kind: "guarded",
         sample: identity,
         sandbox: sandbox.name,
@@ -202,95 +181,48 @@ export class Guard {
 
   private fail({ name, message }: RequestOf<"fail">): Reply {
     const sample = this.samples.get(name)?.identity;
-    if (sample) this.journal({ kind: "failed", sample, sandbox: name, message });
+    if (sample) journalWhileLive(this.run, { kind: "failed", sample, sandbox: name, message });
     return {};
   }
 
-  private async check(name: string): Promise<Reply> {
+  /** A phase of the sample gets its part of the names that the sample was admitted with. */
+  private switch({ name, allow }: RequestOf<"switch">): Promise<Reply> {
+    const { run } = this;
     const sample = this.samples.get(name);
-    if (sample?.sandbox) sample.lost ??= endingOf(this.run) ?? (await conditionOf(this.run, sample.sandbox)).lost;
+    const { admission, identity, sandbox } = sample ?? {};
+    if (!sample?.isGuarded || !admission || !identity || !sandbox) throw new Error(`${name} was not adopted`);
+    return this.recorded(sample, async () => {
+      if (!sandbox.gateway) return {};
+      const harness = await this.harness();
+      if (!harness.switchGateway || run.record.environment.profile.network !== "N1") {
+        throw new RejectedError({
+          message: "the task's phases have different networks, which only the gateway of N1 on Docker can follow",
+          fix: "Run it at N1 or N2, on Docker.",
+        });
+      }
+      this.requireOpen();
+      const gateway = await harness.switchGateway(sample.request, allow ?? undefined, async (names) => {
+        await collectEgress(run, [sandbox]);
+        recordOwnList(run, name, names);
+        sample.admission = { ...admission, allow: names };
+        journalWhileLive(run, { kind: "switched", sample: identity, sandbox: name, allow: names });
+      });
+      sample.sandbox = { ...sandbox, gateway };
+      return {};
+    });
+  }
+
+  private async check({ name, stopped }: RequestOf<"check">): Promise<Reply> {
+    const sample = this.samples.get(name);
+    if (sample?.sandbox) sample.lost ??= (await conditionOf(this.run, sample.sandbox, stopped)).lost;
     return { lost: sample?.lost };
   }
 
   private async save(request: RequestOf<"save">): Promise<Reply> {
-    const { run } = this;
     const sample = this.samples.get(request.name);
-    const { admission, identity } = sample ?? {};
-    if (!sample || !admission || !identity) return {};
-    const ending = endingOf(run);
-    if (ending !== undefined) return this.leave(sample, ending);
-    // A sample that was cancelled before it was adopted may have its labels already.
-    const sandbox = sample.sandbox ?? (await run.sandboxes()).find(({ name }) => name === request.name);
-    return sandbox ? this.saveStarted({ ...sample, admission, identity, sandbox }, request) : {};
-  }
-
-  /** Whoever ends the run snapshots its sandboxes and removes them, but cannot have seen one that started later. */
-  private async leave(sample: Sample, lost: string): Promise<Reply> {
-    this.samples.delete(sample.request.name);
-    if (this.run.record.stage === "ended") await this.run.driver.sweep().catch(() => {});
-    const unknown = ["what the sandbox met at the boundary, which the run's folder may say"];
-    return { lost, isKept: true, note: { ...this.noteOf(sample), lost, unknown } };
-  }
-
-  private async saveStarted(sample: StartedSample, request: RequestOf<"save">): Promise<Reply> {
-    const { run } = this;
-    const { admission, identity, sandbox, isGuarded } = sample;
-    const about = { sample: identity, sandbox: sandbox.name };
-    const condition = await conditionOf(run, sandbox);
-    const ending = endingOf(run);
-    if (ending !== undefined) return this.leave(sample, ending);
-
-    const { current } = condition;
-    const lost = isGuarded ? (sample.lost ?? condition.lost) : undefined;
-    const usable = isGuarded && lost === undefined ? current : undefined;
-    const note: SampleNote = { ...this.noteOf(sample), lost };
-    const warnings: string[] = [];
-    let error: string | undefined;
-    try {
-      const [round, observation] = await Promise.all([
-        this.templates.endUse(admission, sandbox.name, usable),
-        usable && observe(run, sandbox, usable),
-      ]);
-      Object.assign(note, observation);
-      if (request.isOutOfTime || run.timeLeft <= 0) note.limits.push({ kind: "time", services: [] });
-      const troubles = round ? this.judgeLaterRound(round, about) : [];
-      warnings.push(...troubles);
-
-      const hasFailed = request.hasFailed || lost !== undefined || troubles.length > 0;
-      if (current && (this.snapshots === "all" || (this.snapshots === "failed" && hasFailed)))
-        note.snapshot = snapshotPlace(run, await snapshotSandbox(run, current, { label: "samples", last: true }));
-      // After the snapshot, which stops whatever the agent left running.
-      const { refused, unknown } = refusalsIn(await saveEgress(run, [current ?? sandbox]));
-      note.refused = refused;
-      note.unknown.push(...unknown);
-    } catch (failure) {
-      await run.driver.stop(sandbox).catch(() => {});
-      error = causeOf(failure);
-      note.unknown.push(error);
-    }
-    if (lost !== undefined) this.journal({ kind: "lost", ...about, message: lost });
-    this.journal({ kind: "ended", ...about, note, isUnused: request.isUnused });
-    const events = eventsOf({ ...note, lost: undefined });
-    if (events.length > 0) warnings.push(`sample ${identity.id} of ${identity.task} ${events.join("; ")}`);
-    return { error, warnings, note, lost };
-  }
-
-  /** Only an opening of the boundary stops the run. Any other failure stays with its sample. Returns what to tell the user. */
-  private judgeLaterRound(round: ProbeRound, about: { sample: SampleIdentity; sandbox: string }): string[] {
-    const failures = round.results.filter(blocks);
-    const describe = (results: ProbeResult[]): string => causeOf(new BoundaryBroken({ ...round, results }));
-    const broken = failures.filter(({ status }) => status === "broken");
-    if (broken.length > 0) {
-      const message = describe(broken);
-      if (broken.some(({ probe }) => probe !== "probe-secrets")) reportDrift(this.run, message);
-      this.journal({ kind: "drift", ...about, message });
-      return [message];
-    }
-    if (failures.length === 0) return [];
-    const details = failures.map(({ probe, service, detail }) => `[${probe}] ${service}: ${detail}`);
-    const message = `the boundary of ${about.sandbox} could not be tested at its end: ${details.slice(0, 3).join("; ")}`;
-    this.journal({ kind: "untested", ...about, message });
-    return [message];
+    const reply = sample ? await this.saver.save(sample, request) : {};
+    if (reply.isKept) this.samples.delete(request.name);
+    return reply;
   }
 
   private async release(name: string): Promise<Reply> {

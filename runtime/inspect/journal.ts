@@ -26,6 +26,8 @@ export type JournalEntry =
   | ({ kind: "refused" | "failed"; message: string; problems?: Problem[] } & OfSample)
   /** At the sample's end a probe got through, or proved nothing, or the sandbox had been taken from it. */
   | ({ kind: "drift" | "untested" | "lost"; message: string } & OfSample)
+  /** From then on the gateway let only these names through. */
+  | ({ kind: "switched"; allow: string[] } & OfSample)
   /** With `isUnused`, no model or tool was called. */
   | ({ kind: "ended"; note: SampleNote; isUnused?: boolean } & OfSample)
   /** Only the first release wrote this. It is now among the note's `limits`. */

@@ -1,4 +1,4 @@
-/** What the plugin and `sandfleet guard` say to each other: one JSON object a line, each reply with its request's `id`. */
+/** What a harness's adapter and `sandfleet guard` say to each other: one JSON object a line, each reply with its request's `id`. */
 import { z } from "zod";
 import type { SampleNote } from "../evidence/sample-note.js";
 
@@ -10,6 +10,8 @@ export type SnapshotMode = (typeof SNAPSHOT_MODES)[number];
 
 const name = z.string().regex(/^[a-z][a-z0-9-]{0,39}$/);
 const texts = z.record(z.string(), z.string());
+/** The services that the harness itself has stopped. */
+const stopped = z.array(z.string()).optional();
 const sample = z.object({ task: z.string(), id: z.string(), epoch: z.int(), uuid: z.string() });
 
 export const requestSchema = z.discriminatedUnion("kind", [
@@ -22,6 +24,8 @@ export const requestSchema = z.discriminatedUnion("kind", [
     config: z.unknown(),
     metadata: texts,
     variables: texts.optional(),
+    /** The only names that the sample may ever reach, as far as the profile allows them. */
+    allow: z.array(z.string()).optional(),
     isPrebuilt: z.boolean().optional(),
     /** Absent when the configuration is for the provider's `task_init`. */
     sample: sample.optional(),
@@ -30,12 +34,15 @@ export const requestSchema = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("adopt"), name, identities: texts }),
   /** The provider could not start what was admitted. */
   z.object({ kind: z.literal("fail"), name, message: z.string() }),
+  /** From now on only these of the admitted names, or with null all of them. */
+  z.object({ kind: z.literal("switch"), name, allow: z.array(z.string()).nullable() }),
   /** A command failed in a way that may mean that the sandbox is lost. */
-  z.object({ kind: z.literal("check"), name }),
+  z.object({ kind: z.literal("check"), name, stopped }),
   z.object({
     kind: z.literal("save"),
     name,
     hasFailed: z.boolean(),
+    stopped,
     /** The harness's own time limit ended the sample. */
     isOutOfTime: z.boolean().optional(),
     /** No model or tool was called, so there is nothing to audit even if the sample reaches no log. */

@@ -29,20 +29,26 @@ export function endingOf(run: Run): string | undefined {
 }
 
 /** A service that ends by itself is no loss: the same would happen without sandfleet, and may be the agent's doing. */
-async function lossOf(run: Run, adopted: Sandbox, current: Sandbox | undefined): Promise<string | undefined> {
+async function lossOf(
+  run: Run,
+  adopted: Sandbox,
+  current: Sandbox | undefined,
+  stoppedByHarness: string[],
+): Promise<string | undefined> {
   if (!current) return "it was removed";
   const removed = adopted.services.filter(({ id }) => !current.services.some((service) => service.id === id));
   if (removed.length > 0) return `${removed.map(({ name }) => name).join(", ")} was removed`;
-  const killed = (await run.driver.killedFromOutside?.(current)) ?? [];
+  const services = current.services.filter(({ name }) => !stoppedByHarness.includes(name));
+  const killed = (await run.driver.killedFromOutside?.({ ...current, services })) ?? [];
   if (killed.length > 0) return `${killed.join(", ")} was stopped from outside`;
   if (adopted.gateway?.isRunning && !current.gateway?.isRunning) return "its gateway stopped";
   return undefined;
 }
 
-export async function conditionOf(run: Run, adopted: Sandbox): Promise<Condition> {
+export async function conditionOf(run: Run, adopted: Sandbox, stoppedByHarness: string[] = []): Promise<Condition> {
   try {
     const current = (await run.sandboxes()).find(({ name }) => name === adopted.name);
-    const lost = await lossOf(run, adopted, current);
+    const lost = await lossOf(run, adopted, current, stoppedByHarness);
     // Asked last: a run's end is recorded before it stops anything.
     return { current, lost: endingOf(run) ?? lost };
   } catch (error) {

@@ -23,6 +23,8 @@ export interface TaskRequest {
   variables?: Record<string, string>;
   /** A service that has both `build` and `image` is not built. */
   isPrebuilt?: boolean;
+  /** On Docker, the only names that the task's open networks may reach. With none, they are closed. */
+  allow?: string[];
   /** There is no sample yet, so its metadata is not known. */
   isPreview?: boolean;
 }

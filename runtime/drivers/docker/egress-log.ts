@@ -13,11 +13,15 @@ const FEWEST_LINES_AFTER_A_LOSS = 200;
 
 const ROTATED = "the gateway logged more between two reads than Docker keeps, and the oldest lines were dropped";
 
+const REPLACED = "the gateway was replaced before its log had been read to the end";
+
 interface Cursor {
   /** Where the next read starts, in milliseconds. */
   since: number;
   /** The lines from then on that have been read, by their time. */
   seen: Tally;
+  /** The container that was read, and whether it had stopped by then, so that its log was read to the end. */
+  gateway?: { id: string; hadStopped: boolean };
 }
 
 const timeOf = (line: string): string => line.slice(0, line.indexOf(" "));
@@ -42,7 +46,10 @@ export function logAfter(lines: string[], cursor: Cursor): EgressLog {
 }
 
 export async function readEgressLog(gateway: Dockerode.Container, storedCursor?: string): Promise<EgressLog> {
-  const cursor: Cursor = !storedCursor ? { since: 0, seen: {} } : JSON.parse(storedCursor);
+  const stored: Cursor | undefined = storedCursor ? JSON.parse(storedCursor) : undefined;
+  const isReplaced = stored?.gateway !== undefined && stored.gateway.id !== gateway.id;
+  const cursor = stored && !isReplaced ? stored : { since: 0, seen: {} };
+  const hadStopped = (await gateway.inspect()).State.Status === "exited";
   const { stdout, stderr } = await readLogs(gateway, { timestamps: true, since: cursor.since });
   const lines = `${stdout}\n${stderr}`
     .split("\n")
@@ -50,5 +57,10 @@ export async function readEgressLog(gateway: Dockerode.Container, storedCursor?:
     .map((line) => ({ line, time: timeOf(line) }))
     .sort((a, b) => Number(a.time > b.time) - Number(a.time < b.time))
     .map(({ line }) => line);
-  return logAfter(lines, cursor);
+  const log = logAfter(lines, cursor);
+  return {
+    requests: log.requests,
+    gaps: isReplaced && !stored.gateway?.hadStopped ? [REPLACED, ...log.gaps] : log.gaps,
+    cursor: JSON.stringify({ ...JSON.parse(log.cursor), gateway: { id: gateway.id, hadStopped } } satisfies Cursor),
+  };
 }

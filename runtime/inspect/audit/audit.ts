@@ -71,7 +71,7 @@ async function auditLog(file: string, { environment, ownership }: RunRecord, jou
 /** `isWhole`: the logs are all that the run has, so each of its samples must be in one. */
 function* runFindings(record: RunRecord, logs: LogAudit[], isWhole: boolean): Generator<AuditFinding> {
   if (logs.length === 0)
-    yield unproven("log", "Inspect reported no log", "Give --harness a command that runs an evaluation.");
+    yield unproven("log", "the harness reported no log", "Give --harness a command that runs an evaluation.");
   const journal = readJournal(record.folder);
   for (const { message } of entriesOf(journal, "drift")) yield unproven("boundary", message, "See the run's probes.");
   // Inspect does not log a sample that is cancelled as it starts.

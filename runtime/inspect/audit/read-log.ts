@@ -1,8 +1,8 @@
-/** Reads Inspect's two formats: `.eval`, a zip file of deflate or zstd entries, and plain JSON. */
+/** Reads Inspect's two formats: `.eval`, a zip file of deflate or zstd entries, and plain JSON; and Harbor's results. */
 import { constants } from "node:buffer";
 import { createHash } from "node:crypto";
 import { createReadStream, readdirSync, readFileSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { crc32 } from "node:zlib";
 import { Decompress } from "fzstd";
@@ -10,6 +10,7 @@ import yauzl from "yauzl";
 import type { z } from "zod";
 import { InputError, messageOf } from "../../../core/errors.js";
 import { formatBytes } from "../../../core/quantities.js";
+import { HARBOR_RESULT, HARBOR_TRIAL_LOG, harborResultSchema } from "./harbor-result.js";
 import { headerSchema, type LogHeader, type LogSample, sampleSchema } from "./log-format.js";
 
 const ZSTD = 93;
@@ -117,6 +118,7 @@ async function readChunks(zip: yauzl.ZipFile, entries: Map<string, yauzl.Entry>,
 function readPlain(file: string): Omit<Log, "sha256"> {
   requireReadable(statSync(file).size, "the file");
   const log = parseJson(readFileSync(file));
+  if ("trial_name" in Object(log)) return parse(harborResultSchema, log, "it");
   const header = parse(headerSchema, log, "it");
   return { header, samples: parse(sampleSchema.array(), log.samples ?? [], "a sample") };
 }
@@ -141,9 +143,21 @@ export function findLogs(path: string): string[] {
     throw new InputError({ file: path, message: "there is no such file or folder on this machine", fix });
   }
   if (!stats.isDirectory()) return [path];
-  const logs = readdirSync(path, { recursive: true, encoding: "utf8" })
-    .filter((name) => /\.eval$|(^|\/)\d{4}-\d\d-\d\dT[^/]*\.json$/.test(name))
+  const names = new Set(readdirSync(path, { recursive: true, encoding: "utf8" }));
+  const isInspectLog = (name: string): boolean => /\.eval$|(^|\/)\d{4}-\d\d-\d\dT[^/]*\.json$/.test(name);
+  const trials = [...names].filter((name) => basename(name) === HARBOR_TRIAL_LOG).map(dirname);
+  // What lies below a trial came from its sandbox, whatever it is called.
+  const isTrial = new Set(trials);
+  const isFromSandbox = (name: string): boolean =>
+    name !== "." && (isTrial.has(dirname(name)) || isFromSandbox(dirname(name)));
+  const results = trials.filter((trial) => !isFromSandbox(trial)).map((trial) => join(trial, HARBOR_RESULT));
+  const logs = [...[...names].filter((name) => isInspectLog(name) && !isFromSandbox(name)), ...results]
+    .filter((name) => names.has(name))
     .map((name) => join(path, name));
   if (logs.length > 0) return logs.sort();
-  throw new InputError({ file: path, message: "this folder has no Inspect logs", fix: "Name Inspect's --log-dir." });
+  throw new InputError({
+    file: path,
+    message: "this folder has no Inspect logs or Harbor results",
+    fix: "Name Inspect's --log-dir, or a Harbor job's folder.",
+  });
 }

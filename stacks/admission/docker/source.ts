@@ -2,11 +2,12 @@
 import { createHash } from "node:crypto";
 import { existsSync, realpathSync } from "node:fs";
 import { resolve } from "node:path";
+import { z } from "zod";
 import { ceilingOf } from "../../../core/ceiling.js";
 import { dockerfileProject, isDockerfile } from "../../../core/compose/dockerfile.js";
 import { child, plainOf } from "../../../core/compose/node.js";
 import { type Project, projectOf, readProject } from "../../../core/compose/project.js";
-import type { SourceDocument, Workspace } from "../../../core/document.js";
+import { parseSources, type SourceDocument, type Workspace } from "../../../core/document.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { InputError } from "../../../core/errors.js";
 import { requireAccepted } from "../../../core/findings.js";
@@ -30,6 +31,7 @@ import {
 import { type Copy, fitBinds } from "./copies.js";
 import { fitNetworks } from "./networks.js";
 import { fitService, type HostSize } from "./services.js";
+import { requireNamesChecked, withTaskAllow } from "./task-allow.js";
 
 /** What Inspect looks for in its working directory when a task names no file, in its order. */
 const IMPLICIT_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml", "Dockerfile"];
@@ -59,7 +61,24 @@ function inlineProject(value: unknown, shown: string, workspace: Workspace): Pro
   return projectOf([{ value, locate: () => ({ file: shown }) }], resolve("compose.yaml"), workspace);
 }
 
+/** Several files laid over one another, as `docker compose -f A -f B --project-directory D` reads them. */
+const overlaySchema = z.object({ composeFiles: z.array(z.string()).min(1), projectDirectory: z.string() });
+
+function overlaidProject(
+  { composeFiles, projectDirectory }: z.output<typeof overlaySchema>,
+  workspace: Workspace,
+): Project {
+  const documents = composeFiles.flatMap((file) => {
+    const text = workspace.read(file);
+    if (text === undefined) throw new InputError({ file, message: "no such file", fix: "Check the path." });
+    return parseSources(text, file);
+  });
+  return projectOf(documents, resolve(projectDirectory, "docker-compose.yaml"), workspace);
+}
+
 function ownProject(config: unknown, workspace: Workspace): Project {
+  const overlay = overlaySchema.safeParse(config);
+  if (overlay.success) return overlaidProject(overlay.data, workspace);
   if (typeof config !== "string") return inlineProject(config, "the task's ComposeConfig", workspace);
   return isDockerfile(config) ? dockerfileProject(config, workspace) : readProject(resolve(config), workspace);
 }
@@ -83,7 +102,9 @@ function taskSource(project: Project, base: Environment, request: TaskRequest, h
   const keyChanges = fitKeys(project, base, request);
   const defaultService = isSameFile(request.config, base.compose) ? base.defaultService : undefined;
   const { environment: written, locate } = composedEnvironment(project, base, defaultService);
-  const networked = fitNetworks(written, project);
+  const listed = withTaskAllow(written, request.allow);
+  const networked = fitNetworks(listed.environment, project);
+  if (request.allow) requireNamesChecked(networked.environment);
   const copied = fitBinds(networked.environment, project.folder);
   const serviceChanges: Change[] = [];
   // The limits of the environment's default service are the task's own if it has the task's file.
@@ -99,7 +120,13 @@ function taskSource(project: Project, base: Environment, request: TaskRequest, h
   const isSized = statedLimits(settings).memory !== undefined;
   return {
     environment,
-    changes: [...networked.changes, ...keyChanges.filter(isStarted), ...copied.changes, ...serviceChanges],
+    changes: [
+      ...listed.changes,
+      ...networked.changes,
+      ...keyChanges.filter(isStarted),
+      ...copied.changes,
+      ...serviceChanges,
+    ],
     locate,
     extensions: extensionsOf(project),
     copies: copied.copies,
@@ -139,11 +166,14 @@ function environmentSource(environment: Environment, request: TaskRequest, host:
 
 function chosenSource(environment: Environment, request: TaskRequest, host: HostSize): Source {
   const config = request.config ?? IMPLICIT_FILES.find((file) => disk.read(file) !== undefined);
-  if (config === undefined || config === ENVIRONMENT_CONFIG) return environmentSource(environment, request, host);
+  if (config === undefined || config === ENVIRONMENT_CONFIG) {
+    if (!request.allow) return environmentSource(environment, request, host);
+    throw new InputError({ message: "`allow` narrows only a task's own configuration", fix: "Give `config` too." });
+  }
 
   const project = ownProject(config, workspaceOf(request));
   const getsProfile = environment.samples?.network === "profile" || isSameFile(config, environment.compose);
-  if (!getsProfile) requireClosed(project, environment);
+  if (!getsProfile && !request.allow) requireClosed(project, environment);
   return taskSource(project, environment, { ...request, config }, host);
 }
 

@@ -30,8 +30,9 @@ import { redact } from "../../../../core/secrets.js";
 import { GATEWAY_SERVICE, type Service } from "../../../../core/service.js";
 import { judgePlan } from "../../../../stacks/admission/docker/judge.js";
 import { isSameFile, type Source, sampleSource, templateKey } from "../../../../stacks/admission/docker/source.js";
+import { withNames } from "../../../../stacks/admission/docker/task-allow.js";
 import { ENVIRONMENT_CONFIG, type TaskRequest } from "../../../../stacks/admission/task.js";
-import type { Checkup, RunContext, Sandbox } from "../../../contract/driver.js";
+import type { Checkup, LiveService, RunContext, Sandbox } from "../../../contract/driver.js";
 import type { Admission, Harness, SampleRequest } from "../../../contract/harness.js";
 import { writeWhole } from "../../../system/home.js";
 import { checkDaemon, type DaemonInfo, sandboxMemory } from "../checkup.js";
@@ -42,7 +43,8 @@ import { Copies } from "./copies.js";
 import { daemonVariables, Images } from "./images.js";
 import { createInspectionVolumes, inspectionVolumeNames, removeInspectionVolumes } from "./inspection.js";
 import { createNetwork, isCollision, readNetwork, removeNetworks } from "./networks.js";
-import { startedFile } from "./started-file.js";
+import { replaceGateway } from "./phases.js";
+import { type Prepared, startedFile } from "./started-file.js";
 
 const MOST_COLLISIONS = 8;
 
@@ -51,6 +53,14 @@ interface Rendering {
   template: ComposeTemplate;
   text: string;
   findings: Finding[];
+  site: SampleSite;
+}
+
+/** What an admitted sample's compose file was made from. */
+interface Admitted {
+  source: Source;
+  site: SampleSite;
+  prepared: Prepared;
 }
 
 class DockerHarness implements Harness {
@@ -66,6 +76,7 @@ class DockerHarness implements Harness {
   private readonly unsized = new WeakMap<Record<string, Service>, string[]>();
   /** The samples for which this process made the volumes of an inspecting gateway. */
   private readonly inspecting = new Set<string>();
+  private readonly admitted = new Map<string, Admitted>();
   private readonly oneAtATime = pLimit(1);
   private uplink?: ComposeNetwork;
   private info?: DaemonInfo;
@@ -108,7 +119,7 @@ class DockerHarness implements Harness {
     const findings = judgePlan(plan, uplink, source, this.context.environment);
     requireAccepted(findings);
     const template = sampleTemplate(source.environment, name, placed, plan);
-    return { plan, template, text: composeText(template), findings };
+    return { plan, template, text: composeText(template), findings, site };
   }
 
   /** The template is only to be read: a sample that names it is rendered and judged afresh. */
@@ -226,15 +237,14 @@ class DockerHarness implements Harness {
     const copies = isSetup ? {} : await this.copyFiles(source, images);
     const inspection = await this.prepareGateway(request, source, draft.plan, images);
     const needsNetworks = !isSetup && Object.keys(draft.template.networks).length > 0;
-    const { template, text, findings } = needsNetworks
+    const { template, text, findings, site } = needsNetworks
       ? await this.oneAtATime(() => this.place(source, name, Object.hasOwn(images, GATEWAY_SERVICE)))
       : draft;
 
     const uplink = uplinkName(this.context.ownership.run);
-    writeWhole(
-      this.fileOf(name),
-      composeText(startedFile(template, source, { images, copies, inspection, uplink, sandbox: name })),
-    );
+    const prepared = { images, copies, inspection, uplink, sandbox: name };
+    writeWhole(this.fileOf(name), composeText(startedFile(template, source, prepared)));
+    this.admitted.set(name, { source, site, prepared });
     return {
       config: this.fileOf(name),
       template: templateKey(source, images),
@@ -257,9 +267,27 @@ class DockerHarness implements Harness {
     const own = new Set([...(sandbox?.services ?? []), sandbox?.gateway].map((service) => service?.id));
     if (sandbox && held.length > 0 && held.every(({ Id }) => own.has(Id))) return sandbox;
     throw new RejectedError({
-      message: `Inspect did not start ${name} as it was admitted, on ${this.daemon.host.url}`,
+      message: `the harness did not start ${name} as it was admitted, on ${this.daemon.host.url}`,
       fix: "Leave DOCKER_HOST as sandfleet sets it.",
     });
+  }
+
+  async switchGateway(
+    { name }: SampleRequest,
+    names: string[] | undefined,
+    whenStopped: (allow: string[]) => Promise<void>,
+  ): Promise<LiveService | undefined> {
+    const gatewayNow = async (): Promise<LiveService | undefined> =>
+      (await listSandboxes(this.daemon, this.context.ownership.run, name))[0]?.gateway;
+    const admitted = this.admitted.get(name);
+    const old = await gatewayNow();
+    if (!admitted || !old?.isRunning) throw new Error(`${name} has no running gateway`);
+    const { environment } = names ? withNames(admitted.source.environment, names) : admitted.source;
+    const source = { ...admitted.source, environment };
+    const { template } = await this.render(source, name, admitted.site);
+    writeWhole(this.fileOf(name), composeText(startedFile(template, source, admitted.prepared)));
+    await replaceGateway(this.daemon, old, this.fileOf(name), () => whenStopped(environment.allow));
+    return gatewayNow();
   }
 
   /** The file stays until the run ends: Inspect reads it again before a retry, and after a start that it abandoned. */
@@ -267,6 +295,7 @@ class DockerHarness implements Harness {
     const { run } = this.context.ownership;
     if (this.subnets.has(name)) await removeNetworks(this.daemon, run, name);
     this.subnets.delete(name);
+    this.admitted.delete(name);
     if (this.inspecting.delete(name)) await removeInspectionVolumes(this.daemon, name);
   }
 }

@@ -1,0 +1,102 @@
+/** A sample's end: its last probes, its snapshot and egress log, and its note. */
+import { causeOf } from "../../core/errors.js";
+import { saveEgress } from "../evidence/egress-collector.js";
+import { eventsOf, type SampleNote } from "../evidence/sample-note.js";
+import { snapshotSandbox } from "../life-cycle/snapshot.js";
+import { blocks, type ProbeRound } from "../probes/results.js";
+import { BoundaryBroken } from "../probes/verify.js";
+import type { Run } from "../runs/run.js";
+import { reportDrift } from "./presence.js";
+import type { Reply, RequestOf, SampleIdentity, SnapshotMode } from "./protocol.js";
+import { journalWhileLive, noteOf, type Sample } from "./sample.js";
+import { conditionOf, endingOf, observe, refusalsIn, snapshotPlace } from "./sample-end.js";
+import type { Templates } from "./templates.js";
+
+type StartedSample = Sample & Required<Pick<Sample, "identity" | "admission" | "sandbox">>;
+
+export class SampleSaver {
+  constructor(
+    private readonly run: Run,
+    private readonly templates: Templates,
+    private readonly snapshots: SnapshotMode,
+  ) {}
+
+  async save(sample: Sample, request: RequestOf<"save">): Promise<Reply> {
+    const { admission, identity } = sample;
+    if (!admission || !identity) return {};
+    const ending = endingOf(this.run);
+    if (ending !== undefined) return this.leave(sample, ending);
+    // A sample that was cancelled before it was adopted may have its labels already.
+    const sandbox = sample.sandbox ?? (await this.run.sandboxes()).find(({ name }) => name === request.name);
+    return sandbox ? this.saveStarted({ ...sample, admission, identity, sandbox }, request) : {};
+  }
+
+  /** Whoever ends the run snapshots its sandboxes and removes them, but cannot have seen one that started later. */
+  private async leave(sample: Sample, lost: string): Promise<Reply> {
+    if (this.run.record.stage === "ended") await this.run.driver.sweep().catch(() => {});
+    const unknown = ["what the sandbox met at the boundary, which the run's folder may say"];
+    return { lost, isKept: true, note: { ...noteOf(this.run, sample), lost, unknown } };
+  }
+
+  private async saveStarted(sample: StartedSample, request: RequestOf<"save">): Promise<Reply> {
+    const { run } = this;
+    const { admission, identity, sandbox, isGuarded } = sample;
+    const about = { sample: identity, sandbox: sandbox.name };
+    const condition = await conditionOf(run, sandbox, request.stopped);
+    const ending = endingOf(run);
+    if (ending !== undefined) return this.leave(sample, ending);
+
+    const { current } = condition;
+    const lost = isGuarded ? (sample.lost ?? condition.lost) : undefined;
+    const usable = isGuarded && lost === undefined ? current : undefined;
+    const note: SampleNote = { ...noteOf(run, sample), lost };
+    const warnings: string[] = [];
+    let error: string | undefined;
+    try {
+      const [round, observation] = await Promise.all([
+        this.templates.endUse(admission, sandbox.name, usable),
+        usable && observe(run, sandbox, usable),
+      ]);
+      Object.assign(note, observation);
+      note.stopped = note.stopped.filter((service) => !request.stopped?.includes(service));
+      if (request.isOutOfTime || run.timeLeft <= 0) note.limits.push({ kind: "time", services: [] });
+      const trouble = round && this.judgeRound(round, about);
+      if (trouble) warnings.push(trouble);
+
+      const hasFailed = request.hasFailed || lost !== undefined || trouble !== undefined;
+      if (current && (this.snapshots === "all" || (this.snapshots === "failed" && hasFailed)))
+        note.snapshot = snapshotPlace(run, await snapshotSandbox(run, current, { label: "samples", last: true }));
+    } catch (failure) {
+      await run.driver.stop(sandbox).catch(() => {});
+      error = causeOf(failure);
+      note.unknown.push(error);
+    }
+    // After the snapshot, which stops whatever the agent left running.
+    const { refused, unknown } = refusalsIn(await saveEgress(run, [current ?? sandbox]));
+    note.refused = refused;
+    note.unknown.push(...unknown);
+
+    if (lost !== undefined) journalWhileLive(run, { kind: "lost", ...about, message: lost });
+    journalWhileLive(run, { kind: "ended", ...about, note, isUnused: request.isUnused });
+    const events = eventsOf({ ...note, lost: undefined });
+    if (events.length > 0) warnings.push(`sample ${identity.id} of ${identity.task} ${events.join("; ")}`);
+    return { error, warnings, note, lost };
+  }
+
+  /** Only an opening of the boundary stops the run. Any other failure stays with its sample. Returns what to tell the user. */
+  private judgeRound(round: ProbeRound, about: { sample: SampleIdentity; sandbox: string }): string | undefined {
+    const failures = round.results.filter(blocks);
+    const broken = failures.filter(({ status }) => status === "broken");
+    if (broken.length > 0) {
+      const message = causeOf(new BoundaryBroken({ ...round, results: broken }));
+      if (broken.some(({ probe }) => probe !== "probe-secrets")) reportDrift(this.run, message);
+      journalWhileLive(this.run, { kind: "drift", ...about, message });
+      return message;
+    }
+    if (failures.length === 0) return undefined;
+    const details = failures.map(({ probe, service, detail }) => `[${probe}] ${service}: ${detail}`);
+    const message = `the boundary of ${about.sandbox} could not be tested at its end: ${details.slice(0, 3).join("; ")}`;
+    journalWhileLive(this.run, { kind: "untested", ...about, message });
+    return message;
+  }
+}

@@ -1,0 +1,33 @@
+/** What the guard knows of one sample, from its admission to its release. */
+import { formatProfile } from "../../core/profile.js";
+import type { Sandbox } from "../contract/driver.js";
+import type { Admission, SampleRequest } from "../contract/harness.js";
+import { emptyNote, type SampleNote } from "../evidence/sample-note.js";
+import type { Run } from "../runs/run.js";
+import { addToJournal, type JournalEntry } from "./journal.js";
+import type { SampleIdentity } from "./protocol.js";
+import { endingOf } from "./sample-end.js";
+
+export interface Sample {
+  request: SampleRequest;
+  cancel: AbortController;
+  /** Absent for a configuration that is admitted only to be built. */
+  identity?: SampleIdentity;
+  admission?: Admission;
+  /** As it was adopted. */
+  sandbox?: Sandbox;
+  /** Its boundary was verified, and the harness may use it. */
+  isGuarded?: boolean;
+  lost?: string;
+}
+
+/** The note as it stands before the sample runs. */
+export function noteOf(run: Run, { request, admission }: Sample): SampleNote {
+  const note = emptyNote(run.id, formatProfile(run.record.environment.profile));
+  return { ...note, sandbox: request.name, changes: admission?.changes ?? [] };
+}
+
+/** Once another process has begun to end the run, its folder may be sealed at any moment. */
+export function journalWhileLive(run: Run, entry: JournalEntry): void {
+  if (endingOf(run) === undefined) addToJournal(run.record.folder, entry);
+}
