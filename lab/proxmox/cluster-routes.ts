@@ -100,7 +100,8 @@ function accessRoutes(cluster: Cluster): Routes {
       void cluster.passwords.set(fresh(cluster.passwords, params.userid), params.password),
     "DELETE /access/users/{userid}": ({ params }) => void cluster.passwords.delete(`${params.userid}`),
     "POST /access/users/{userid}/token/{tokenid}": ({ params }) => {
-      const [id, value] = [fresh(cluster.tokens, `${params.userid}!${params.tokenid}`), randomUUID()];
+      const id = fresh(cluster.tokens, `${params.userid}!${params.tokenid}`);
+      const value = randomUUID();
       cluster.tokens.set(id, value);
       return { "full-tokenid": id, value };
     },
@@ -114,7 +115,8 @@ function accessRoutes(cluster: Cluster): Routes {
     },
     "GET /access/acl": () => cluster.acl,
     "PUT /access/acl": ({ params }) => {
-      const [path, roleid, ugid] = [params.path, params.roles, params.users ?? params.tokens];
+      const { path, roles: roleid } = params;
+      const ugid = params.users ?? params.tokens;
       cluster.acl = cluster.acl.filter(
         (entry) => entry.path !== path || entry.roleid !== roleid || entry.ugid !== ugid,
       );

@@ -77,6 +77,10 @@ export const noPassthrough: Rule = {
           }
         }
       }
+      // A preview has the provider's defaults in it, but a plan made without the provider does not.
+      if (vm.type === VM && vm.props.cdrom === undefined) {
+        yield advice(vm, "cdrom", "the provider will add the node's own CD drive", 'Set `cdrom: { fileId: "none" }`.');
+      }
       const display = text(field(vm.props.vga, "type"));
       if (display === UNKNOWN) yield unproven(vm, "vga.type");
       else if (display === "virtio-gl") yield exceeds(vm, "vga.type", "renders on the node's GPU");

@@ -11,9 +11,13 @@ const ONE_LINE = /^((rules|cidrs)\.|(comment|name|cidr)$)/;
 /** Proxmox pastes these between single quotes in cloud-init's network data. */
 const QUOTED = /^initialization\.dns\./;
 
+/** The provider writes a snippet over SSH, at whatever path its name leads to. */
+const FILE_NAME = /(^|\.)fileName$/;
+
 function onePlainValue(value: unknown, path: string): string | undefined {
   const breaksOut = (paths: RegExp, characters: RegExp): boolean =>
     typeof value === "string" && paths.test(path) && characters.test(value);
+  if (breaksOut(FILE_NAME, /[/\\]/)) return "this is a path, and may lead to any file of the node";
   const isSeveral = breaksOut(JOINED, /[,\n]/) || breaksOut(ONE_LINE, /[\r\n]/) || breaksOut(QUOTED, /'/);
   return isRecord(value) || isSeveral ? "this is more than one plain value" : undefined;
 }

@@ -1,7 +1,7 @@
 /** The addresses in a firewall rule, with IP sets and aliases looked up as Proxmox does. */
 import { AddressSet, ALL_ADDRESSES, ALL_IPV4 } from "../../../core/addresses.js";
 import { type Graph, type Resource, UNKNOWN, type Unknown } from "../../graph.js";
-import { field, flag, items, text } from "../../values.js";
+import { field, flag, isUnset, items, text } from "../../values.js";
 import { isSameCluster } from "./clusters.js";
 import { isGuestScoped, NOTHING } from "./topology.js";
 import { ALIAS, IPSET, SECURITY_GROUP } from "./types.js";
@@ -14,6 +14,8 @@ export interface Scope {
   graph: Graph;
   /** A VM's own IP sets and aliases, which come before the datacenter's. */
   own: readonly Resource[];
+  /** Only sandboxes' addresses are of interest, so it makes no difference what the nodes' own network is. */
+  isAboutSandboxes?: boolean;
 }
 
 /** Proxmox turns a name to lower case when it reads its definition. */
@@ -36,7 +38,9 @@ function named({ graph, own }: Scope, near: Resource, type: string, reference: s
   const local = level === "dc" ? [] : own.filter((part) => part.type === type && mayBeCalled(part, name));
   if (local.length > 0 || level === "guest") return onlyOne(graph, near, local);
   const shared = graph.ofType(type).filter((part) => !isGuestScoped(part) && mayBeCalled(part, name));
-  return onlyOne(graph, near, shared);
+  const found = onlyOne(graph, near, shared);
+  // With a node and no VM, the provider writes to the node's firewall, which takes neither sets nor aliases.
+  return found && isUnset(found.props.nodeName) ? found : undefined;
 }
 
 export function groupNamed(graph: Graph, near: Resource, name: unknown): Resource | undefined {
@@ -83,7 +87,7 @@ function setAddresses(scope: Scope, near: Resource, reference: string, bound: Bo
   const members = ipset ? membersOf(scope, ipset) : UNKNOWN;
   if (!ipset || members === UNKNOWN) return UNKNOWN;
   // Proxmox adds the nodes' own network to this set.
-  const holdsMore = !isGuestScoped(ipset) && mayBeCalled(ipset, "management");
+  const holdsMore = !isGuestScoped(ipset) && mayBeCalled(ipset, "management") && !scope.isAboutSandboxes;
   return holdsMore && bound === "most" ? UNKNOWN : members[bound];
 }
 

@@ -25,7 +25,8 @@ function intoNode(graph: Graph, near: Resource, nodeName: unknown, iface: string
   const lists = hostLists(graph);
   const own = lists.filter(({ props }) => typeof nodeName === "string" && props.nodeName === nodeName);
   const shared = lists.filter(({ props }) => isUnset(props.nodeName));
-  return passageOf({ graph, own: [] }, [...own, ...shared], { direction: "in", iface, near });
+  const scope = { graph, own: [], isAboutSandboxes: true };
+  return passageOf(scope, [...own, ...shared], { direction: "in", iface, near });
 }
 
 /** Whether a vnet leads nowhere even for a VM with no firewall, which may take any address. */

@@ -7,7 +7,8 @@ import { FILE, VMS } from "./types.js";
 
 const UNSEEN = "a secret or unseen value is passed in, and whatever runs in the VM can read it";
 /** cloud-init fetches what these name, and treats it as more of the data. */
-const FETCHES_MORE = /^\s*#include|text\/x-include|\bseedfrom\b|\bds=nocloud|\bsource["']?:\s*\{?\s*["']?uri\b/im;
+const FETCHES_MORE =
+  /^#include(-once)?[ \t]*(\r?$|[a-z]+:\/\/)|text\/x-include|\bseedfrom\b|\bds=nocloud|\bsource["']?:[\s{"']{0,80}uri\b/im;
 
 function* scan(resource: Resource, path: string, value: unknown): Generator<Observation> {
   if (Array.isArray(value) || isRecord(value)) {

@@ -1,13 +1,13 @@
 /** Which file of the stack a VM's cloud-init data comes from. */
 import type { Graph, Resource } from "../../graph.js";
 import { field, flag, isUnset, text } from "../../values.js";
-import { FILE } from "./types.js";
+import { DOWNLOADS, FILE } from "./types.js";
 
 /** A file with no name of its own takes the end of its path or URL. */
 function mayBeNamed({ props }: Resource, name: string): boolean {
-  const { sourceRaw, sourceFile } = props;
-  const given =
-    text(field(sourceRaw, "fileName")) ?? text(field(sourceFile, "fileName")) ?? text(field(sourceFile, "path"));
+  const { sourceRaw, sourceFile, fileName, url } = props;
+  const names = [field(sourceRaw, "fileName"), field(sourceFile, "fileName"), field(sourceFile, "path"), fileName, url];
+  const given = names.map(text).find((candidate) => candidate !== undefined);
   return typeof given !== "string" || /[?#%]/.test(given) || given.split(/[/\\]/).includes(name);
 }
 
@@ -15,7 +15,9 @@ function mayBeNamed({ props }: Resource, name: string): boolean {
 export function snippetAt(graph: Graph, vm: Resource, volume: unknown): Resource | undefined {
   if (typeof volume !== "string") return undefined;
   const name = volume.slice(volume.lastIndexOf("/") + 1);
-  const snippets = graph.ofType(FILE).filter(({ props }) => !["iso", "import"].includes(props.contentType as string));
+  const snippets = graph
+    .ofType(FILE, ...DOWNLOADS)
+    .filter(({ props }) => !["iso", "import"].includes(props.contentType as string));
   const [file, rival] = snippets.filter((candidate) => mayBeNamed(candidate, name));
   if (!file || rival) return undefined;
 

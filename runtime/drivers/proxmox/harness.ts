@@ -45,7 +45,8 @@ const DEFAULTS: Record<string, unknown> = {
 export function difference(given: unknown, own: unknown, path = "config"): string | undefined {
   const isTree = (Array.isArray(given) && Array.isArray(own)) || (isRecord(given) && isRecord(own));
   if (!isTree) return (given ?? null) === (own ?? null) ? undefined : path;
-  const [theirs, ours] = [given, own] as [Record<string, unknown>, Record<string, unknown>];
+  const theirs = given as Record<string, unknown>;
+  const ours = own as Record<string, unknown>;
   for (const key of new Set([...Object.keys(ours), ...Object.keys(theirs)])) {
     if (!(key in ours) && theirs[key] === DEFAULTS[key]) continue;
     const found = difference(theirs[key], ours[key], `${path}.${key}`);

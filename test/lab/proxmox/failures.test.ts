@@ -1,6 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { beforeAll, expect, test, vi } from "vitest";
+import { zoneIdOf } from "../../../core/backends/proxmox/ids.js";
 import { labFile } from "../../support/lab.js";
 import { exampleFile, newCluster, type TestCluster } from "./cluster.js";
 
@@ -81,7 +82,14 @@ test("after SIGKILL while creating and while running, reap leaves only snapshots
     name: "other",
     pool: "sandfleet",
   });
-  const [strangers, archives] = [await cluster.leftovers(), (await cluster.state()).volumes.length];
+  const strangers = await cluster.leftovers();
+  const archives = (await cluster.state()).volumes.length;
+
+  // The first release wrote an ISO time into a vnet's alias.
+  const zone = zoneIdOf("first-0a1b2c3d");
+  const alias = "sandfleet first-0a1b2c3d T0.H3.N2 2020-01-01T00:00:00.000Z first-0_default";
+  await cluster.api.call("POST", "/cluster/sdn/zones", { type: "simple", zone });
+  await cluster.api.call("POST", "/cluster/sdn/vnets", { vnet: "sf000001", zone, alias });
 
   const killWhen = async (name: string, isReached: (output: string) => Promise<boolean> | boolean) => {
     const child = cluster.run(

@@ -66,6 +66,12 @@ const NAMES: Case[] = [
   [
     "egress",
     "N0",
+    "a set on the node, which has none",
+    both(add(IPSET, { nodeName: "pve", name: "closed", cidrs: entries(PRIVATE_RANGES) }), dropsBy("+closed")),
+  ],
+  [
+    "egress",
+    "N0",
     "a group's DROP by a set that only the VM has",
     both(
       ofVm(IPSET, { name: "closed", cidrs: entries(PRIVATE_RANGES) }),
@@ -163,6 +169,12 @@ const NAMES: Case[] = [
 
 const GUARDS: Case[] = [
   [
+    "known-inputs",
+    "N2",
+    "a snippet written over a firewall",
+    add(FILE, { sourceRaw: { fileName: "../../../../etc/pve/firewall/cluster.fw" } }),
+  ],
+  [
     "datacenter-firewall",
     "N2",
     "ebtables left out, which the provider sends as off",
@@ -193,6 +205,12 @@ const GUARDS: Case[] = [
 const snippetName = (inputsOf("N1", "FileLegacy").sourceRaw as Tree).fileName;
 const snippet = { nodeName: "pve", datastoreId: "local", contentType: "snippets" };
 const GATEWAYS: Case[] = [
+  [
+    "gateway",
+    "N1",
+    "a download over its snippet",
+    add("download/file:File", { ...snippet, url: `https://example.org/${snippetName}` }),
+  ],
   [
     "gateway",
     "N1",
@@ -384,6 +402,12 @@ test.each<[Level, string, Change]>([
     "a span within the subnet",
     first(RULES, out({ dest: `${addressOf("N2", "default")}-${addressOf("N2", "target")}` })),
   ],
+  [
+    "N2",
+    "the node open to +management",
+    first("RulesLegacy /pve", { type: "in", action: "ACCEPT", source: "+management" }),
+  ],
+  ["N2", "C source in vendor data", withData('#cloud-config\nwrite_files:\n- content: "\\n#include <stdio.h>"\n')],
   ["N2", "an ISO", set(VM, "cdrom.fileId", "local:iso/tools.iso")],
   ["N2", "harmless vendor data", withData("#cloud-config\npackages: [jq]\n")],
   ["N2", "NoAccess on the node's bridges", set("Acl localnetwork", "roleId", "NoAccess")],

@@ -1,3 +1,6 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { gunzipSync } from "node:zlib";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { AddressSet, addressAt, freeSubnets, offsetIn } from "../../../core/addresses.js";
@@ -5,7 +8,8 @@ import { addressOfVm, vmIdOf } from "../../../core/backends/proxmox/ids.js";
 import { labelsOfVnet, vnetAlias } from "../../../core/backends/proxmox/labels.js";
 import { LABELS } from "../../../core/ownership.js";
 import { checkedInputs } from "../../../lab/proxmox/provider-check.js";
-import { plan, rejections } from "./plans.js";
+import { ROOT } from "../../support/cli.js";
+import { example, plan, rejections } from "./plans.js";
 
 const EXPIRES = "2030-01-02T03:04:05.000Z";
 const labels = { [LABELS.run]: "range-ab12cd34", [LABELS.profile]: "T0.H3.N2", [LABELS.expires]: EXPIRES };
@@ -34,6 +38,13 @@ test("an alias of version 1, which the provider refuses, is still read", () => {
   const alias = `sandfleet range-ab12cd34 T0.H3.N2 ${EXPIRES} range-0_default`;
   expect(() => checkedInputs("sdn/vnet:Vnet", { alias })).toThrow("alias");
   expect(labelsOfVnet(alias)).toMatchObject(labels);
+});
+
+test.each(["N0", "N1", "N2"] as const)("the first release's plan of the %s example still passes", (level) => {
+  const file = readFileSync(join(ROOT, "test/fixtures/proxmox-release-1.plans.json.gz"));
+  const states = JSON.parse(gunzipSync(file).toString())[level];
+  expect(rejections(states, level)).toEqual([]);
+  expect(rejections(states, level, { settings: example(level).settings })).toEqual([]);
 });
 
 test("a VM's id gives its address back", () => {
