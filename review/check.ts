@@ -1,4 +1,4 @@
-import { dirname, resolve } from "node:path";
+import { resolve } from "node:path";
 import type { Workspace } from "../core/document.js";
 import { InputError, type Problem } from "../core/errors.js";
 import { type Finding, rejects } from "../core/findings.js";
@@ -9,7 +9,8 @@ import { headOf, looksOurs, mayBeOurs } from "./folder-files.js";
 import { type Kind, kindByName } from "./kinds.js";
 import { isRejected, type Limits, type Result, review } from "./review.js";
 import { everyRule, ForeignFileError, readSubject, type Subject, UnparsedFileError } from "./subject.js";
-import { filesBelow, isFolder, sizeOf } from "./walk.js";
+import { filesToJudge } from "./task-files.js";
+import { isFolder, sizeOf } from "./walk.js";
 
 export interface CheckOptions extends Limits {
   kind?: Kind;
@@ -38,7 +39,7 @@ function textOf(file: string, workspace: Workspace): string | undefined {
 
 /** Whether a file that was found in a folder, and could not be read, is one that should have been judged. */
 function isMissed(file: string, error: InputError, text: string | undefined): boolean {
-  if (error instanceof ForeignFileError || isDockerfile(file)) return false;
+  if (error instanceof ForeignFileError || kindByName(file) === "dockerfile") return false;
   if (text !== undefined) return !(error instanceof UnparsedFileError) || looksOurs(file, text);
   // Data sets and logs are JSON too, and far larger than any stack.
   const head = file.endsWith(".json") && sizeOf(file) > LARGEST_FILE ? headOf(file) : undefined;
@@ -55,21 +56,6 @@ async function judgeFor(options: CheckOptions): Promise<(subject: Subject) => Re
     const result = review({ ...subject, rules: rules ?? subject.rules }, options);
     return result.declared === null ? { ...result, findings: result.findings.map(asAdvice) } : result;
   };
-}
-
-const isDockerfile = (file: string): boolean => kindByName(file) === "dockerfile";
-
-/**
- * A folder's files, with the Dockerfiles last. Inspect takes one for a task's sandbox only if no compose file stands
- * beside it.
- */
-function filesToJudge(folder: string): string[] {
-  const files = [...filesBelow(folder)].filter((file) => /\.(ya?ml|json)$/i.test(file) || isDockerfile(file));
-  const composeFolders = new Set(files.filter((file) => kindByName(file) === "compose").map(dirname));
-  return [
-    ...files.filter((file) => !isDockerfile(file)),
-    ...files.filter((file) => isDockerfile(file) && !composeFolders.has(dirname(file))),
-  ];
 }
 
 /** Judges files and folders. A file that cannot be read is reported, and does not stop the others. */

@@ -5,14 +5,26 @@ import type { SourceDocument } from "../core/document.js";
 import { isHelmValues } from "../policy-packs/sources/kubernetes/index.js";
 import { isRecord } from "../policy-packs/values.js";
 
-export const KINDS = ["environment", "compose", "helm-values", "manifest", "preview", "export", "dockerfile"] as const;
+export const KINDS = [
+  "environment",
+  "compose",
+  "helm-values",
+  "manifest",
+  "preview",
+  "export",
+  "dockerfile",
+  "harbor-task",
+] as const;
 export type Kind = (typeof KINDS)[number];
+
+export const HARBOR_TASK_FILE = "task.toml";
 
 const has = (value: unknown, ...keys: string[]): boolean =>
   isRecord(value) && keys.every((key) => Object.hasOwn(value, key));
 
 /** The kind that a file's name promises. In a folder, such a file is never passed over as somebody else's. */
 export function kindByName(file: string): Kind | undefined {
+  if (basename(file) === HARBOR_TASK_FILE) return "harbor-task";
   if (isDockerfile(file) && !/\.(ya?ml|json)$/i.test(file)) return "dockerfile";
   const name = basename(file).toLowerCase();
   if (/^\.?(docker-)?compose([.-].*)?\.ya?ml$|[._-]compose\.ya?ml$/.test(name)) return "compose";

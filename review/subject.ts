@@ -10,6 +10,7 @@ import { PACKAGE_ROOT } from "../core/package-root.js";
 import type { Service } from "../core/service.js";
 import type { Graph } from "../policy-packs/graph.js";
 import type { Rule } from "../policy-packs/rule.js";
+import { networkInternal } from "../policy-packs/rules/docker/network-reach.js";
 import { graphsOfCompose, inComposeTerms } from "../policy-packs/sources/compose/index.js";
 import { parseJsonSource } from "../policy-packs/sources/json.js";
 import { graphOfHelmValues, graphOfManifests } from "../policy-packs/sources/kubernetes/index.js";
@@ -69,6 +70,22 @@ function projectsSubject(file: string, kind: Kind, projects: Project[]): Content
   };
 }
 
+async function harborSubject(file: string, workspace: Workspace): Promise<Content> {
+  const [{ readHarborTask }, { graphsOfHarborSandbox }] = await Promise.all([
+    import("../core/harbor/task.js"),
+    import("../policy-packs/sources/compose/harbor.js"),
+  ]);
+  const sandboxes = readHarborTask(file, workspace, { isReview: true });
+  const projects = sandboxes.map(({ project }) => project);
+  const fix =
+    'Write `network_mode = "no-network"` or `"allowlist"` in each table of task.toml that has or inherits "public".';
+  const isOwnNetwork = (finding: Finding): boolean =>
+    finding.rule === networkInternal.id && finding.path === "networks";
+  const reword = (findings: Finding[]): Finding[] =>
+    inComposeTerms(findings, projects).map((finding) => (isOwnNetwork(finding) ? { ...finding, fix } : finding));
+  return { file, kind: "harbor-task", graphs: sandboxes.flatMap(graphsOfHarborSandbox), reword };
+}
+
 /** No rule reads a build's files, and a review often sees a change without them. `up` does need them. */
 function withSomeContext(service: Service): Service {
   const { build } = service;
@@ -114,13 +131,15 @@ function manifestGraphs(documents: SourceDocument[]): Graph[] {
 }
 
 async function readContent(file: string, workspace: Workspace, given?: Kind): Promise<Content> {
-  if (given === "dockerfile" || (given === undefined && kindByName(file) === "dockerfile")) {
+  const named = given ?? kindByName(file);
+  if (named === "harbor-task") return harborSubject(file, workspace);
+  if (named === "dockerfile") {
     return projectsSubject(file, "dockerfile", [dockerfileProject(file, workspace, { isReview: true })]);
   }
   const documents = readDocuments(file, workspace);
   const kind = given ?? kindOf(file, documents) ?? strayValues(file, documents, workspace);
   const [first, second] = documents;
-  if (kind === undefined || kind === "dockerfile") {
+  if (kind === undefined || kind === "dockerfile" || kind === "harbor-task") {
     const message = first ? "this is not a file that sandfleet can judge" : "the file is empty";
     throw new ForeignFileError({
       file,
@@ -154,6 +173,6 @@ async function dockerRules(): Promise<readonly Rule[]> {
 
 export async function readSubject(file: string, workspace: Workspace, given?: Kind): Promise<Subject> {
   const content = await readContent(file, workspace, given);
-  const isCompose = content.kind === "compose" || content.kind === "dockerfile";
+  const isCompose = ["compose", "dockerfile", "harbor-task"].includes(content.kind);
   return { ...content, rules: await (isCompose ? dockerRules() : everyRule()) };
 }

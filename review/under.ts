@@ -26,9 +26,9 @@ function refusalOf(error: InputError | RejectedError): Finding[] {
   }));
 }
 
-function previewOf(file: string, environment: Environment, admission: TaskAdmission): Preview {
+function previewOf({ file, kind }: Subject, environment: Environment, admission: TaskAdmission): Preview {
   try {
-    return admission.preview(environment, { config: file, metadata: {}, isPreview: true });
+    return admission.preview(environment, { config: file, metadata: {}, isPreview: true }, kind);
   } catch (error) {
     if (!(error instanceof InputError || error instanceof RejectedError)) throw error;
     return { findings: refusalOf(error), changes: [] };
@@ -54,7 +54,7 @@ export async function judgeUnder(environmentFile: string): Promise<(subject: Sub
       const message = `this is of the kind ${kind}, which no task on ${environment.backend} takes its sandbox from`;
       throw new ForeignFileError({ file, message, fix: `Give one of these kinds: ${admission.kinds.join(", ")}.` });
     }
-    const { findings, changes } = previewOf(file, environment, admission);
+    const { findings, changes } = previewOf(subject, environment, admission);
     const placed = findings.map((finding) => ({ ...finding, file: finding.file ?? file })).sort(bySeverity);
     return { file, kind, declared, effective: effectiveOf(subject), findings: placed, changes };
   };

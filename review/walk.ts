@@ -5,7 +5,7 @@ import { kindByName } from "./kinds.js";
 
 const NOT_SOURCES = new Set([".git", ".hg", ".venv", "venv", "node_modules", "__pycache__", "site-packages"]);
 
-const SOURCE_NAME = /\.(ya?ml|json)$|(^|\.)Dockerfile$/i;
+const SOURCE_NAME = /\.(ya?ml|json)$|(^|\.)Dockerfile$|^task\.toml$/i;
 
 function statOf(path: string): Stats | undefined {
   try {
@@ -23,7 +23,7 @@ export function sizeOf(file: string): number {
   return statOf(file)?.size ?? 0;
 }
 
-/** The YAML files, JSON files and Dockerfiles below a folder, in a fixed order. A link to a folder is not followed, as it may loop. */
+/** The YAML files, JSON files, Dockerfiles and Harbor tasks below a folder, in a fixed order. A link to a folder is not followed, as it may loop. */
 export function* filesBelow(folder: string): Generator<string> {
   let entries: Dirent[];
   try {

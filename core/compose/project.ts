@@ -34,6 +34,8 @@ export interface Project {
 export interface ProjectOptions {
   /** Leave open what the files do not settle, where a run would take the process's variables or fail. */
   isReview?: boolean;
+  /** Variables that the harness itself sets, whatever the process and `.env` say. */
+  fixedVariables?: Readonly<Record<string, string | undefined>>;
 }
 
 /** The sections that an included file gives. */
@@ -287,7 +289,7 @@ export function projectOf(
   documents: readonly SourceDocument[],
   file: string,
   workspace: Workspace,
-  { isReview = false }: ProjectOptions = {},
+  { isReview = false, fixedVariables = {} }: ProjectOptions = {},
 ): Project {
   const folder = resolve(dirname(file));
   const reader = new Reader(workspace, isAbsolute(file), folder);
@@ -296,6 +298,8 @@ export function projectOf(
   const scope: Scope = {
     ...outer,
     lookup(name) {
+      const fixed = Object.hasOwn(fixedVariables, name) ? fixedVariables[name] : undefined;
+      if (fixed !== undefined) return { value: fixed, open: [], secret: [] };
       const variable = outer.lookup(name);
       if (name !== "COMPOSE_PROJECT_NAME") return variable;
       // It is never empty, and a harness gives its own on the command line, whatever `.env` says.

@@ -8,17 +8,20 @@ import { parseSource, type Workspace } from "../../core/document.js";
 import { backendsFor } from "../../core/environment/consistency.js";
 import { InputError, messageOf } from "../../core/errors.js";
 import { requireAccepted } from "../../core/findings.js";
+import { readHarborTask } from "../../core/harbor/task.js";
 import { PACKAGE_ROOT } from "../../core/package-root.js";
 import { buildsSandbox, formatProfile, type Profile, parseProfile } from "../../core/profile.js";
 import type { Service } from "../../core/service.js";
 import { disk, makeFolder } from "../../policy-packs/sources/disk.js";
 import { field } from "../../policy-packs/values.js";
-import { type Kind, kindByName, kindOf } from "../kinds.js";
+import { HARBOR_TASK_FILE, type Kind, kindByName, kindOf } from "../kinds.js";
 import { parseAllow } from "../options.js";
 import { review } from "../review.js";
 import { readDocuments, readSubject } from "../subject.js";
+import { isFolder } from "../walk.js";
 import type { Change, Draft } from "./draft.js";
 import { draftOfProject } from "./from-compose.js";
+import { draftOfHarborTask } from "./from-harbor.js";
 import { draftOfHelmValues } from "./from-helm.js";
 import { tighten } from "./tighten.js";
 
@@ -39,17 +42,20 @@ export interface Initialised {
   changes: Change[];
 }
 
-function draftFrom(file: string, given: Kind | undefined): Draft {
+function draftFrom(path: string, given: Kind | undefined): Draft {
   // A review takes no value from this process, so none of its secrets can end up in the new file.
   const asReview = { isReview: true };
-  if ((given ?? kindByName(file)) === "dockerfile") return draftOfProject(dockerfileProject(file, disk, asReview));
+  const file = isFolder(path) ? join(path, HARBOR_TASK_FILE) : path;
+  const named = given ?? kindByName(file);
+  if (named === "harbor-task") return draftOfHarborTask(readHarborTask(file, disk, asReview));
+  if (named === "dockerfile") return draftOfProject(dockerfileProject(file, disk, asReview));
   const documents = readDocuments(file, disk);
   const kind = given ?? kindOf(file, documents);
   if (kind === "compose") return draftOfProject(projectOf(documents, file, disk, asReview));
   if (kind === "helm-values" && documents[0] && documents.length === 1) return draftOfHelmValues(documents[0]);
   throw new InputError({
     file,
-    message: "this is neither a compose file nor Helm values, nor a Dockerfile",
+    message: "this is neither a compose file nor Helm values, nor a Dockerfile or a Harbor task",
     fix: "Give one of those to --from.",
   });
 }
@@ -74,7 +80,8 @@ function exampleOf(backend: BackendName, { network }: Profile): unknown {
 }
 
 function nameFor({ name, from, out }: InitOptions): string {
-  const folder = basename(dirname(resolve(from ?? out))).toLowerCase();
+  const path = resolve(from ?? out);
+  const folder = basename(isFolder(path) ? path : dirname(path)).toLowerCase();
   return (
     name ??
     (folder

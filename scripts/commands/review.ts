@@ -19,8 +19,8 @@ function addInit(program: Command): void {
     .option("--image <image>", "the image of the default service, or of the services in --from that have none")
     .addOption(allowOption())
     .option("--backend <backend>", "for H3: ec2 or proxmox")
-    .option("--from <file>", "a compose file, Dockerfile or Helm values file to tighten")
-    .addOption(kindOption(["compose", "dockerfile", "helm-values"]))
+    .option("--from <file>", "a compose file, Dockerfile, Harbor task or Helm values file to tighten")
+    .addOption(kindOption(["compose", "dockerfile", "harbor-task", "helm-values"]))
     .option("--out <file>", "where to write; never over an existing file", "sandfleet.yaml")
     .addOption(formatOption())
     .action(lazy(() => import("../actions/init.js")));
@@ -29,7 +29,7 @@ function addInit(program: Command): void {
 function addCheck(program: Command): void {
   program
     .command("check")
-    .description("judge environment, compose, Dockerfile, Helm values, Kubernetes and Pulumi files, offline")
+    .description("judge environment, compose, Dockerfile, Harbor, Helm values, Kubernetes and Pulumi files, offline")
     .argument("<path...>", "files, and folders to search")
     .option("--profile <profile>", "the ceiling, such as T0.H1.N2")
     .addOption(allowOption())

@@ -7,7 +7,7 @@ export interface TaskAdmission {
   /** The kinds of file, as `check` names them, that the back end's provider reads. */
   kinds: readonly string[];
   /** Throws `InputError` or `RejectedError` for a configuration that is refused before the rules see its sandbox. */
-  preview(environment: Environment, request: TaskRequest): Preview;
+  preview(environment: Environment, request: TaskRequest, kind: string): Preview;
 }
 
 export const ADMISSIONS: Partial<Record<BackendName, () => Promise<TaskAdmission>>> = {

@@ -1,5 +1,6 @@
 import type { RuleSet } from "../../rule.js";
 import { gatewayReach } from "./gateway-reach.js";
+import { harborHosts } from "./harbor-hosts.js";
 import { containedBuild, daemonAuthentication, hostLevel, noHostNamespaces, runtime } from "./host-boundary.js";
 import { knownInputs } from "./known-inputs.js";
 import { resourceLimits } from "./limits.js";
@@ -10,11 +11,11 @@ import { rawSockets } from "./raw-sockets.js";
 import { sandboxIsolation } from "./sandbox-isolation.js";
 import { noSecrets } from "./secrets.js";
 import { noHostMounts, noRuntimeSocket } from "./storage.js";
-import { CONTAINER, IMAGE, NETWORK, UNREAD, VOLUME } from "./types.js";
+import { CONTAINER, HARBOR_NETWORK, IMAGE, NETWORK, UNREAD, VOLUME } from "./types.js";
 import { composeIsWhole } from "./unread.js";
 
 export const ruleSet: RuleSet = {
-  types: [CONTAINER, NETWORK, VOLUME, IMAGE, UNREAD],
+  types: [CONTAINER, NETWORK, VOLUME, IMAGE, UNREAD, HARBOR_NETWORK],
   rules: [
     networkMode,
     networkInternal,
@@ -26,6 +27,7 @@ export const ruleSet: RuleSet = {
     noPublishedPorts,
     localLogs,
     gatewayReach,
+    harborHosts,
     publicOnly,
     sandboxIsolation,
     hostLevel,
