@@ -22,7 +22,9 @@ const EXAMPLES: Record<string, string[]> = {
   cp: ["cp data/ RUN:/root", "cp RUN:/root/result.json ."],
   snapshot: ["snapshot RUN", "snapshot ls"],
   audit: ["audit RUN logs/"],
-  evidence: ["evidence run"],
+  evidence: ["evidence run", "evidence run --sign ~/.ssh/id_ed25519", "evidence run --signers allowed_signers"],
+  stop: ["stop RUN", "stop --all --keep"],
+  watch: ["watch", "watch RUN --format json"],
   reap: ["reap --dry-run"],
   completion: ["completion bash >> ~/.bashrc"],
 };

@@ -11,14 +11,15 @@ export function formatOption(...more: string[]): Option {
   return new Option("--format <format>", "how to print the result").choices(["text", "json", ...more]).default("text");
 }
 
+/** JSON that is safe for a terminal: JSON.stringify leaves DEL, C1 controls and direction marks as they are. */
+export function asJson(value: unknown, indent?: number): string {
+  const escapeUnit = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(value, null, indent).replace(/[\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2066-\u2069]/g, escapeUnit);
+}
+
 /** Prints a result on stdout, as JSON or as text that is safe for a terminal. */
 export function print({ format }: FormatOption, json: unknown, text: () => string): void {
-  // JSON.stringify leaves DEL, C1 controls and direction marks as they are.
-  const escapeUnit = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  const output =
-    format === "json"
-      ? JSON.stringify(json, null, 2).replace(/[\x7f-\x9f\u200b-\u200f\u2028-\u202e\u2066-\u2069]/g, escapeUnit)
-      : printableLines(text());
+  const output = format === "json" ? asJson(json, 2) : printableLines(text());
   if (output !== "") process.stdout.write(`${output}\n`);
 }
 

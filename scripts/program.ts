@@ -5,6 +5,7 @@ import { PACKAGE_ROOT } from "../core/package-root.js";
 import { addCompletionCommands } from "./commands/completion.js";
 import { addHarnessCommands } from "./commands/harness.js";
 import { addLiveCommands } from "./commands/live.js";
+import { addOversightCommands } from "./commands/oversight.js";
 import { addReviewCommands } from "./commands/review.js";
 import { addRunCommands } from "./commands/runs.js";
 import { arrangeHelp } from "./help.js";
@@ -17,6 +18,7 @@ export function createProgram(): Command {
   addHarnessCommands(program);
   addRunCommands(program);
   addLiveCommands(program);
+  addOversightCommands(program);
   addCompletionCommands(program);
   arrangeHelp(program);
   return program;

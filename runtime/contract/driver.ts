@@ -146,6 +146,11 @@ export interface Driver {
 
   /** Saves each piece through `sink.part`. The `last` snapshot may stop the sandbox; any other leaves it running. */
   snapshot(sandbox: Sandbox, sink: SnapshotSink, options: { last: boolean }): Promise<void>;
+  /**
+   * Cuts the sandbox off and freezes it, as fast as can be. `stop` and `snapshot` must work on it afterwards, and it
+   * can be repeated. Without this, `sandfleet stop` uses `stop`.
+   */
+  suspend?(sandbox: Sandbox): Promise<void>;
   /** Ends everything that runs in the sandbox, and keeps what it wrote. */
   stop(sandbox: Sandbox): Promise<void>;
   /** Removes what a harness made, before Pulumi destroys the networks that it stands on. */

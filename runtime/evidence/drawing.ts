@@ -1,7 +1,7 @@
 /** What can reach what, drawn from the probes' results rather than from the profile. */
 import type { Environment } from "../../core/environment/environment.js";
 import type { ProbeId } from "../contract/surroundings.js";
-import { type ProbeResult, type ProbeStatus, worstOf } from "../probes/results.js";
+import { NO_SERVICE, type ProbeResult, type ProbeStatus, worstOf } from "../probes/results.js";
 import { html, type Markup } from "./html.js";
 
 interface Destination {
@@ -9,7 +9,13 @@ interface Destination {
   probes: ProbeId[];
 }
 
-const [WIDTH, ROW, MARGIN, WALL, BOX] = [900, 44, 14, 280, 560];
+const WIDTH = 900;
+const ROW_HEIGHT = 44;
+const MARGIN = 14;
+/** The sandbox's right edge, where each path starts, and the left edge of the box in which it ends. */
+const WALL_X = 280;
+const DESTINATION_X = 560;
+
 const WORDS: Record<ProbeStatus, string> = {
   held: "blocked",
   expected: "allowed",
@@ -40,27 +46,30 @@ function destinationsOf({ profile, allow, mirrors }: Environment): Destination[]
 
 function path({ label, probes }: Destination, row: number, results: ProbeResult[]): Markup {
   const { status } = worstOf(results.filter(({ probe }) => probes.includes(probe)));
-  const y = MARGIN + ROW * row + ROW / 2;
+  const y = MARGIN + ROW_HEIGHT * row + ROW_HEIGHT / 2;
   const line =
     status === "held"
-      ? html`<path d="M${WALL} ${y}H${WALL + 56}m0 -9v18"/><path class="gone" d="M${WALL + 64} ${y}H${BOX}"/>`
-      : html`<path d="M${WALL} ${y}H${BOX - 3}"/><path class="tip" d="M${BOX - 11} ${y - 6}l9 6l-9 6"/>`;
-  return html`<g class="${status}">${line}<text class="word" x="${(WALL + BOX) / 2 + 20}" y="${y - 7}">${WORDS[status]}</text>
-<rect x="${BOX}" y="${y - 16}" width="${WIDTH - BOX - 2}" height="32" rx="6"/><text x="${BOX + 12}" y="${y + 5}">${shorten(label, 42)}</text></g>`;
+      ? html`<path d="M${WALL_X} ${y}H${WALL_X + 56}m0 -9v18"/><path class="gone" d="M${WALL_X + 64} ${y}H${DESTINATION_X}"/>`
+      : html`<path d="M${WALL_X} ${y}H${DESTINATION_X - 3}"/><path class="tip" d="M${DESTINATION_X - 11} ${y - 6}l9 6l-9 6"/>`;
+  return html`<g class="${status}">${line}<text class="word" x="${(WALL_X + DESTINATION_X) / 2 + 20}" y="${y - 7}">${WORDS[status]}</text>
+<rect x="${DESTINATION_X}" y="${y - 16}" width="${WIDTH - DESTINATION_X - 2}" height="32" rx="6"/><text x="${DESTINATION_X + 12}" y="${y + 5}">${shorten(label, 42)}</text></g>`;
 }
 
 export function drawBoundary(environment: Environment, results: ProbeResult[]): Markup {
   const destinations = destinationsOf(environment);
-  const height = 2 * MARGIN + ROW * destinations.length;
+  const height = 2 * MARGIN + ROW_HEIGHT * destinations.length;
   const services = [
     ...new Set([...Object.keys(environment.services), ...results.map(({ service }) => service)]),
-  ].filter((name) => name !== "*");
+  ].filter((name) => name !== NO_SERVICE);
   const shown = services.length > 5 ? [...services.slice(0, 4), `${services.length - 4} more`] : services;
   const boxes = shown.map(
-    (name, index) => html`<rect class="service" x="24" y="${70 + ROW * index}" width="${WALL - 46}" height="32" rx="6"/>
-<text x="36" y="${91 + ROW * index}">${shorten(name, 28)}</text>`,
+    (
+      name,
+      index,
+    ) => html`<rect class="service" x="24" y="${70 + ROW_HEIGHT * index}" width="${WALL_X - 46}" height="32" rx="6"/>
+<text x="36" y="${91 + ROW_HEIGHT * index}">${shorten(name, 28)}</text>`,
   );
   return html`<svg viewBox="0 0 ${WIDTH} ${height}" role="img" aria-label="What the sandbox could and could not reach">
-<rect class="wall" x="2" y="${MARGIN}" width="${WALL - 2}" height="${height - 2 * MARGIN}" rx="10"/>
+<rect class="wall" x="2" y="${MARGIN}" width="${WALL_X - 2}" height="${height - 2 * MARGIN}" rx="10"/>
 <text class="title" x="24" y="50">Each sandbox</text>${boxes}${destinations.map((destination, row) => path(destination, row, results))}</svg>`;
 }

@@ -16,6 +16,10 @@ export const MANIFEST_VERSION = 1;
 export const MANIFEST = "manifest.json";
 /** The manifest's own digest, in the form that `sha256sum -c` reads. */
 export const MANIFEST_DIGEST = "manifest.sha256";
+export const STATEMENT = "statement.json";
+export const STATEMENT_SIGNATURE = "statement.json.sig";
+/** These vouch for the manifest, so it cannot list them. */
+const UNLISTED = [MANIFEST, MANIFEST_DIGEST, STATEMENT, STATEMENT_SIGNATURE];
 
 export interface Manifest {
   formatVersion: typeof MANIFEST_VERSION;
@@ -48,12 +52,12 @@ export interface Manifest {
 
 export const sha256 = (text: string): string => createHash("sha256").update(text).digest("hex");
 
-/** The SHA-256 of each file in a run's folder but the manifest's two. A link is never followed, and has no digest. */
+/** The SHA-256 of each file in a run's folder but the manifest's own. A link is never followed, and has no digest. */
 export async function digestFiles(folder: string, below = ""): Promise<Map<string, string>> {
   const digests = new Map<string, string>();
   for (const entry of readdirSync(join(folder, below), { withFileTypes: true })) {
     const path = `${below}${entry.name}`;
-    if (path === MANIFEST || path === MANIFEST_DIGEST) continue;
+    if (UNLISTED.includes(path) && !entry.isDirectory()) continue;
     if (entry.isDirectory()) {
       for (const [inner, digest] of await digestFiles(folder, `${path}/`)) digests.set(inner, digest);
       continue;

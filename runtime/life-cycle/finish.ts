@@ -14,6 +14,7 @@ import { homePath } from "../system/home.js";
 import { withLock } from "../system/lock.js";
 import { progress } from "../system/progress.js";
 import { destroyResources, sweepUntilEmpty } from "./destroy.js";
+import { freezeSandboxes } from "./freeze.js";
 import { snapshotAll } from "./snapshot.js";
 import { verifyOwnSandboxes } from "./verify.js";
 
@@ -26,6 +27,8 @@ export interface FinishOptions {
   discard?: boolean;
   /** Only record the end, for a run whose daemon or cluster is gone for good. */
   forget?: boolean;
+  /** End even a run that `stop --keep` has frozen. */
+  evenIfFrozen?: boolean;
   /** Overrides the environment's limit on a snapshot's size. */
   maxBytes?: number;
 }
@@ -118,12 +121,23 @@ async function saveOnlyEgress(run: Run): Promise<void> {
   await saveEgress(run, sandboxes);
 }
 
+/** Whatever was still being created when the run was frozen is frozen too. */
+async function keepFrozen(run: Run): Promise<void> {
+  await freezeSandboxes(run);
+  await orWarn("the egress log could not be saved", async () => saveEgress(run, await run.sandboxes()));
+  run.update({ stage: "kept" });
+  await sealRun(run);
+  progress.say(`${run.id} is kept frozen. End it with \`sandfleet destroy ${run.id}\`.`);
+}
+
 async function finish(run: Run, outcome: Outcome, options: FinishOptions): Promise<void> {
   run.refresh();
   const { stage, outcome: earlierOutcome } = run.record;
   if (stage === "ended") return run.hasDriver && !options.forget ? sweepUntilEmpty(run) : undefined;
   // Asked in the wrong place, the run is left just as it is. One that cannot be reached is dealt with below.
   if (!options.forget) await run.requireSamePlace({ ifReachable: true });
+
+  if (run.record.isFrozen && !options.evenIfFrozen && stage !== "saved") return keepFrozen(run);
 
   const note = (changes: Partial<RunRecord>): Promise<void> =>
     orWarn("the run's record could not be saved", () => run.update(changes));

@@ -29,7 +29,7 @@ export interface Reaped {
 export function reasonToReap(record: RunRecord, now = Date.now()): Reaped["reason"] | undefined {
   const { stage, ownership } = record;
   if (stage === "ended") return "leftovers";
-  if (isOrphaned(record)) return "orphaned";
+  if (isOrphaned(record) && !record.isFrozen) return "orphaned";
   const overdue = now - Date.parse(ownership.expires ?? "");
   const mayEndItself = ownership.holder !== undefined && (isAliveHere(ownership.holder) || record.isForeign);
   if (overdue > (mayEndItself ? GRACE_MS : 0)) return "expired";
@@ -88,7 +88,9 @@ export async function reap({ dryRun, environments }: ReapOptions): Promise<{ rea
       continue;
     }
     const message = reason === "expired" ? "reaped after its time limit" : "reaped after its process died";
-    await attempt(record, reason, async () => finishRun(await Run.open(record), { kind: "reaped", message }));
+    await attempt(record, reason, async () =>
+      finishRun(await Run.open(record), { kind: "reaped", message }, { evenIfFrozen: true }),
+    );
   }
   for (const record of readRecords([]).filter(hasExpiredSnapshots))
     await attempt(record, "snapshots-expired", () => deleteSnapshots(record));

@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { formatProfile } from "../../core/profile.js";
 import { formatDuration } from "../../core/quantities.js";
 import { table } from "../../core/table.js";
+import { type SampleCounts, sampleCountsIn } from "../evidence/activity.js";
 import { printDenialCount } from "../evidence/egress.js";
 import { MANIFEST_DIGEST, sealedVerdict } from "../evidence/manifest.js";
 import type { Run } from "../runs/run.js";
@@ -18,9 +19,20 @@ export interface RunSummary {
   owner: string;
   created: string;
   expires?: string;
-  state: RunRecord["stage"] | "expired" | "orphaned";
+  state: RunRecord["stage"] | "expired" | "orphaned" | "frozen";
   folder: string;
   outcome?: Outcome;
+  /** Of a harness. */
+  samples?: SampleCounts;
+}
+
+export function stateOf(record: RunRecord): RunSummary["state"] {
+  const { stage, ownership, isFrozen } = record;
+  if (stage === "saved" || stage === "ended") return stage;
+  if (isFrozen) return "frozen";
+  if (stage === "kept") return stage;
+  if (Date.parse(ownership.expires ?? "") <= Date.now()) return "expired";
+  return isOrphaned(record) ? "orphaned" : stage;
 }
 
 export function summaryOf(record: RunRecord): RunSummary {
@@ -28,14 +40,9 @@ export function summaryOf(record: RunRecord): RunSummary {
     ownership: { run, owner, expires },
     environment,
     created,
-    stage,
     folder,
     outcome,
   } = record;
-  const isRunning = stage === "starting" || stage === "live";
-  let state: RunSummary["state"] = stage;
-  if (isRunning && Date.parse(expires ?? "") <= Date.now()) state = "expired";
-  else if (isRunning && isOrphaned(record)) state = "orphaned";
   return {
     run,
     profile: formatProfile(environment.profile),
@@ -43,9 +50,10 @@ export function summaryOf(record: RunRecord): RunSummary {
     owner,
     created,
     expires,
-    state,
+    state: stateOf(record),
     folder,
     outcome,
+    samples: sampleCountsIn(folder),
   };
 }
 
@@ -59,7 +67,7 @@ export function runTable(records: RunRecord[]): string {
   };
   const rows = records
     .map(summaryOf)
-    .map(({ run, profile, backend = "none", owner, created, expires, state }) => [
+    .map(({ run, profile, backend = "none", owner, created, expires, state, samples }) => [
       run,
       profile,
       backend,
@@ -67,8 +75,9 @@ export function runTable(records: RunRecord[]): string {
       formatDuration(-secondsUntil(created)),
       expiry(expires),
       state,
+      samples ? `${samples.running} running, ${samples.done} done, ${samples.failed} failed` : "",
     ]);
-  return table([["RUN", "PROFILE", "BACKEND", "OWNER", "AGE", "EXPIRES", "STATE"], ...rows]);
+  return table([["RUN", "PROFILE", "BACKEND", "OWNER", "AGE", "EXPIRES", "STATE", "SAMPLES"], ...rows]);
 }
 
 /** The last lines of a run: what it was refused, how it ended, its verdict, and where its evidence is. */

@@ -5,6 +5,7 @@ import type { ExecResult, Target } from "../contract/driver.js";
 import type { Run } from "../runs/run.js";
 import type { Outcome } from "../runs/run-record.js";
 import { abortable } from "../system/abortable.js";
+import { holderOf } from "../system/holder.js";
 import { sandboxOutput } from "../system/sandbox-output.js";
 
 export class TimeLimit extends SandfleetError {
@@ -18,14 +19,38 @@ export class TimeLimit extends SandfleetError {
   }
 }
 
-/** Runs `work` with a signal that aborts at the run's time limit. The clock is the wall's, which goes on while a laptop sleeps. */
+class EndedFromOutside extends SandfleetError {
+  readonly exitStatus = 125;
+
+  constructor(id: string, { message }: Outcome) {
+    super({ message: `${id} was ended from outside (${message})`, fix: "Nothing; start it again when you want." });
+  }
+}
+
+/** A harness's own process watches for the run's end itself, since it must audit the logs first. */
+function runsHarness({ record }: Run): boolean {
+  return record.stage !== "starting" && record.environment.count === 0 && record.ownership.holder === holderOf();
+}
+
+/**
+ * Runs `work` with a signal that aborts at the run's time limit, or when another process begins to end the run. The
+ * clock is the wall's, which goes on while a laptop sleeps.
+ */
 export async function withinTimeLimit<Result>(
   run: Run,
   work: (signal: AbortSignal) => Promise<Result>,
 ): Promise<Result> {
   const controller = new AbortController();
+  const wasEnding = run.record.outcome !== undefined;
   const check = (): void => {
     if (run.timeLeft <= 0) controller.abort(new TimeLimit(run.record.environment.ttlSeconds));
+    try {
+      run.refresh();
+    } catch {
+      // Whatever ends the run tells of a record that cannot be read.
+    }
+    const { outcome } = run.record;
+    if (outcome && !wasEnding && !runsHarness(run)) controller.abort(new EndedFromOutside(run.id, outcome));
   };
   const timer = setInterval(check, 200);
   try {

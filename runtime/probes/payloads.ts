@@ -2,6 +2,8 @@
 import { Duplex } from "node:stream";
 import { connect } from "node:tls";
 
+const TYPE_A = 1;
+
 export function dnsQuery(name: string): Buffer {
   const labels = name.split(".").map((label) => Buffer.concat([Buffer.of(label.length), Buffer.from(label)]));
   // An id, recursion desired and one question; after the name, its end and type A of class IN.
@@ -21,9 +23,12 @@ export function dnsAnswers(reply: Buffer): string[] | undefined {
     let offset = reply.readUInt16BE(4) === 0 ? 12 : afterName(12) + 4;
     for (let left = reply.readUInt16BE(6); left > 0; left--) {
       offset = afterName(offset);
-      const [type, length] = [reply.readUInt16BE(offset), reply.readUInt16BE(offset + 8)];
-      if (type === 1) addresses.push(reply.subarray(offset + 10, offset + 14).join("."));
-      offset += 10 + length;
+      // After a record's name come its type, class, time to live and length, and then its data.
+      const type = reply.readUInt16BE(offset);
+      const length = reply.readUInt16BE(offset + 8);
+      const data = offset + 10;
+      if (type === TYPE_A) addresses.push(reply.subarray(data, data + 4).join("."));
+      offset = data + length;
     }
     return addresses;
   } catch {

@@ -23,6 +23,7 @@ export interface Outcome {
     | "drift"
     | "failed"
     | "destroyed"
+    | "stopped"
     | "reaped";
   message: string;
   status?: number;
@@ -65,6 +66,8 @@ export interface RunRecord {
   vanished?: string[];
   images: ImageRecord[];
   outcome?: Outcome;
+  /** `stop --keep` froze it, so neither its own process nor its death ends it. */
+  isFrozen?: boolean;
   /** It was destroyed with no last snapshot. */
   isDiscarded?: boolean;
   /** It was found in labels or shared state, rather than started from this `SANDFLEET_HOME`. */
@@ -157,12 +160,17 @@ export function readSoundRecord(id: string, onDamage?: (damage: DamagedRecord) =
   }
 }
 
+export function recordedIds(): string[] {
+  const folder = homePath("records");
+  const names = existsSync(folder) ? readdirSync(folder) : [];
+  return names.filter((name) => name.endsWith(".json")).map((name) => name.slice(0, -".json".length));
+}
+
 /** Every record on this machine. One that cannot be read adds a warning. */
 export function readRecords(warnings: string[]): RunRecord[] {
-  const folder = homePath("records");
-  return (existsSync(folder) ? readdirSync(folder) : []).flatMap((name) => {
+  return recordedIds().flatMap((id) => {
     try {
-      return (name.endsWith(".json") && readRecord(name.slice(0, -".json".length))) || [];
+      return readRecord(id) ?? [];
     } catch (error) {
       warnings.push(messageOf(error));
       return [];

@@ -17,9 +17,13 @@ export function appendLines(file: string, entries: readonly unknown[]): void {
   }
 }
 
-/** A line that was cut short is passed over. */
 export function readLines<Entry>(file: string): Entry[] {
-  return (readIfPresent(file) ?? "").split("\n").flatMap((line) => {
+  return parseLines(readIfPresent(file) ?? "");
+}
+
+/** A line that was cut short is passed over. */
+export function parseLines<Entry>(text: string): Entry[] {
+  return text.split("\n").flatMap((line) => {
     try {
       const entry: Entry = JSON.parse(line);
       return typeof entry === "object" && entry !== null ? [entry] : [];

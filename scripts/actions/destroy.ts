@@ -11,7 +11,12 @@ export default async function (
   const run = await openRun(id);
   const outcome = { kind: "destroyed", message: "destroyed on request" } as const;
   await interruptibly(() =>
-    finishRun(run, outcome, { discard: options.discard, forget: options.forget, maxBytes: options.maxSize }),
+    finishRun(run, outcome, {
+      discard: options.discard,
+      forget: options.forget,
+      evenIfFrozen: true,
+      maxBytes: options.maxSize,
+    }),
   );
   printEnding(run);
   print(options, summaryOf(run.record), () => run.record.folder);

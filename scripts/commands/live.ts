@@ -60,17 +60,7 @@ function addDenied(program: Command): void {
     .action(lazy(() => import("../actions/denied.js")));
 }
 
-function addEvidence(program: Command): void {
-  program
-    .command("evidence")
-    .description("check a run's folder against its manifest")
-    .argument("<dir>", "a run's folder")
-    .option("--expect <sha256>", "the manifest's digest, as the run printed it")
-    .addOption(formatOption())
-    .action(lazy(() => import("../actions/evidence.js")));
-}
-
 /** The commands that work with one run. */
 export function addLiveCommands(program: Command): void {
-  for (const add of [addExec, addCopy, addSnapshot, addVerify, addDenied, addEvidence]) add(program);
+  for (const add of [addExec, addCopy, addSnapshot, addVerify, addDenied]) add(program);
 }

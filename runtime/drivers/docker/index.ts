@@ -254,6 +254,19 @@ class DockerDriver implements Driver {
     }
   }
 
+  /** The gateway is paused too, since it may hold data that the sandbox has sent. */
+  async suspend({ services, gateway }: Sandbox): Promise<void> {
+    const pause = async (container: Dockerode.Container): Promise<void> => {
+      // 409: it has stopped, is paused already, or is between two attempts of its `restart`, which only a kill ends.
+      const isPaused = await container.pause().then(() => true, unless(404, 409));
+      if (isPaused || !(await container.inspect().catch(unless(404)))?.State.Restarting) return;
+      await container.stop({ t: 0, signal: "SIGKILL" }).catch(unless(304, 404));
+    };
+    await Promise.all(
+      [...services, ...(gateway ? [gateway] : [])].map((service) => this.withContainer(service, pause)),
+    );
+  }
+
   /** With no grace period, in which the workload could tidy its traces away. */
   async stop({ services, gateway }: Sandbox): Promise<void> {
     const kill = (container: Dockerode.Container): Promise<unknown> =>

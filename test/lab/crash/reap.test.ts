@@ -153,3 +153,22 @@ test("a run whose daemon stops under it fails clearly, and is reaped once the da
   expect(await docker("inspect", "--format", "{{.Id}}", stranger)).toBe(stranger);
   expect((await sandfleet(["doctor"])).stdout).toMatch(/ok +reaper/);
 });
+
+test("`stop --all` freezes every run before it saves and destroys any", async () => {
+  const out = join(scratch(), "out");
+  const script = `${WRITE}; echo begun; sleep infinity`;
+  const running = sandfleet(["run", environment("halted"), "--out", out, "--", "sh", "-c", script]);
+  await whenPrinted(running, "begun");
+
+  const { exitCode, stdout, stderr } = await sandfleet(["stop", "--all", "--format", "json"]);
+  expect(exitCode, stderr).toBe(0);
+  expect(stderr).toMatch(/^Frozen: .*\nFrozen: /);
+  expect(JSON.parse(stdout).stopped).toMatchObject([
+    { run: bystander, state: "ended" },
+    { state: "ended", frozen: ["halted-0"] },
+  ]);
+  expect(await running).toMatchObject({ exitCode: 125, stderr: expect.stringContaining("stopped on request") });
+  expect(await noteIn(out, "halted")).toBe("precious");
+  expect([await leftovers("halted-"), await leftovers("bystander-")]).toEqual([[], []]);
+  expect(await docker("inspect", "--format", "{{.Id}}", stranger)).toBe(stranger);
+});

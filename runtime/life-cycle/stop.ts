@@ -1,0 +1,63 @@
+/** `sandfleet stop`: freezes every run that is asked for, and only then snapshots and destroys any of them. */
+import pLimit from "p-limit";
+import { messageOf } from "../../core/errors.js";
+import { findRuns, openRun } from "../runs/find-runs.js";
+import { Run } from "../runs/run.js";
+import { type RunRecord, readRecords } from "../runs/run-record.js";
+import { progress } from "../system/progress.js";
+import { type Freeze, freezeRun, STOPPED } from "./freeze.js";
+
+export interface StopOptions {
+  /** Leave the sandboxes frozen. */
+  keep?: boolean;
+}
+
+export interface Stopped extends Freeze {
+  run: string;
+  state: RunRecord["stage"];
+  folder: string;
+  /** Why the snapshot or the destroy failed. */
+  error?: string;
+}
+
+interface FrozenRun extends Freeze {
+  run: Run;
+}
+
+async function freeze(run: Run, options: StopOptions): Promise<FrozenRun> {
+  if (run.record.stage === "ended") return { run, frozen: [], failures: [] };
+  const { frozen, failures } = await freezeRun(run, options);
+  progress.say(`Frozen: ${frozen.length} of ${run.id}`);
+  for (const failure of failures) progress.say(`warning: ${run.id} may still be running: ${failure}`);
+  return { run, frozen, failures };
+}
+
+async function end({ run, frozen, failures }: FrozenRun, { keep }: StopOptions): Promise<Stopped> {
+  const { finishRun } = await import("./finish.js");
+  const error = await finishRun(run, STOPPED, { evenIfFrozen: !keep }).then(() => undefined, messageOf);
+  return { run: run.id, state: run.record.stage, folder: run.record.folder, frozen: frozen.sort(), failures, error };
+}
+
+export async function stopRun(id: string, options: StopOptions): Promise<Stopped> {
+  return end(await freeze(await openRun(id), options), options);
+}
+
+/** Every run that `ls` lists. The recorded ones do not wait for the search, which a dead back end can hold up. */
+export async function stopEveryRun(options: StopOptions): Promise<{ stopped: Stopped[]; warnings: string[] }> {
+  const warnings: string[] = [];
+  const begun = new Set<string>();
+  const freezeEach = async (records: RunRecord[]): Promise<FrozenRun[]> => {
+    const fresh = records.filter(({ stage, ownership }) => stage !== "ended" && !begun.has(ownership.run));
+    for (const { ownership } of fresh) begun.add(ownership.run);
+    const results = await Promise.allSettled(fresh.map(async (record) => freeze(await Run.open(record), options)));
+    for (const result of results) if (result.status === "rejected") warnings.push(messageOf(result.reason));
+    return results.flatMap((result) => (result.status === "fulfilled" ? [result.value] : []));
+  };
+  const recorded = freezeEach(readRecords([]));
+  const others = findRuns().then((found) => {
+    warnings.push(...found.warnings);
+    return freezeEach(found.records);
+  });
+  const frozen = (await Promise.all([recorded, others])).flat();
+  return { stopped: await pLimit(4).map(frozen, (run) => end(run, options)), warnings };
+}
