@@ -11,6 +11,7 @@ run_command() {
   enter_lab "$@" <&0 &
   command_pid=$!
   for signal in HUP INT TERM; do
+    # shellcheck disable=SC2064  # The signal's name is to be filled in now.
     trap "interrupted=true; pass_on $signal" "$signal"
   done
   while true; do
@@ -25,9 +26,10 @@ enter_lab() {
   local keeper=$1 directory=$PWD variable
   local -n variables=$2
   shift 2
+  # shellcheck disable=SC2046  # One word for each variable.
   export -n $(compgen -e)
   for variable in "${variables[@]}"; do
-    [[ ! $variable =~ ^[A-Za-z_][A-Za-z0-9_]*= ]] || export "$variable" 2>/dev/null || true
+    [[ ! $variable =~ ^[A-Za-z_][A-Za-z0-9_]*= ]] || export "${variable?}" 2>/dev/null || true
   done
   exec setpriv --pdeathsig KILL nsenter --target "$keeper" --net --mount \
     env --chdir="$directory" --default-signal=INT,QUIT -- "$@"

@@ -7,6 +7,7 @@ create_scratch() {
   exec {LAB_LOCK}<"$SANDFLEET_LAB_DIR"
   flock "$LAB_LOCK"
   mkdir "$SANDFLEET_LAB_DIR"/{bin,logs,processes}
+  # shellcheck disable=SC2034  # The services read it.
   LAB_CGROUP=/$(cgroup_name "$SANDFLEET_LAB_DIR")
 }
 
@@ -41,6 +42,7 @@ remove_abandoned_labs() {
   local bin scratch
   for bin in "$LAB_CACHE"/labs/*/bin; do
     scratch=${bin%/bin}
+    # shellcheck disable=SC2094  # The folder is opened only to be locked.
     (flock --nonblock 9 && thaw_cgroups "$scratch" && remove_scratch "$scratch") 2>/dev/null 9<"$scratch" || true
   done
 }

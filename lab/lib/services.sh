@@ -8,6 +8,7 @@ declare -gA LAB_SEEN=()
 load_services() {
   local name names
   for name in "${LAB_BASE[@]}"; do
+    # shellcheck source=/dev/null
     source "$LAB_ROOT/base/$name.sh"
   done
   IFS=, read -r -a names <<<"$1"
@@ -24,6 +25,7 @@ require_service() {
   fi
   [[ ! -v LAB_SEEN[$name] ]] || return 0
   LAB_SEEN[$name]=1
+  # shellcheck source=/dev/null
   source "$LAB_ROOT/services/$name.sh"
   LAB_SERVICES+=("$name")
 }

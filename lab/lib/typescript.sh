@@ -1,7 +1,7 @@
 # Compiles the lab's own TypeScript into lab/dist when a source has changed.
 compile_typescript() (
   local compiler sources
-  cd "$LAB_ROOT"
+  cd "$LAB_ROOT" || return
   exec 9<.
   flock 9
   sources=$(find . -name dist -prune -o \( -name '*.ts' -o -name tsconfig.json \) -print0 | sort -z |

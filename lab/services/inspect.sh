@@ -43,7 +43,8 @@ start_inspect() {
   expose_as mypy "$venv/bin/python" -m mypy
   expose "$(item inspect)/bin/ruff"
   # An Inspect that does not have the plugin.
-  export SANDFLEET_LAB_BARE_INSPECT=$(item inspect)/bin/inspect
+  SANDFLEET_LAB_BARE_INSPECT=$(item inspect)/bin/inspect
+  export SANDFLEET_LAB_BARE_INSPECT
 }
 
 # What an editable install would write, without its several seconds.

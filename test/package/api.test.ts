@@ -12,6 +12,7 @@ import { RULES } from "../../policy-packs/rules/index.js";
 import { PROBES } from "../../runtime/contract/surroundings.js";
 import { createProgram } from "../../scripts/program.js";
 import { ROOT } from "../support/cli.js";
+import { newlyRequired, typeLines } from "./api-types.js";
 
 function commandLines(command: Command, prefix: string): string[] {
   const flags = command.options.map(({ long }) => `${prefix} ${long}`);
@@ -38,6 +39,13 @@ async function exportLines() {
   return (await Promise.all(lists)).flat();
 }
 
+function entryFiles() {
+  const { exports } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+  return Object.values(exports).flatMap(({ types }) =>
+    types ? join(ROOT, types.replace(/^\.\/dist\/(.*)\.d/, "$1")) : [],
+  );
+}
+
 /** What `pulumi package add` would generate an SDK from. */
 async function componentLines() {
   const components = getPulumiComponents({ ...(await import("../../index.js")) });
@@ -58,11 +66,22 @@ test("the public API only grows", async () => {
     ...[...RULES.map(({ id }) => id), ...Object.keys(PROBES)].map((id) => `rule ${id}`),
     ...(await exportLines()),
     ...(await componentLines()),
+    ...typeLines(ROOT, entryFiles()),
   ];
   expect(current).toContain("schema sandfleet:index:DockerFleet takes services");
+  expect(current).toContain("json verify.holds is boolean");
+  expect(current).toContain("type DockerFleetArgs.count is number");
 
   const file = join(import.meta.dirname, "public-api.txt");
   const recorded = readFileSync(file, "utf8").split("\n").filter(Boolean);
-  expect(recorded.filter((line) => !current.includes(line))).toEqual([]);
+  const present = new Set(current);
+  expect(recorded.filter((line) => !present.has(line))).toEqual([]);
+  expect(newlyRequired(recorded, current)).toEqual([]);
   await expect(`${[...new Set(current)].sort().join("\n")}\n`).toMatchFileSnapshot(file);
+});
+
+test("a new argument is a break unless it may be left out", () => {
+  const recorded = ["type FleetArgs.count is number"];
+  const added = ["type FleetArgs.a is string", "type FleetArgs.b is string", "type FleetArgs.b is undefined"];
+  expect(newlyRequired(recorded, [...recorded, ...added, "type NewArgs.c is string"])).toEqual(["type FleetArgs.a"]);
 });

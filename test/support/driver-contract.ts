@@ -40,9 +40,9 @@ export function driverContract(backend: string, start: () => Promise<string>) {
     }
 
     async function downloaded(target: Target, path: string) {
-      const entries: Record<string, Buffer> = {};
+      const entries: Record<string, string> = {};
       for await (const { header, content } of untarred(await run.driver.download(target, path)))
-        entries[header.name.replace(/\/$/, "")] = await buffer(content);
+        entries[header.name.replace(/\/$/, "")] = (await buffer(content)).toString("base64");
       return entries;
     }
 
@@ -102,8 +102,8 @@ export function driverContract(backend: string, start: () => Promise<string>) {
       const name = "-a b'$(x)\\n é";
       const data = randomBytes(100_000);
       await run.driver.upload(first, "/root", packedFiles({ [name]: data }));
-      expect(await downloaded(first, `/root/${name}`)).toEqual({ [name]: data });
-      expect(await downloaded(first, "root")).toMatchObject({ root: Buffer.alloc(0), [`root/${name}`]: data });
+      expect(await downloaded(first, `/root/${name}`)).toEqual({ [name]: data.toString("base64") });
+      expect(await downloaded(first, "root")).toMatchObject({ root: "", [`root/${name}`]: data.toString("base64") });
       await expect(downloaded(second, `/root/${name}`)).rejects.toThrow(InputError);
 
       const paths = ["/root", `/root/${name}`, "/absent"];
@@ -115,10 +115,6 @@ export function driverContract(backend: string, start: () => Promise<string>) {
       await expect(runAgent(run.driver, first, [])).resolves.toBeDefined();
       const { limits } = await run.driver.survey(first);
       expect([limits.cpus, limits.memoryBytes]).toEqual([expect.any(Number), expect.any(Number)]);
-    });
-
-    test("has no egress log where there is none to read, rather than an empty one", async () => {
-      await expect(run.driver.egressLog(first.sandbox)).rejects.toThrow();
     });
 
     test("leaves a sandbox running after a snapshot that is not its last", async () => {

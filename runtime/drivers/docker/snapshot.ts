@@ -3,6 +3,7 @@ import { posix } from "node:path";
 import type { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import type Dockerode from "dockerode";
+import { TRUST_FOLDER } from "../../../components/gateway/paths.js";
 import { MIB } from "../../../core/quantities.js";
 import { redact } from "../../../core/secrets.js";
 import { type PartOutcome, pathsNotSaved, type SnapshotSink } from "../../contract/snapshot.js";
@@ -132,10 +133,11 @@ export async function snapshotContainer(
 
   const files = await sink.part({ service, name: "files", version }, (resumeFrom) => snapshot.saveFiles(resumeFrom));
   const leftOut = pathsNotSaved(files, ["/"]);
-  for (const { Type, Name = "", Destination } of details.Mounts.toSorted((a, b) =>
+  for (const { Type, Name = "", Destination, RW } of details.Mounts.toSorted((a, b) =>
     a.Destination.localeCompare(b.Destination),
   )) {
-    if (Type !== "volume" || volumes.has(Name)) continue;
+    // The certificates in the trust folder are the run's own, and read-only.
+    if (Type !== "volume" || volumes.has(Name) || (Destination === TRUST_FOLDER && !RW)) continue;
     const position = volumes.add(Name).size;
     const volume = await sink.part({ service, name: `volume ${Destination}`, version }, (resumeFrom) =>
       snapshot.saveVolume(Name, Destination, position, resumeFrom),
