@@ -16,7 +16,7 @@ function identityOf(file: string): string | undefined {
 }
 
 /** The disk, for a command that will write `out`: it refuses to take that file as an input. */
-function sparing(out: string): Workspace {
+function diskThatProtects(out: string): Workspace {
   const identity = identityOf(out);
   return {
     ...disk,
@@ -39,7 +39,7 @@ export async function planFile(
   file: string,
   { platform, out }: { platform?: boolean; out?: string } = {},
 ): Promise<Preview> {
-  const { environment } = loadEnvironment(file, out === undefined ? disk : sparing(out));
+  const { environment } = loadEnvironment(file, out === undefined ? disk : diskThatProtects(out));
   const { planEnvironment, previewOf } = await import("../stacks/plan.js");
   const preview = previewOf(await planEnvironment(environment, { platform }));
   try {

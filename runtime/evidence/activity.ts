@@ -85,10 +85,14 @@ export class SampleActivity {
   }
 }
 
-/** Undefined for a run that has had no samples. */
+/** Undefined for a run that has had no samples, or whose folder cannot be read. */
 export function sampleCountsIn(folder: string): SampleCounts | undefined {
   const samples = new SampleActivity(folder);
-  return samples.added().length > 0 ? samples.counts : undefined;
+  try {
+    return samples.added().length > 0 ? samples.counts : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 export class Activity {

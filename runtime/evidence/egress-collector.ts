@@ -15,8 +15,6 @@ import { type EgressEvent, eventsOf, gapEvent, withFloodsCounted } from "./egres
 import { RunFolder } from "./run-folder.js";
 
 const DEFAULT_SECONDS_BETWEEN_READS = 60;
-/** Following the logs rests this many times as long as its last pass took, unless requests are pouring in. */
-const REST_PER_WORK = 10;
 const BUSY_REQUESTS_PER_READ = 1000;
 const REMEMBERED_LOOKUPS = 20;
 
@@ -138,6 +136,12 @@ export async function saveEgress(run: Run, sandboxes: Sandbox[]): Promise<Egress
   return [...sandboxes.flatMap(({ name }) => readLines<EgressEvent>(workFile(run, name, "jsonl"))), ...unread];
 }
 
+/** A slow pass earns a longer rest, but not so long that one slow read of a few sandboxes leaves room for a flood. */
+function restAfter(workMs: number, intervalMs: number, sandboxes: number): number {
+  const longest = intervalMs * (2 + sandboxes / 5);
+  return Math.min(Math.max(intervalMs, workMs * 10), longest);
+}
+
 /** Keeps reading the logs, of all of the run's sandboxes or of some, until the signal aborts. */
 async function followEgress(run: Run, signal: AbortSignal, sandboxes?: Sandbox[]): Promise<void> {
   const interval = (run.driver.egressEverySeconds ?? DEFAULT_SECONDS_BETWEEN_READS) * 1000;
@@ -145,8 +149,9 @@ async function followEgress(run: Run, signal: AbortSignal, sandboxes?: Sandbox[]
   while (await sleep(rest, true, { signal }).catch(() => false)) {
     const began = Date.now();
     try {
-      const { requests } = await collectEgress(run, sandboxes ?? (await run.sandboxes()));
-      rest = requests > BUSY_REQUESTS_PER_READ ? interval : Math.max(interval, (Date.now() - began) * REST_PER_WORK);
+      const followed = sandboxes ?? (await run.sandboxes());
+      const { requests } = await collectEgress(run, followed);
+      rest = requests > BUSY_REQUESTS_PER_READ ? 0 : restAfter(Date.now() - began, interval, followed.length);
     } catch {
       // The cursor has not moved, so the last read makes up for this one, or records the gap.
     }

@@ -10,6 +10,7 @@ import { sealRun } from "../evidence/seal.js";
 import { blocks } from "../probes/results.js";
 import type { Run } from "../runs/run.js";
 import type { Outcome, RunRecord } from "../runs/run-record.js";
+import { abortable } from "../system/abortable.js";
 import { homePath } from "../system/home.js";
 import { withLock } from "../system/lock.js";
 import { progress } from "../system/progress.js";
@@ -21,6 +22,7 @@ import { verifyOwnSandboxes } from "./verify.js";
 /** A sandbox can make its probes hang, which must not hold off its end for long. */
 const LAST_ROUND_MS = 120_000;
 const LAST_ROUND_MS_PER_SANDBOX = 10_000;
+const EARLY_READ_MS = 3000;
 
 export interface FinishOptions {
   /** Destroy with no snapshot. */
@@ -61,6 +63,14 @@ async function verifyAtTheEnd(run: Run): Promise<void> {
     progress.say(`warning: ${status} [${probe}] ${sandbox}/${service}: ${detail}`);
 }
 
+/**
+ * A back end may drop the log's older part while the snapshot is taken. A sandbox that still runs could keep this read
+ * from catching up, so it is not waited for long; the last read, after the stop, makes up for it.
+ */
+async function collectEarly(run: Run, sandboxes: Sandbox[]): Promise<void> {
+  await abortable(collectEgress(run, sandboxes), AbortSignal.timeout(EARLY_READ_MS)).catch(() => {});
+}
+
 /** The sandboxes that went live, and that are now neither there nor saved. */
 function vanishedSandboxes({ record }: Run, found: Sandbox[]): string[] {
   const saved = new RunFolder(record.folder).snapshots().filter(({ label }) => label === "final");
@@ -75,7 +85,7 @@ function vanishedSandboxes({ record }: Run, found: Sandbox[]): string[] {
 
 async function save(run: Run, found: Sandbox[], { maxBytes }: FinishOptions): Promise<void> {
   if (found.length > 0) {
-    await collectEgress(run, found);
+    await collectEarly(run, found);
     await progress.step("Taking the snapshot", (count) =>
       snapshotAll(run, found, { label: "final", last: true, maxBytes }, count),
     );
@@ -116,7 +126,7 @@ async function saveOrKeep(run: Run, options: FinishOptions): Promise<void> {
 async function saveOnlyEgress(run: Run): Promise<void> {
   if (run.record.environment.profile.network !== "N1") return;
   const sandboxes = await run.sandboxes();
-  await collectEgress(run, sandboxes);
+  await collectEarly(run, sandboxes);
   await stopAll(run, sandboxes);
   await saveEgress(run, sandboxes);
 }

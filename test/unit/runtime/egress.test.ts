@@ -1,4 +1,5 @@
 import "../../support/memory-runs.js";
+import { once } from "node:events";
 import { readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
@@ -92,6 +93,19 @@ test.each([
   const { status, missing } = manifestIn(run.record.folder).verdict;
   expect(status).toBe("unproven");
   expect(missing).toContainEqual(expect.objectContaining({ kind: "egress-log", sandbox: "box-0" }));
+});
+
+test("a read that cannot catch up with a running sandbox does not hold off its end", async () => {
+  const run = await upAtN1();
+  const { life } = world.backend.sandboxes[0].services[0];
+  const egressLog = run.driver.egressLog.bind(run.driver);
+  run.driver.egressLog = async (...args) => {
+    if (!life.signal.aborted) await once(life.signal, "abort");
+    return egressLog(...args);
+  };
+  ask([lookup("refused.test")]);
+  await finishRun(run, DESTROYED);
+  expect(await denials(run.id)).toMatchObject({ denied: [{ name: "refused.test", count: 1 }], unavailable: [] });
 });
 
 test("a read that fails is made up for by the next", async () => {
