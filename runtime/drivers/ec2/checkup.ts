@@ -6,6 +6,7 @@ import { type CheckResult, checked } from "../../contract/checkups.js";
 import type { Checkup } from "../../contract/driver.js";
 import { AwsFailure, type Cloud, unless } from "./cloud.js";
 import { filter } from "./inventory.js";
+import { checkVcpuQuota, checkVpcQuota } from "./quotas.js";
 
 interface Launch {
   /** Such as a service's name. */
@@ -92,10 +93,13 @@ export async function checkup(cloud: Cloud, environment: Environment): Promise<C
   }));
   if (account.status === "problem") return [account];
   const launches = launchesOf(cloud, environment);
+  const types = launches.flatMap(({ type, count }) => Array<string>(count).fill(type));
   const buckets = grantedBuckets(cloud.settings.grants ?? []);
   const checks = await Promise.all([
     ...launches.map((launch) => checked(`image of ${launch.name}`, () => checkLaunch(cloud, launch))),
     ...buckets.map((bucket) => checked(`bucket ${bucket}`, () => checkGrantedBucket(cloud, bucket))),
+    checked("VPC quota", () => checkVpcQuota(cloud)),
+    checked("vCPU quota", () => checkVcpuQuota(cloud, types)),
   ]);
   return [account, ...checks, ...checkNames(environment)];
 }
