@@ -27,7 +27,7 @@ export interface Ec2FleetArgs {
   expires?: string;
   /** How long each instance may run. */
   ttlSeconds?: number;
-  /** N1: names and `*.name` patterns. */
+  /** N1: names, and `*.name` and `**.name` patterns. */
   allow?: string[];
   /** Required at N1. */
   gateway?: Ec2FleetGateway;

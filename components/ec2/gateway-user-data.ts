@@ -3,7 +3,7 @@ import { isIPv4 } from "node:net";
 import { gzipSync } from "node:zlib";
 import { GATEWAY_INSTALL_LOG, GATEWAY_LOG } from "../../core/backends/ec2/names.js";
 import { InputError } from "../../core/errors.js";
-import { gatewayConfig } from "../gateway/config.js";
+import { type GatewayConfig, gatewayConfig } from "../gateway/config.js";
 
 const MOST_BYTES = 16_384;
 
@@ -15,7 +15,7 @@ const OWN_RESOLVERS = `BindReadOnlyPaths=/etc/sandfleet/resolv.conf:/etc/resolv.
 InaccessiblePaths=-/run/systemd/resolve/io.systemd.Resolve`;
 
 /** User data runs once, so the install is a unit of its own: it tries until it succeeds, and goes on after a reboot. */
-function script(haproxy: string, resolvers: string[]): string {
+function script({ haproxy, resolver, serverName }: GatewayConfig, resolvers: string[]): string {
   return `#!/bin/sh
 set -eu
 mkdir -p /etc/sandfleet
@@ -23,7 +23,12 @@ cat >/etc/sandfleet/resolv.conf <<'RESOLVERS'
 ${resolvers.map((address) => `nameserver ${address}\n`).join("")}RESOLVERS
 cat >/etc/sandfleet/haproxy.cfg <<'HAPROXY'
 ${haproxy}HAPROXY
+cat >/etc/sandfleet/resolver.pl <<'PERL'
+${resolver}PERL
+cat >/etc/sandfleet/server-name.lua <<'LUA'
+${serverName}LUA
 cat >/etc/sandfleet/run-gateway <<'RUN'
+perl /etc/sandfleet/resolver.pl || exit
 haproxy -db -f /etc/sandfleet/haproxy.cfg 2>&1 |
   perl -MPOSIX -pe 'BEGIN { $| = 1 } print strftime("%Y-%m-%dT%H:%M:%SZ ", gmtime)' >>${GATEWAY_LOG}
 RUN
@@ -76,8 +81,8 @@ export function gatewayUserData(
       fix: "Give IPv4 addresses.",
     });
   }
-  const userData = script(gatewayConfig({ address, allow }).haproxy, resolvers);
-  if (userData.length <= MOST_BYTES) return { userData };
+  const userData = script(gatewayConfig({ address, allow, hasHelpers: true }), resolvers);
+  if (Buffer.byteLength(userData) <= MOST_BYTES) return { userData };
   const packed = gzipSync(userData, { level: 9 });
   if (packed.length <= MOST_BYTES) return { userDataBase64: packed.toString("base64") };
   throw new InputError({

@@ -26,7 +26,7 @@ export interface SealedVpcArgs {
   scope: AwsScope;
   /** Only its network level matters here. @example "T0.H3.N2" */
   profile: string;
-  /** N1: names and `*.name` patterns. */
+  /** N1: names, and `*.name` and `**.name` patterns. */
   allow?: string[];
   /** Required at N1. */
   gateway?: Ec2GatewayOptions;

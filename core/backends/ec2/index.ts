@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { AddressSet, isIpv4Range, NON_PUBLIC, prefixLength } from "../../addresses.js";
+import type { DoorForm } from "../../door.js";
 import type { Environment } from "../../environment/environment.js";
 import { advice, ipv4Range, text } from "../../environment/fields.js";
 import type { Fault } from "../../environment/validate.js";
@@ -12,6 +13,7 @@ import { instanceTypeFor } from "./instance-types.js";
 import { isAccountId, partitionOf } from "./partitions.js";
 
 export const host = "H3";
+export const doorForms: readonly DoorForm[] = ["deep-wildcards"];
 
 const AMI = /^ami-([0-9a-f]{8}|[0-9a-f]{17})$/;
 const NOT_AN_AMI = advice(
@@ -85,7 +87,7 @@ export const settings = z.strictObject({
       image: z
         .string()
         .refine((image) => AMI.test(image), NOT_AN_AMI)
-        .describe("A trusted Debian or Ubuntu AMI with the SSM agent."),
+        .describe("A trusted AMI of Debian 12, Ubuntu 24.04 or later, with the SSM agent."),
       instanceType: instanceType.optional(),
       resolvers: z
         .array(

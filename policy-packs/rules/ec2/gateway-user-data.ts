@@ -9,8 +9,8 @@ import { type GatewayReach, readGateway } from "../gateway/config.js";
 import { tagOf } from "./tags.js";
 import { INSTANCE } from "./types.js";
 
-const RESOLVERS_FILE = /(?<=<<'RESOLVERS'\n)(?:nameserver [\d.]+\n)+(?=RESOLVERS\n)/;
-const HAPROXY_FILE = /(?<=<<'HAPROXY'\n)[\s\S]*?\n(?=HAPROXY\n)/;
+/** The here-documents that hold data or a program of their own. The first release had the first two. */
+const FILE_START = /<<'(RESOLVERS|HAPROXY|PERL|LUA)'\n$/;
 const MOST_UNPACKED_BYTES = 2 ** 22;
 
 export interface Ec2Gateway extends GatewayReach {
@@ -46,6 +46,23 @@ function userDataOf({ props }: Resource): [input: string, script: string | Unkno
   });
 }
 
+/** The script without its files, and the files by their delimiters, each ended where sh would end it. */
+function splitFiles(script: string): { fixedLines: string; files: Map<string, string> } {
+  const files = new Map<string, string>();
+  let fixedLines = "";
+  let open: string | undefined;
+  for (const line of script.split(/(?<=\n)/)) {
+    if (open !== undefined && line !== `${open}\n`) {
+      files.set(open, (files.get(open) ?? "") + line);
+      continue;
+    }
+    fixedLines += line;
+    open = FILE_START.exec(line)?.[1];
+    if (open !== undefined) files.set(open, "");
+  }
+  return { fixedLines, files };
+}
+
 /** The driver sends commands to every instance of a run that lacks this tag, and verifies none that has it. */
 export function isTaggedAsGateway(graph: Graph, resource: Resource): boolean {
   return tagOf(graph, resource, LABELS.service) === GATEWAY_SERVICE;
@@ -55,10 +72,11 @@ export function isTaggedAsGateway(graph: Graph, resource: Resource): boolean {
 export function gatewayProgramOf(resource: Resource): Ec2Gateway | undefined {
   const [[, script] = [], second] = userDataOf(resource);
   if (resource.type !== INSTANCE || second || typeof script !== "string") return undefined;
-  const haproxy = HAPROXY_FILE.exec(script)?.[0];
-  const resolvers = RESOLVERS_FILE.exec(script)?.[0].match(/[\d.]+/g);
-  if (haproxy === undefined || !resolvers) return undefined;
-  const fixedLines = script.replace(HAPROXY_FILE, "").replace(RESOLVERS_FILE, "");
-  const reach = isReviewed("ec2-gateway-user-data", fixedLines) ? readGateway({ haproxy }) : undefined;
-  return reach && { ...reach, resolvers };
+  const { fixedLines, files } = splitFiles(script);
+  const haproxy = files.get("HAPROXY");
+  const nameServers = files.get("RESOLVERS") ?? "";
+  const isKnown = /^(nameserver [\d.]+\n)+$/.test(nameServers) && isReviewed("ec2-gateway-user-data", fixedLines);
+  if (!isKnown || haproxy === undefined) return undefined;
+  const reach = readGateway({ haproxy, resolver: files.get("PERL"), serverName: files.get("LUA") });
+  return reach && { ...reach, resolvers: nameServers.match(/[\d.]+/g) ?? [] };
 }

@@ -11,7 +11,7 @@ const SITE = IS_LAB ? "packages.test" : "example.org";
 test(
   "N1 passes as an export, installs its gateway, lets through only what is allowed, tells what was refused, and leaves only its snapshot",
   async () => {
-    const file = example("n1", "listed", undefined, { allow: [SITE, `*.files.${SITE}`] });
+    const file = example("n1", "listed", undefined, { allow: [SITE, `*.files.${SITE}`, "**.deep.test"] });
     if (IS_LAB) file.ec2.gateway.resolvers = ["203.0.113.53"];
     const run = await up(environmentFile(file));
     onTestFinished(async () => void (await sandfleet(["destroy", run, "--discard"])), TIMEOUT);
@@ -30,12 +30,12 @@ test(
 
     // On a real account this is the first evidence that the resolver follows DNS Firewall's CNAME.
     expect((await shell(run, `getent ahostsv4 ${SITE}`)).stdout).toMatch(/^10\.213\.128\.10 /);
-    const urls = [`https://${SITE}`, `http://a.b.files.${SITE}`, "http://other.example.net"];
+    const urls = [`https://${SITE}`, `http://a.b.files.${SITE}`, "http://other.example.net", "http://a.b.deep.test"];
     const { stdout } = await shell(
       run,
       urls.map((url) => `curl -m 30 -so /dev/null -w '%{http_code} ' ${url}`).join("; "),
     );
-    expect(stdout).toBe("200 403 000 ");
+    expect(stdout).toMatch(IS_LAB ? "200 403 000 200 " : "200 403 000 ");
     const denied = async () => (await sandfleet(["denied", run])).stdout;
     await expect
       .poll(denied, { timeout: IS_LAB ? 60_000 : 600_000, interval: 5000 })

@@ -147,6 +147,14 @@ describe("the components", () => {
     expect(stack.rejections("N1", { allow: allow.slice(1) })).toContain("ec2-gateway exceeds");
   });
 
+  test("a pattern of any depth is built, and passes only under a ceiling that has it", async () => {
+    const { allow } = load({ profile: "T0.H3.N1", allow: ["**.example.org"], ec2: { ...ec2, gateway: { image } } });
+    const stack = await Stack.of("N1", { allow });
+    expect(stack.get("dns-gateway-names").inputs.domains).toEqual(["*.example.org."]);
+    expect(stack.rejections("N1", { allow })).toEqual([]);
+    expect(stack.rejections("N1", { allow: ["*.example.org"] })).toEqual(["ec2-gateway exceeds"]);
+  });
+
   test("they can be put together by hand, with a Docker host", async () => {
     const program = (sshPublicKey: string) => () => {
       const network = new SealedVpc("net", { scope, profile: "T0.H3.N2" });

@@ -42,6 +42,13 @@ const template = (inputs: object) =>
   add("ec2.LaunchTemplate", { vpcSecurityGroupIds: [ref("sample-group")], instanceType: "t3.large", ...inputs });
 
 const GATEWAYS: Widening[] = [
+  ["a gateway whose resolver runs more", "ec2-gateway", swap(GATEWAY, "userData", "use strict;", "system 'id';"), "N1"],
+  [
+    "a gateway whose Lua runs more",
+    "ec2-gateway",
+    swap(GATEWAY, "userData", "<<'LUA'\n", "<<'LUA'\nos.execute('id')\n"),
+    "N1",
+  ],
   ["a gateway without its tag", "ec2-gateway", tag(GATEWAY, { "sandfleet.service": undefined }), "N1"],
   ["a guest with the gateway's tag", "ec2-gateway", tag("default", { "sandfleet.service": GATEWAY }), "N0"],
   [
