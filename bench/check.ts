@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { composeFile, pods, preview } from "./check/inputs.js";
+import { composeFile, environment, pods, preview } from "./check/inputs.js";
 import { type Job, peakMegabytes, sideBySide, type Timing } from "./check/timing.js";
 
 const CLI = join(import.meta.dirname, "../dist/scripts/sandfleet.js");
@@ -53,6 +53,18 @@ try {
     report(`${name}, 10,000 resources in under 500 MB`, `${peak.toFixed(0)} MB`, peak < 500);
     return small;
   });
+
+  const [fleet, single] = [1000, 1].map((count) => ({
+    command: [process.execPath, CLI, "check", written(`fleet-${count}.yaml`, environment(count, count))],
+    status: 0,
+  })) as [Job, Job];
+  ratio(
+    "1,000 sandboxes with 1,000 names in at most 3× the time of one",
+    sideBySide([fleet, single], 5),
+    (times) => times <= 3,
+  );
+  const fleetPeak = peakMegabytes(fleet);
+  report("1,000 sandboxes with 1,000 names in under 500 MB", `${fleetPeak.toFixed(0)} MB`, fleetPeak < 500);
 
   const version = spawnSync(CHECKOV, ["--version"], { encoding: "utf8" });
   if (version.status === 0) {

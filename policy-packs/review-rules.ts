@@ -17,6 +17,21 @@ export const EXCEPTION_UNUSED: RuleText = {
   fix: "Remove the exception, or correct its rule and resource.",
 };
 
+export const EXCEPTION_LONG: RuleText = {
+  id: "exception-long",
+  axis: "host",
+  requirement: "An exception runs for a year at most, so that somebody looks at it again. A longer one is advice.",
+  fix: "Give it an earlier date, and renew it then if it is still needed.",
+};
+
+export const APPROVED: RuleText = {
+  id: "environment-approved",
+  axis: "host",
+  requirement:
+    "Where approvers are set, an environment that has an exception or is N0 has a current approval, and is no wider than that.",
+  fix: "Have an approver run `sandfleet approve ENV --key KEY`, and keep ENV.approval beside the file.",
+};
+
 export const WITHIN_CEILING: RuleText = {
   id: "profile-within-ceiling",
   axis: "host",
@@ -42,6 +57,8 @@ export const TASK_BUILDABLE: RuleText = {
 export const REVIEW_RULES: readonly RuleText[] = [
   EXCEPTION_EXPIRED,
   EXCEPTION_UNUSED,
+  EXCEPTION_LONG,
+  APPROVED,
   WITHIN_CEILING,
   SOMETHING_TO_JUDGE,
   TASK_BUILDABLE,

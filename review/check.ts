@@ -49,7 +49,7 @@ function isMissed(file: string, error: InputError, text: string | undefined): bo
 const asAdvice = (finding: Finding): Finding => (rejects(finding) ? { ...finding, verdict: "advice" } : finding);
 
 async function judgeFor(options: CheckOptions): Promise<(subject: Subject) => Result> {
-  if (options.under !== undefined) return (await import("./under.js")).judgeUnder(options.under);
+  if (options.under !== undefined) return (await import("./under.js")).judgeUnder(options.under, options.approvers);
   // An exception may name any back end's rule.
   const rules = options.exceptions?.length ? await everyRule() : undefined;
   return (subject) => {

@@ -1,10 +1,10 @@
 import { dirname, resolve, sep } from "node:path";
 import type { Environment } from "../core/environment/environment.js";
+import { gains } from "../core/environment/gains.js";
 import type { Finding } from "../core/findings.js";
 import { printable } from "../core/printable.js";
-import { EXCEPTION_EXPIRED, EXCEPTION_UNUSED } from "../policy-packs/review-rules.js";
+import { EXCEPTION_EXPIRED, EXCEPTION_LONG, EXCEPTION_UNUSED } from "../policy-packs/review-rules.js";
 import { disk } from "../policy-packs/sources/disk.js";
-import { gains } from "./changes.js";
 import { plainMarkdown } from "./markdown.js";
 import { type Result, review } from "./review.js";
 import { readSubject, type Subject } from "./subject.js";
@@ -23,7 +23,7 @@ interface Side {
   result: Result;
 }
 
-const ABOUT_EXCEPTIONS = [EXCEPTION_EXPIRED.id, EXCEPTION_UNUSED.id];
+const ABOUT_EXCEPTIONS = [EXCEPTION_EXPIRED.id, EXCEPTION_LONG.id, EXCEPTION_UNUSED.id];
 
 /** A level that is unproven may be the weakest. */
 const rank = (level: string): number => (level === "unproven" ? 0.5 : Number(level[1]));

@@ -1,5 +1,6 @@
 import { type Boundary, boundaryOf } from "../core/boundary.js";
 import type { Workspace } from "../core/document.js";
+import type { Environment } from "../core/environment/environment.js";
 import { InputError } from "../core/errors.js";
 import { isExpired } from "../core/exceptions.js";
 import { type Finding, rejects, summarizeFinding } from "../core/findings.js";
@@ -9,7 +10,7 @@ import { disk } from "../policy-packs/sources/disk.js";
 import { plainMarkdown } from "./markdown.js";
 import { describeException, placeOf } from "./report-text.js";
 import { review } from "./review.js";
-import { readSubject } from "./subject.js";
+import { readSubject, type Subject } from "./subject.js";
 
 /** The declared boundary, and what the rules find against it: a page that showed only the first could mislead. */
 export interface Explanation extends Boundary {
@@ -17,14 +18,19 @@ export interface Explanation extends Boundary {
   findings: Finding[];
 }
 
-export async function explain(file: string, workspace: Workspace = disk): Promise<Explanation> {
-  const subject = await readSubject(file, workspace);
+export function explainSubject(subject: Subject): { boundary: Explanation; environment: Environment } {
+  const { file } = subject;
   if (!subject.loaded) {
     const fix = "Judge it with `sandfleet check`, or turn it into one with `sandfleet init --from`.";
     throw new InputError({ file, message: `this is not an environment file (its kind is ${subject.kind})`, fix });
   }
   const { effective, findings } = review(subject);
-  return { ...boundaryOf(subject.loaded.environment), effective, findings };
+  const { environment } = subject.loaded;
+  return { boundary: { ...boundaryOf(environment), effective, findings }, environment };
+}
+
+export async function explain(file: string, workspace: Workspace = disk): Promise<Explanation> {
+  return explainSubject(await readSubject(file, workspace)).boundary;
 }
 
 function sections(page: Explanation): [title: string, lines: string[]][] {

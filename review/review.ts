@@ -1,13 +1,14 @@
 /** One file against a ceiling. */
+import type { BackendSettings } from "../core/backends/index.js";
 import { type Ceiling, ceilingOf } from "../core/ceiling.js";
 import { domainsCover } from "../core/domains.js";
-import type { LoadedEnvironment } from "../core/environment/environment.js";
+import type { Approval, LoadedEnvironment } from "../core/environment/environment.js";
 import { type Exception, type Finding, rejects } from "../core/findings.js";
 import { formatProfile, type Profile } from "../core/profile.js";
 import type { Change } from "../core/task-changes.js";
 import { applyRules } from "../policy-packs/apply-rules.js";
 import { bestHostLevel, type Effective, levelsBy } from "../policy-packs/levels.js";
-import { SOMETHING_TO_JUDGE, WITHIN_CEILING } from "../policy-packs/review-rules.js";
+import { EXCEPTION_LONG, SOMETHING_TO_JUDGE, WITHIN_CEILING } from "../policy-packs/review-rules.js";
 import type { Kind } from "./kinds.js";
 import type { Subject } from "./subject.js";
 
@@ -16,6 +17,10 @@ export interface Limits {
   profile?: Profile;
   allow?: readonly string[];
   exceptions?: readonly Exception[];
+  /** What the reviewer states about where a file will run. An environment file states its own. */
+  settings?: BackendSettings;
+  /** An OpenSSH `allowed_signers` file, one of whose keys must have approved a risky environment. */
+  approvers?: string;
 }
 
 export interface Result {
@@ -25,6 +30,8 @@ export interface Result {
   declared: string | null;
   effective: Effective;
   findings: Finding[];
+  /** The approval that an environment needed and has. */
+  approval?: Approval;
   /** Under an environment: what would differ from the file as it is written. */
   changes?: Change[];
 }
@@ -68,6 +75,20 @@ function environmentFindings(subject: Subject, loaded: LoadedEnvironment, limits
   return [...beyondLimits(loaded, limits), ...own];
 }
 
+/** An exception that nobody will look at again for years is hardly a dated one. */
+function longExceptions({ loaded }: Subject, limits: Limits): Finding[] {
+  const inAYear = new Date();
+  inAYear.setUTCFullYear(inAYear.getUTCFullYear() + 1);
+  const own = loaded?.environment.exceptions ?? [];
+  return [...own, ...(limits.exceptions ?? [])].flatMap((exception, index): Finding[] => {
+    if (exception.expires <= inAYear.toISOString().slice(0, 10)) return [];
+    const { id: rule, axis, fix } = EXCEPTION_LONG;
+    const place = index < own.length ? loaded?.locate(["exceptions", index, "expires"]) : undefined;
+    const message = `the exception to ${exception.rule} runs for more than a year, until ${exception.expires}`;
+    return [{ rule, axis, verdict: "advice", resource: exception.resource, path: "expires", ...place, message, fix }];
+  });
+}
+
 /** What stands between the input and the strictest profile that its back end can give. */
 export function strictestCeiling({ rules, graphs }: Subject): Ceiling {
   return ceilingOf({ profile: { tooling: "T0", host: bestHostLevel(rules, graphs) ?? "H1", network: "N2" } });
@@ -75,8 +96,11 @@ export function strictestCeiling({ rules, graphs }: Subject): Ceiling {
 
 function findingsOf(subject: Subject, limits: Limits): Finding[] {
   if (subject.loaded) return environmentFindings(subject, subject.loaded, limits);
-  const { profile, allow, exceptions } = limits;
-  const findings = judge(subject, profile ? ceilingOf({ profile, allow, exceptions }) : strictestCeiling(subject));
+  const { profile, allow, exceptions, settings = {} } = limits;
+  const findings = judge(
+    subject,
+    profile ? ceilingOf({ profile, allow, exceptions, settings }) : { ...strictestCeiling(subject), settings },
+  );
   const isEmpty = subject.graphs.every(({ resources }) =>
     resources.every(({ isComponent, type }) => isComponent || type.startsWith("pulumi:")),
   );
@@ -88,9 +112,9 @@ function findingsOf(subject: Subject, limits: Limits): Finding[] {
   ];
 }
 
-export function effectiveOf({ graphs, rules, loaded }: Subject): Effective {
+export function effectiveOf({ graphs, rules, loaded }: Subject, settings: BackendSettings = {}): Effective {
   if (loaded?.environment.profile.host === "H0") return { host: "H0", network: "N0" };
-  return levelsBy(rules, graphs, loaded && ceilingOf(loaded.environment));
+  return levelsBy(rules, graphs, loaded ? ceilingOf(loaded.environment) : { mirrors: [], settings });
 }
 
 const SEVERITY = ["exceeds", "unproven", "excepted", "advice"];
@@ -103,11 +127,19 @@ export function bySeverity(one: Finding, other: Finding): number {
 export function review(subject: Subject, limits: Limits = {}): Result {
   const { file, kind, loaded } = subject;
   const profile = limits.profile ?? loaded?.environment.profile;
-  const judged = findingsOf(subject, limits);
+  const signed = limits.approvers === undefined ? undefined : subject.judgeApproval?.(limits.approvers);
+  const judged = [...findingsOf(subject, limits), ...longExceptions(subject, limits), ...(signed?.findings ?? [])];
   const findings = (subject.reword?.(judged) ?? judged)
     .map((finding) => (finding.file === undefined ? { ...finding, file } : finding))
     .sort(bySeverity);
-  return { file, kind, declared: profile ? formatProfile(profile) : null, effective: effectiveOf(subject), findings };
+  return {
+    file,
+    kind,
+    declared: profile ? formatProfile(profile) : null,
+    effective: effectiveOf(subject, limits.settings),
+    findings,
+    approval: signed?.approval,
+  };
 }
 
 export function isRejected({ declared, findings }: Result): boolean {

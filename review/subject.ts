@@ -1,4 +1,5 @@
 /** Any file that a review takes, as resource graphs. */
+
 import { basename, dirname, join } from "node:path";
 import { dockerfileProject, dockerfilesOf } from "../core/compose/dockerfile.js";
 import type { Project } from "../core/compose/project.js";
@@ -8,6 +9,7 @@ import { InputError } from "../core/errors.js";
 import type { Finding } from "../core/findings.js";
 import { PACKAGE_ROOT } from "../core/package-root.js";
 import type { Service } from "../core/service.js";
+import type { ApprovalVerdict } from "../policy-packs/approval/index.js";
 import type { Graph } from "../policy-packs/graph.js";
 import type { Rule } from "../policy-packs/rule.js";
 import { networkInternal } from "../policy-packs/rules/docker/network-reach.js";
@@ -28,6 +30,7 @@ export interface Subject {
   /** Every rule that can speak of those graphs. */
   rules: readonly Rule[];
   loaded?: LoadedEnvironment;
+  judgeApproval?(approvers: string): ApprovalVerdict;
   /** The Dockerfiles that its services are built from. */
   dockerfiles?: string[];
   /** Puts findings in the terms of the file's own format. */
@@ -97,10 +100,18 @@ async function environmentSubject(file: string, workspace: Workspace): Promise<C
   const { loadEnvironment } = await import("../core/environment/load.js");
   const loaded = loadEnvironment(file, workspace);
   const { environment } = loaded;
-  if (environment.backend === undefined) return { file, kind: "environment", graphs: [], loaded };
+  const { judgeApproval } = await import("../policy-packs/approval/index.js");
+  const unplanned: Content = {
+    file,
+    kind: "environment",
+    graphs: [],
+    loaded,
+    judgeApproval: (approvers) => judgeApproval(loaded, { approvers, workspace }),
+  };
+  if (environment.backend === undefined) return unplanned;
 
   const { graphOfEnvironment } = await import("../policy-packs/sources/environment.js");
-  const { planEnvironment } = await import("../stacks/plan.js");
+  const { planSample } = await import("../stacks/plan.js");
   // A harness makes its sandboxes from the same services, so one of them is judged even where Pulumi creates none.
   const hasTemplate = environment.count === 0 && Object.keys(environment.services).length > 0;
   const services = Object.fromEntries(
@@ -108,12 +119,12 @@ async function environmentSubject(file: string, workspace: Workspace): Promise<C
   );
   const graphs: Graph[] = [];
   for (const count of hasTemplate ? [0, 1] : [environment.count]) {
-    graphs.push(graphOfEnvironment(loaded, await planEnvironment({ ...environment, services, count })));
+    graphs.push(graphOfEnvironment(loaded, await planSample({ ...environment, services, count })));
   }
   const reword = (findings: Finding[]): Finding[] => [
     ...new Map(findings.map((finding) => [JSON.stringify(finding), finding])).values(),
   ];
-  return { file, kind: "environment", graphs, loaded, reword };
+  return { ...unplanned, graphs, reword };
 }
 
 /** Inspect gives its chart any file of these names beside a task, whatever it holds. One beside a Chart.yaml is that chart's. */

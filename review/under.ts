@@ -1,10 +1,12 @@
 /** What `run ENV --harness` would do with a task's file, by the code that the run's guard uses. */
+
 import type { Environment } from "../core/environment/environment.js";
 import { loadEnvironment } from "../core/environment/load.js";
 import { InputError, RejectedError } from "../core/errors.js";
 import type { Finding } from "../core/findings.js";
 import { formatProfile } from "../core/profile.js";
 import { redact } from "../core/secrets.js";
+import { requireApproval } from "../policy-packs/approval/index.js";
 import { TASK_BUILDABLE } from "../policy-packs/review-rules.js";
 import { disk } from "../policy-packs/sources/disk.js";
 import { ADMISSIONS, type TaskAdmission } from "../stacks/admission/index.js";
@@ -36,8 +38,10 @@ function previewOf({ file, kind }: Subject, environment: Environment, admission:
 }
 
 /** Returns the judge of each task's file. It throws `ForeignFileError` for a kind that the back end does not take. */
-export async function judgeUnder(environmentFile: string): Promise<(subject: Subject) => Result> {
-  const { environment } = loadEnvironment(environmentFile, disk);
+export async function judgeUnder(environmentFile: string, approvers?: string): Promise<(subject: Subject) => Result> {
+  const loaded = loadEnvironment(environmentFile, disk);
+  requireApproval(loaded, { approvers });
+  const { environment } = loaded;
   const declared = formatProfile(environment.profile);
   const admission = await (environment.backend && ADMISSIONS[environment.backend])?.();
   if (!admission) {

@@ -18,6 +18,8 @@ export interface BackendStack {
   deployRun(deployment: Deployment<never>): StackOutputs | Promise<StackOutputs>;
   /** The controls that outlive runs, on back ends that have any. */
   deployPlatform?(environment: Environment): StackOutputs | Promise<StackOutputs>;
+  /** Throws if `count` sandboxes cannot fit, where the file's own validation does not already say so. */
+  requireRoom?(environment: Environment): void;
   /** The placement for a plain `pulumi up`, which must be the same each time. */
   standingPlacement?(deployment: Deployment<never>): Promise<unknown>;
 }

@@ -14,6 +14,10 @@ export function standingPlacement({ environment, ownership }: Deployment<HostPla
   return withPublicAddresses(placeHosts(environment, ownership.run));
 }
 
+export function requireRoom(environment: Environment): void {
+  placeHosts(environment, environment.name);
+}
+
 /** What lasts for a whole evaluation: the gateways' uplink, and the template that the harness fills in for each sample. */
 function deployForHarness(
   environment: Environment,

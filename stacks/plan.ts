@@ -1,6 +1,6 @@
 import type { Environment } from "../core/environment/environment.js";
 import type { Preview, ResourceState } from "../policy-packs/sources/pulumi.js";
-import { type Deployment, deployPlatform, deployRun } from "./deploy.js";
+import { type Deployment, deployPlatform, deployRun, stackFor } from "./deploy.js";
 import { recordProgram } from "./offline-engine.js";
 
 export interface PlanOptions {
@@ -20,6 +20,15 @@ export function planDeployment(deployment: Deployment, { platform }: PlanOptions
 export function planEnvironment(environment: Environment, options?: PlanOptions): Promise<ResourceState[]> {
   const ownership = { run: `${environment.name}-plan`, owner: "plan", ttlSeconds: environment.ttlSeconds };
   return planDeployment({ environment, ownership }, options);
+}
+
+/** The second sandbox shows what two of them share, and any further one is the same but for its name and addresses. */
+const TELLING_SANDBOXES = 2;
+
+/** As `planEnvironment`, with only as many sandboxes as the rules can tell apart. */
+export async function planSample(environment: Environment): Promise<ResourceState[]> {
+  (await stackFor(environment))?.requireRoom?.(environment);
+  return planEnvironment({ ...environment, count: Math.min(environment.count, TELLING_SANDBOXES) });
 }
 
 export function planPlatform(environment: Environment): Promise<ResourceState[]> {

@@ -1,4 +1,5 @@
 /** The program of plain `pulumi up`: one stack for each environment file. */
+
 import { createHash } from "node:crypto";
 import { resolve } from "node:path";
 import * as pulumi from "@pulumi/pulumi";
@@ -8,6 +9,7 @@ import { requireAccepted } from "../core/findings.js";
 import { PACKAGE_ROOT } from "../core/package-root.js";
 import { printableLines } from "../core/printable.js";
 import { formatProfile } from "../core/profile.js";
+import { requireApproval } from "../policy-packs/approval/index.js";
 import { disk } from "../policy-packs/sources/disk.js";
 import { judgeEnvironment } from "../policy-packs/sources/environment.js";
 import { type Deployment, deployPlatform, deployRun, type StackOutputs, stackFor } from "./deploy.js";
@@ -30,6 +32,7 @@ async function deployConfigured(): Promise<StackOutputs> {
     requireAccepted(judgeEnvironment(loaded, await planPlatform(environment)));
     return deployPlatform(environment);
   }
+  requireApproval(loaded);
   const stackId = createHash("sha256").update(`${pulumi.getProject()}/${pulumi.getStack()}`).digest("hex").slice(0, 8);
   const run = `${environment.name}-${stackId}`;
   const deployment: Deployment<never> = {

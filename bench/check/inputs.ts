@@ -71,3 +71,10 @@ export function pods(count: number): string {
     });
   return times(count, pod).join("---\n");
 }
+
+/** A Docker environment at N1. */
+export function environment(count: number, names: number): string {
+  const allow = Array.from({ length: names }, (_, index) => `name-${index}.example.org`);
+  const services = { default: { image: "example:1" } };
+  return JSON.stringify({ version: 1, name: "fleet", profile: "T0.H1.N1", count, allow, services });
+}

@@ -5,6 +5,7 @@ import type { Fault } from "../environment/validate.js";
 import type { HostLevel } from "../profile.js";
 import * as docker from "./docker/index.js";
 import * as ec2 from "./ec2/index.js";
+import type { Honours } from "./honours.js";
 import * as kubernetes from "./kubernetes/index.js";
 import * as proxmox from "./proxmox/index.js";
 
@@ -23,12 +24,16 @@ export interface BackendFormat {
   settings: z.ZodType;
   /** The forms of `allow` and `setup` that it honours beyond plain names. The others are refused. */
   doorForms?: readonly DoorForm[];
-  /** Keys and combinations that this back end cannot honour. */
+  /** The keys of a service that it can build; the others are refused. @default all */
+  honours?: Honours;
+  /** Values and combinations that this back end cannot honour. */
   faults(environment: Environment): Iterable<Fault>;
   /** Shown by `explain` and in the report. */
   boundaryNotes(environment: Environment): BoundaryNote[];
   /** Authority that the settings add beyond the profile, one line each. `explain` shows them and `diff` compares them. */
   grants?(environment: Environment): string[];
+  /** Protection that a setting could give and does not, one line each. `diff` compares them. */
+  weaknesses?(environment: Environment): string[];
   /** Public addresses that the settings close at N0 and N1. `diff` compares them. */
   closedAddresses?(environment: Environment): string[];
 }

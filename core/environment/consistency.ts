@@ -1,3 +1,4 @@
+import { unhonouredKeys } from "../backends/honours.js";
 import { BACKEND_NAMES, BACKENDS, type BackendName } from "../backends/index.js";
 import { buildsSandbox, formatProfile, type Profile } from "../profile.js";
 import { DEFAULT_NETWORK, GATEWAY_SERVICE, networksOf, startOrder } from "../service.js";
@@ -109,5 +110,6 @@ export function* environmentFaults(environment: Environment): Generator<Fault> {
     yield { path: ["defaultService"], message: "is not a service", fix: "Name one of the services." };
   }
   yield* serviceFaults(environment);
+  yield* unhonouredKeys(services, BACKENDS[backend].honours);
   yield* BACKENDS[backend].faults(environment);
 }

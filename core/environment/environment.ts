@@ -51,6 +51,15 @@ export interface Environment {
   folder: string;
 }
 
+/** Who signed an environment's boundary, and when. */
+export interface Approval {
+  /** The key's principal in the list of approvers. */
+  approver: string;
+  approved: string;
+  /** The last day on which it holds, as YYYY-MM-DD in UTC. */
+  expires: string;
+}
+
 export interface LoadedEnvironment {
   environment: Environment;
   file: string;

@@ -1,8 +1,10 @@
 /** `manifest.json`: what a run was and how it ended, with the SHA-256 of every other file. A stored format. */
+
 import { createHash } from "node:crypto";
 import { createReadStream, readdirSync } from "node:fs";
 import { join } from "node:path";
 import type { Mirror } from "../../core/domains.js";
+import type { Approval } from "../../core/environment/environment.js";
 import { InputError } from "../../core/errors.js";
 import type { Exception } from "../../core/findings.js";
 import { isRecord } from "../../policy-packs/values.js";
@@ -30,6 +32,7 @@ export interface Manifest {
   environment: { name: string; file?: string; hash?: string; allow: string[]; mirrors: Mirror[]; tools: string[] };
   images: ImageRecord[];
   exceptions: Exception[];
+  approval?: Approval;
   created: string;
   expires?: string;
   sealed: string;

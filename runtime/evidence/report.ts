@@ -49,6 +49,7 @@ function overview({ manifest, environment }: ReportFacts): Markup {
     ["During setup only", setup && [...plainNames(setup), ...describeRules(setup)].join("; ")],
     ["Allowed tools", tools.join(", ")],
     ["Owner", manifest.owner],
+    ["Approved", manifest.approval && `by ${manifest.approval.approver}, until ${manifest.approval.expires}`],
     ["Time", `${manifest.created} to ${manifest.sealed}`],
     ["End", outcome && `${outcome.kind}: ${outcome.message}`],
     ["Still there", manifest.stage === "kept" && "The sandbox was kept, and has not been destroyed."],

@@ -55,6 +55,7 @@ export async function sealRun(
     environment: { name, file, hash, allow, mirrors, tools },
     images,
     exceptions: environment.exceptions,
+    approval: record.approval,
     created,
     expires: ownership.expires,
     sealed: new Date().toISOString(),

@@ -1,4 +1,5 @@
 /** The first half of a run: judge, preview with the packs, create, and judge what was created. */
+
 import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { userInfo } from "node:os";
@@ -10,6 +11,7 @@ import { InfrastructureError, InputError } from "../../core/errors.js";
 import { requireAccepted, summarizeFinding } from "../../core/findings.js";
 import { readCredentials } from "../../core/inspection.js";
 import { redact } from "../../core/secrets.js";
+import { requireApproval } from "../../policy-packs/approval/index.js";
 import { judgeEnvironment } from "../../policy-packs/sources/environment.js";
 import { requireHealthy } from "../contract/checkups.js";
 import type { Sandbox } from "../contract/driver.js";
@@ -43,6 +45,8 @@ function currentOwner(): string {
 /** Everything that can be refused before anything exists. It writes nothing until all of that has passed. */
 export async function prepareRun(loaded: LoadedEnvironment, { out, isHeld }: StartOptions): Promise<Run> {
   const { environment } = loaded;
+  const approval = requireApproval(loaded);
+  if (approval) progress.say(`Approved by ${approval.approver} until ${approval.expires}`);
   const id = `${environment.name}-${randomBytes(4).toString("hex")}`;
   const folder = out === undefined ? homePath("runs", id) : resolve(out);
   const folderInUse = new InputError({
@@ -61,6 +65,7 @@ export async function prepareRun(loaded: LoadedEnvironment, { out, isHeld }: Sta
     environment: withoutSecrets(environment),
     file: resolve(loaded.file),
     hash: loaded.hash,
+    approval,
     folder,
     created: new Date(now).toISOString(),
     stage: "starting",

@@ -1,6 +1,7 @@
 /** What this machine remembers of a run, in `SANDFLEET_HOME/records/<id>.json`. A stored format. */
+
 import { existsSync, readdirSync } from "node:fs";
-import type { Environment } from "../../core/environment/environment.js";
+import type { Approval, Environment } from "../../core/environment/environment.js";
 import { InfrastructureError, messageOf } from "../../core/errors.js";
 import { isRunId, type Ownership } from "../../core/ownership.js";
 import { redact } from "../../core/secrets.js";
@@ -50,6 +51,8 @@ export interface RunRecord {
   environment: Environment;
   file?: string;
   hash?: string;
+  /** Absent if the environment needed none. */
+  approval?: Approval;
   /** The run's folder of evidence. */
   folder: string;
   created: string;

@@ -1,4 +1,5 @@
 import type { Command } from "commander";
+import { engineSettings } from "../../core/backends/docker/engine.js";
 import { InputError } from "../../core/errors.js";
 import { check, exitStatusOf } from "../../review/check.js";
 import type { Kind } from "../../review/kinds.js";
@@ -10,6 +11,8 @@ interface CheckFlags extends FormatOption {
   profile?: string;
   allow?: string[];
   exceptions?: string;
+  dockerEngine?: string;
+  approvers?: string;
   under?: string;
   kind?: Kind;
   skipForeign?: boolean;
@@ -19,6 +22,8 @@ interface CheckFlags extends FormatOption {
 export default async function (paths: string[], flags: CheckFlags, command: Command): Promise<void> {
   const report = await check(paths, {
     ...(await parseLimits(flags)),
+    settings: engineSettings(flags.dockerEngine),
+    approvers: flags.approvers || undefined,
     under: flags.under,
     kind: flags.kind,
     skipForeign: flags.skipForeign,

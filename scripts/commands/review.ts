@@ -34,11 +34,18 @@ function addCheck(program: Command): void {
     .option("--profile <profile>", "the ceiling, such as T0.H1.N2")
     .addOption(allowOption())
     .option("--exceptions <file>", "a file with a list of `exceptions`")
+    .option("--docker-engine <version>", "the oldest Docker Engine that will run the files, such as 28.1")
+    .addOption(
+      new Option("--approvers <file>", "an OpenSSH allowed_signers file: who may approve risky environments").env(
+        "SANDFLEET_APPROVERS",
+      ),
+    )
     .addOption(
       new Option("--under <env>", "say what `run <env> --harness` would do with each task's file").conflicts([
         "profile",
         "allow",
         "exceptions",
+        "dockerEngine",
       ]),
     )
     .addOption(kindOption(KINDS))
@@ -59,6 +66,17 @@ function addExplain(program: Command): void {
     .action(lazy(() => import("../actions/explain.js")));
 }
 
+function addApprove(program: Command): void {
+  program
+    .command("approve")
+    .description("sign an environment's boundary with an SSH key, into ENV.approval")
+    .argument("<env>", "an environment file")
+    .requiredOption("--key <file>", "an SSH private key, or the public key of one that ssh-agent holds")
+    .option("--expires <date>", "the last day on which it holds, as YYYY-MM-DD (default: in 90 days)")
+    .addOption(formatOption())
+    .action(lazy(() => import("../actions/approve.js")));
+}
+
 function addDiff(program: Command): void {
   program
     .command("diff")
@@ -76,11 +94,11 @@ function addPlan(program: Command): void {
     .argument("<env>", "an environment file")
     .option("--platform", "include the platform stack")
     .option("--out <file>", "write to a file")
-    .option("--format <format>", "always json")
+    .addOption(new Option("--format <format>", "always json").choices(["json"]))
     .action(lazy(() => import("../actions/plan.js")));
 }
 
 /** The commands that need no daemon, account or Pulumi CLI. */
 export function addReviewCommands(program: Command): void {
-  for (const add of [addInit, addCheck, addPlan, addExplain, addDiff]) add(program);
+  for (const add of [addInit, addCheck, addPlan, addExplain, addDiff, addApprove]) add(program);
 }

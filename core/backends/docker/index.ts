@@ -7,6 +7,7 @@ import type { Fault } from "../../environment/validate.js";
 import { parseBytes } from "../../quantities.js";
 import { networksOf, processOf, type SandboxNetwork, SERVICE_DEFAULTS, type Service } from "../../service.js";
 import type { BoundaryNote } from "../index.js";
+import { isEngineVersion } from "./engine.js";
 import { hostsOf } from "./hosts.js";
 
 export const host = "H1";
@@ -35,6 +36,11 @@ const hostSettings = z.strictObject({
 export const settings = z.strictObject({
   hosts: z.array(hostSettings).min(1).optional().describe("The daemons that sandboxes are spread over."),
   runtime: z.enum(["runc", "runsc"]).optional().describe("runsc puts each service in gVisor."),
+  engineVersion: z
+    .string()
+    .refine(isEngineVersion, advice("is not a version of Docker Engine", 'Write one such as "28.1".'))
+    .optional()
+    .describe("The oldest Docker Engine that will run the files, for rules that depend on it."),
 });
 
 export const doorForms: readonly DoorForm[] = ["deep-wildcards", "inspection"];
@@ -127,4 +133,8 @@ export function boundaryNotes({ profile, settings }: Environment): BoundaryNote[
 
 export function closedAddresses(environment: Environment): string[] {
   return hostsOf(environment).flatMap(({ addresses = [] }) => addresses);
+}
+
+export function weaknesses({ settings }: Environment): string[] {
+  return settings.docker?.runtime === "runsc" ? [] : ["runs on the host's kernel, without gVisor"];
 }

@@ -6,6 +6,7 @@ import { advice, ipv4Range, text } from "../../environment/fields.js";
 import type { Fault } from "../../environment/validate.js";
 import { InputError } from "../../errors.js";
 import type { Service } from "../../service.js";
+import type { Honours } from "../honours.js";
 import type { BoundaryNote } from "../index.js";
 import { describeCost } from "./cost.js";
 import { GRANTABLE_ACTION, GRANTABLE_RESOURCE } from "./grants.js";
@@ -117,19 +118,17 @@ export function settingsOf({ settings: { ec2 } }: Environment): Ec2Settings {
   throw new InputError({ message: "the environment has no `ec2` settings", fix: ADD_SETTINGS });
 }
 
-/** The last three apply to each command that sandfleet runs in the VM. */
-const HONOURED: readonly string[] = ["image", "cpus", "memory", "environment", "user", "workingDir"];
+export const honours: Honours = {
+  // `secretVariables` has a refusal of its own. The last three apply to each command that sandfleet runs in the VM.
+  keys: ["secretVariables", "image", "cpus", "memory", "environment", "user", "workingDir"],
+  refusal: () => ({
+    message: "means nothing for a virtual machine",
+    fix: "Remove it, and build what it did into the AMI.",
+  }),
+};
 
 function* serviceFaults(name: string, service: Service, ec2: Ec2Settings): Generator<Fault> {
   const at = (...path: string[]): string[] => ["services", name, ...path];
-  for (const [key, value] of Object.entries(service)) {
-    if (value === undefined || HONOURED.includes(key) || key === "secretVariables") continue;
-    yield {
-      path: at(key),
-      message: "means nothing for a virtual machine",
-      fix: "Remove it, and build what it did into the AMI.",
-    };
-  }
   for (const variable of service.secretVariables ?? []) {
     const message = "is a secret, which would be kept in SSM's command history";
     yield { path: at("environment", variable), message, fix: "Keep it outside the sandbox." };

@@ -9,6 +9,8 @@ import { DEFAULT_ADDRESS_RANGE, INSPECT_USER, isSandboxRange, subnetsIn } from "
 import { type SandboxShape, vnetNames } from "./layout.js";
 import { shapeFaults, templateIdOf } from "./services.js";
 
+export { honours } from "./services.js";
+
 export const host = "H3";
 
 const id = z

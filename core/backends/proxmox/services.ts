@@ -1,24 +1,29 @@
 /** What a service means as a Proxmox VM, and what it cannot mean. */
+
 import { isIP } from "node:net";
 import type { Fault } from "../../environment/validate.js";
 import { MIB, parseBytes } from "../../quantities.js";
 import { networksOf, SERVICE_DEFAULTS, type Service } from "../../service.js";
+import type { Honours } from "../honours.js";
 import { isVmName } from "./ids.js";
 import { MOST_NICS, MOST_SERVICES, outwardNetworks, type SandboxShape } from "./layout.js";
 
-const HONOURED: readonly string[] = [
-  "image",
-  "command",
-  "environment",
-  "user",
-  "workingDir",
-  "hostname",
-  "cpus",
-  "memory",
-  "networks",
-  "aliases",
-  "extraHosts",
-] satisfies (keyof Service)[];
+export const honours: Honours = {
+  keys: [
+    "image",
+    "command",
+    "environment",
+    "user",
+    "workingDir",
+    "hostname",
+    "cpus",
+    "memory",
+    "networks",
+    "aliases",
+    "extraHosts",
+  ],
+  refusal: () => ({ message: "cannot be honoured by a Proxmox VM", fix: "Remove it, or build it into the template." }),
+};
 
 const LEAST_MEMORY_MIB = 128;
 
@@ -38,10 +43,6 @@ function* serviceFaults(name: string, service: Service, templates?: Record<strin
     message,
     fix,
   });
-  for (const [key, value] of Object.entries(service)) {
-    if (value === undefined || HONOURED.includes(key)) continue;
-    yield fault(key, "cannot be honoured by a Proxmox VM", "Remove it, or build it into the template.");
-  }
   const asName = "Use up to 63 letters, digits and hyphens.";
   if (!isVmName(name)) yield fault(undefined, "is not a name that Proxmox takes for a VM", asName);
   if (!isVmName(service.hostname ?? "a")) yield fault("hostname", "is not a name that Proxmox takes for a VM", asName);

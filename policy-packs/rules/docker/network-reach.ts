@@ -1,13 +1,13 @@
 /** Where a container's packets can go. */
+
 import { type Resource, UNKNOWN } from "../../graph.js";
 import { advice, always, exceeds, type Rule, unproven, whenNetworkLimited } from "../../rule.js";
 import { field, flag, isUnset, items, record, text } from "../../values.js";
+import { BRIDGE_OPTION, hostAddressOn } from "./bridge.js";
 import { ipv6Of } from "./network-leaks.js";
 import { REFER_BY_NAME } from "./references.js";
 import { hasNetwork, sandboxContainers, sandboxNetworks, topologyOf } from "./topology.js";
 import { CONTAINER, NETWORK } from "./types.js";
-
-export const BRIDGE_OPTION = "com.docker.network.bridge.";
 
 /** The start of a path out: the first few of the containers that take it. */
 function from(members: readonly Resource[] = []): string {
@@ -61,15 +61,17 @@ export const networkNoHost: Rule = {
   fix: `Set the network's driver option \`${BRIDGE_OPTION}inhibit_ipv4\` to "true".`,
   appliesTo: whenNetworkLimited,
 
-  *check(graph) {
+  *check(graph, ceiling) {
     for (const network of sandboxNetworks(graph)) {
       // An open network is one finding, under docker-network-internal.
       if (graph.kind !== "pulumi" && flag(network.props.internal) !== true) continue;
-      const inhibited = text(field(network.props.options, `${BRIDGE_OPTION}inhibit_ipv4`));
-      if (inhibited === "true") continue;
-      if (inhibited === UNKNOWN) yield unproven(network, "options");
-      else if (field(network.props.options, `${BRIDGE_OPTION}gateway_mode_ipv4`) === "isolated") {
-        yield unproven(network, "options", "gateway mode `isolated` needs Docker 28; older engines ignore it");
+      const address = hostAddressOn(network, ceiling);
+      if (address === "none") continue;
+      if (address === UNKNOWN) yield unproven(network, "options");
+      else if (address === "by-engine") {
+        const message = "gateway mode `isolated` needs Docker 28; older engines ignore it";
+        const fix = `State the engine's version with \`--docker-engine\` or \`docker.engineVersion\`, or set \`${BRIDGE_OPTION}inhibit_ipv4\` to "true".`;
+        yield unproven(network, "options", message, fix);
       } else {
         const members = from(topologyOf(graph).members.get(network));
         yield exceeds(
@@ -142,10 +144,10 @@ export const publicOnly: Rule = {
   fix: "Build the sandbox with sandfleet, or filter the bridge in the host's firewall.",
   appliesTo: (profile) => profile.network === "N0" && profile.host !== "H0",
 
-  *check(graph) {
+  *check(graph, ceiling) {
     const { attachments, gateways } = topologyOf(graph);
-    const hasHostAddress = ({ props }: Resource): boolean =>
-      field(props.options, `${BRIDGE_OPTION}inhibit_ipv4`) !== "true" || !isUnset(props.ipv6);
+    const hasHostAddress = (network: Resource): boolean =>
+      hostAddressOn(network, ceiling) !== "none" || !isUnset(network.props.ipv6);
     const isRoutedByHost = (network: Resource): boolean => network.props.internal !== true && hasHostAddress(network);
     // A stack that has a gateway is held to it. One that has none may rely on a firewall that no rule can see.
     const isGuarded = gateways.size > 0 || graph.ofType("sandfleet:index:DockerSandbox").length > 0;

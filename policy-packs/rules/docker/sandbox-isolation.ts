@@ -2,7 +2,7 @@ import { LABELS } from "../../../core/ownership.js";
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
 import { always, byDefault, exceeds, type Rule, unproven } from "../../rule.js";
 import { field, items, text } from "../../values.js";
-import { BRIDGE_OPTION } from "./network-reach.js";
+import { BRIDGE_OPTION } from "./bridge.js";
 import { resolveName } from "./references.js";
 import { mountsOf } from "./storage.js";
 import { topologyOf } from "./topology.js";

@@ -1,9 +1,11 @@
 /** A compose project as the Docker resources that `docker compose up` would create. */
+
 import { COMPOSE_KEYS, isUnderstood } from "../../../core/compose/keys.js";
 import { child, descendants, fieldsOf, itemsOf, type Node, settingsOf, textOf } from "../../../core/compose/node.js";
 import type { Gap, Project } from "../../../core/compose/project.js";
 import type { Finding } from "../../../core/findings.js";
 import { Graph, type Resource, UNKNOWN, type Unknown } from "../../graph.js";
+import { networkNoHost } from "../../rules/docker/network-reach.js";
 import { CONTAINER, IMAGE, NETWORK, UNREAD, VOLUME } from "../../rules/docker/types.js";
 import {
   describeContainer,
@@ -145,7 +147,9 @@ export function inComposeTerms(findings: Finding[], projects: readonly Project[]
   return findings.map((finding) => {
     const names = [...(variables.get(`${finding.file}:${finding.line}`) ?? [])].slice(0, 5).join(", ");
     if (finding.verdict !== "unproven" || names === "") {
-      const fix = COMPOSE_FIXES[`${finding.rule} ${finding.path.split(".")[0]}`];
+      // The rule's words on `isolated` already fit a compose file.
+      const isAboutEngine = finding.rule === networkNoHost.id && finding.verdict === "unproven";
+      const fix = isAboutEngine ? undefined : COMPOSE_FIXES[`${finding.rule} ${finding.path.split(".")[0]}`];
       return { ...finding, fix: fix ?? finding.fix };
     }
     const settle =

@@ -1,5 +1,7 @@
 /** Files that Compose, or the machine that runs it, makes wider than they look. */
+
 import { describe, expect, test } from "vitest";
+import { engineSettings } from "../../../core/backends/docker/engine.js";
 import { composeEnvironment } from "../../../core/compose/environment.js";
 import { type Files, inMemory, levels, objections, reviewOf } from "../review/memory.js";
 
@@ -237,4 +239,18 @@ test("a run gets Compose's numbers, project name and home folder", () => {
     D: "yes",
     E: "1",
   });
+});
+
+test.each([
+  [undefined, "H1 unproven", ["unproven docker-network-no-host driver_opts"]],
+  ["26.1.5+dfsg1", "H1 N0", ["exceeds docker-network-no-host driver_opts"]],
+  ["28", "H1 N2", []],
+])("the gateway mode `isolated` on the engine %s", async (version, effective, expected) => {
+  const text = box(
+    "",
+    "networks: {default: {internal: true, driver_opts: {com.docker.network.bridge.gateway_mode_ipv4: isolated}}}",
+  );
+  const result = await reviewOf({ "compose.yaml": text }, "T0.H1.N2", { settings: engineSettings(version) });
+  expect([levels(result), objections(result)]).toEqual([effective, expected]);
+  expect(() => engineSettings("2.28.1")).toThrow("not a version of Docker Engine");
 });

@@ -103,7 +103,8 @@ describe("environment files", () => {
 
   test("an exception is shown, and does not improve the effective level", async () => {
     const result = await withDevice(exception(), exception({ rule: "probe-example" }));
-    expect(result.findings).toMatchObject([{ verdict: "excepted", exception: exception() }]);
+    const aboutDevices = result.findings.filter(({ rule }) => rule !== "exception-long");
+    expect(aboutDevices).toMatchObject([{ verdict: "excepted", exception: exception() }]);
     expect(levels(result)).toBe("H0 N2");
     const report = { results: [result], errors: [], skipped: [] };
     expect(exitStatusOf(report)).toBe(0);

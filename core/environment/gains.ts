@@ -1,12 +1,12 @@
 /** How two environments differ in what they permit. */
 import { X509Certificate } from "node:crypto";
-import { AddressSet } from "../core/addresses.js";
-import { BACKENDS } from "../core/backends/index.js";
-import { capabilitiesOf, capabilityName, isHardened } from "../core/capabilities.js";
-import { type Door, doorDuringSetup, doorGains } from "../core/door.js";
-import type { Environment } from "../core/environment/environment.js";
-import { formatBytes, parseBytes } from "../core/quantities.js";
-import { networksOf, SERVICE_DEFAULTS, type Service } from "../core/service.js";
+import { AddressSet } from "../addresses.js";
+import { BACKENDS } from "../backends/index.js";
+import { capabilitiesOf, capabilityName, isHardened } from "../capabilities.js";
+import { type Door, doorDuringSetup, doorGains } from "../door.js";
+import { formatBytes, parseBytes } from "../quantities.js";
+import { networksOf, SERVICE_DEFAULTS, type Service } from "../service.js";
+import type { Environment } from "./environment.js";
 
 /** What `after` permits and `before` does not. Called both ways round, it gives both halves of a diff. */
 export function* gains(before: Environment, after: Environment): Generator<string> {
@@ -74,9 +74,9 @@ function* sampleGains({ samples: before = {} }: Environment, { samples: after = 
     if (!had.includes(name)) yield `gives samples the capability ${name}`;
   }
   for (const [limit, show, what] of LIMITS) {
-    const was = limit({ ...UNLIMITED, ...before.limits });
-    const is = limit({ ...UNLIMITED, ...after.limits });
-    if (is > was) yield `samples may use more than ${show(was)} ${what}`;
+    const oldLimit = limit({ ...UNLIMITED, ...before.limits });
+    const newLimit = limit({ ...UNLIMITED, ...after.limits });
+    if (newLimit > oldLimit) yield `samples may use more than ${show(oldLimit)} ${what}`;
   }
 }
 
@@ -103,10 +103,8 @@ function closedIn(environment: Environment): Set<string> {
 
 /** Authority that comes from the back end's settings. */
 function standing(environment: Environment): string[] {
-  const { backend, settings } = environment;
-  const grants = (backend && BACKENDS[backend].grants?.(environment)) || [];
-  if (backend !== "docker") return grants;
-  return settings.docker?.runtime === "runsc" ? grants : [...grants, "runs on the host's kernel, without gVisor"];
+  const format = environment.backend && BACKENDS[environment.backend];
+  return [...(format?.grants?.(environment) ?? []), ...(format?.weaknesses?.(environment) ?? [])];
 }
 
 const LIMITS: [(service: Service) => number, (amount: number) => string, string][] = [
