@@ -67,6 +67,8 @@ export interface Target {
 }
 
 export interface ExecOptions {
+  /** `name`, `uid` or `uid:gid`, in place of the service's. */
+  user?: string;
   stdin?: Readable;
   /** The driver writes to these and does not end them. */
   stdout: Writable;

@@ -12,9 +12,10 @@ export async function runCommand(
   command: string[],
   options: ExecOptions,
 ): Promise<number> {
-  const { stdin, stdout, stderr, signal } = options;
+  const { stdin, stdout, stderr, signal, user } = options;
   const exec = await container.exec({
     Cmd: command,
+    User: user,
     AttachStdin: stdin !== undefined,
     AttachStdout: true,
     AttachStderr: true,

@@ -27,7 +27,7 @@ import { Cloud } from "./cloud.js";
 import { Guest } from "./guest.js";
 import { filter, findInstances, idsOf, labelledRuns, ofRun, sandboxesOf } from "./inventory.js";
 import { waitUntilReady } from "./readiness.js";
-import { snapshotSandbox, stopSandbox } from "./snapshot.js";
+import { snapshotSandbox, stopSandbox, suspendSandbox } from "./snapshot.js";
 import type { Surveyor } from "./survey.js";
 import { download, upload } from "./transfer.js";
 
@@ -91,7 +91,8 @@ class Ec2Driver implements Driver {
   }
 
   async exec(target: Target, command: string[], options: ExecOptions): Promise<ExecResult> {
-    const script = launchScript(command, launchOf(this.context.environment, target.service.name));
+    const launch = launchOf(this.context.environment, target.service.name);
+    const script = launchScript(command, { ...launch, user: options.user ?? launch.user });
     return { status: await this.guest(target).run(script, options) };
   }
 
@@ -129,6 +130,10 @@ class Ec2Driver implements Driver {
 
   snapshot(sandbox: Sandbox, sink: SnapshotSink, { last }: { last: boolean }): Promise<void> {
     return snapshotSandbox(this.cloud, this.run, sandbox, sink, last);
+  }
+
+  suspend(sandbox: Sandbox): Promise<void> {
+    return suspendSandbox(this.cloud, sandbox);
   }
 
   stop(sandbox: Sandbox): Promise<void> {

@@ -1,3 +1,4 @@
+import type { Instance } from "@aws-sdk/client-ec2";
 import { SNAPSHOT_TAG, tagValues } from "../../../core/backends/ec2/names.js";
 import { InfrastructureError } from "../../../core/errors.js";
 import { LABELS } from "../../../core/ownership.js";
@@ -9,13 +10,15 @@ import { invoke } from "./run-command.js";
 
 /** A guest can ignore the request to shut down. */
 const GRACE_MS = 60_000;
+/** Enough for a guest that does not ignore it to write out what it holds in memory. */
+const URGENT_GRACE_MS = 5000;
 
-export async function stopSandbox(cloud: Cloud, { name, services }: Sandbox): Promise<void> {
+export async function stopSandbox(cloud: Cloud, { name, services }: Sandbox, graceMs = GRACE_MS): Promise<void> {
   const began = Date.now();
   await eventually({ what: `${name} to stop`, seconds: 900 }, async () => {
     const instances = await findInstances(cloud, filter("instance-id", ...services.map(({ id }) => id)));
     const active = instances.filter(({ State }) => State?.Name !== "stopped");
-    const Force = Date.now() - began > GRACE_MS;
+    const Force = Date.now() - began > graceMs;
     const InstanceIds = idsOf(
       active.filter(({ State }) => State?.Name === "running" || (Force && State?.Name === "stopping")),
     );
@@ -23,6 +26,19 @@ export async function stopSandbox(cloud: Cloud, { name, services }: Sandbox): Pr
       await cloud.ec2.stopInstances({ InstanceIds, Force }).catch(unless(/^IncorrectInstanceState$/));
     return active.length === 0 || undefined;
   });
+}
+
+/** The VPC's default group has no rules, so it takes no new connection. Those that are open end with the instance. */
+export async function suspendSandbox(cloud: Cloud, sandbox: Sandbox): Promise<void> {
+  const cutOff = async ({ InstanceId, VpcId = "" }: Instance): Promise<void> => {
+    const Filters = [filter("vpc-id", VpcId), filter("group-name", "default")];
+    const { SecurityGroups = [] } = await cloud.ec2.describeSecurityGroups({ Filters });
+    await cloud.ec2.modifyInstanceAttribute({ InstanceId, Groups: SecurityGroups.map(({ GroupId = "" }) => GroupId) });
+  };
+  const instances = await findInstances(cloud, filter("instance-id", ...sandbox.services.map(({ id }) => id)));
+  // The stop is what counts, so it does not wait for the other or fail with it.
+  const [stopped] = await Promise.allSettled([stopSandbox(cloud, sandbox, URGENT_GRACE_MS), ...instances.map(cutOff)]);
+  if (stopped.status === "rejected") throw stopped.reason;
 }
 
 /** Every disk of one instance, at one moment. Resolves only when AWS has all of the data. */

@@ -119,7 +119,8 @@ class ProxmoxDriver implements Driver {
   }
 
   async exec({ service }: Target, command: string[], options: ExecOptions): Promise<ExecResult> {
-    const script = guestLaunchScript(command, launchOf(this.context.environment, service.name));
+    const launch = launchOf(this.context.environment, service.name);
+    const script = guestLaunchScript(command, { ...launch, user: options.user ?? launch.user });
     return { status: await (await this.guest(service)).run(script, options) };
   }
 

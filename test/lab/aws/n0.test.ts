@@ -31,7 +31,7 @@ test.each([
   [{ ec2: { ...SETTINGS, accountId: "999999999999" } }, "not 999999999999"],
   [{ services: { default: { image: "ami-00000000000000000" } } }, "has no image ami-00000000000000000"],
   [{ ec2: { ...SETTINGS, zone: `${SETTINGS.region}z` } }, "does not offer t3."],
-  [{ count: 1000, ec2: { ...SETTINGS, instanceType: "m6i.16xlarge" } }, "vCPUs; "],
+  [{ count: 1000 }, "vCPUs; "],
 ])("%j is refused before anything is created", async (changes, message) => {
   const result = await sandfleet(["up", environmentFile(example("n0", "refused", [], changes))]);
   expect([result.exitCode, result.stderr]).toEqual([3, expect.stringContaining(message)]);

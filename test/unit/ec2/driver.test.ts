@@ -1,5 +1,6 @@
 import { PassThrough } from "node:stream";
 import { text } from "node:stream/consumers";
+import { EC2Client } from "@aws-sdk/client-ec2";
 import { SSMClient } from "@aws-sdk/client-ssm";
 import { execa } from "execa";
 import { describe, expect, test, vi } from "vitest";
@@ -10,7 +11,7 @@ import { choicesOf, type Site } from "../../../runtime/drivers/ec2/harness.js";
 import { parseReport, splitOutput } from "../../../runtime/drivers/ec2/output.js";
 import { waitForAgents } from "../../../runtime/drivers/ec2/readiness.js";
 import { invoke } from "../../../runtime/drivers/ec2/run-command.js";
-import { snapshotDisks } from "../../../runtime/drivers/ec2/snapshot.js";
+import { snapshotDisks, suspendSandbox } from "../../../runtime/drivers/ec2/snapshot.js";
 import { filteredProbes } from "../../../runtime/drivers/ec2/survey.js";
 
 const failure = (name: string) => new AwsFailure("answer", Object.assign(new Error(), { name }));
@@ -124,6 +125,22 @@ describe("a snapshot", () => {
     const ec2 = { createSnapshots: answering(created), describeSnapshots: answering(states("completed", "error")) };
     await expect(snapshotDisks(cloudOf({ ec2 }), "i-1", {})).rejects.toThrow("no room");
   });
+});
+
+test("a suspended guest is moved to the empty group, and is stopped even if that fails", async () => {
+  const instance = { InstanceId: "i-1", VpcId: "vpc-1", State: { Name: "running" } };
+  const ec2 = Object.assign(Object.create(EC2Client.prototype), {
+    send: answering({ Reservations: [{ Instances: [instance] }] }),
+    describeSecurityGroups: answering({ SecurityGroups: [{ GroupId: "sg-default" }] }),
+    modifyInstanceAttribute: vi.fn(answering(failure("UnauthorizedOperation"))),
+    stopInstances: async () => Object.assign(instance.State, { Name: "stopped" }),
+  });
+  await suspendSandbox(cloudOf({ ec2, requireAccount: answering("") }), {
+    name: "box",
+    services: [{ id: "i-1" }],
+  } as never);
+  expect(ec2.modifyInstanceAttribute.mock.calls).toEqual([[{ InstanceId: "i-1", Groups: ["sg-default"] }]]);
+  expect(instance.State.Name).toBe("stopped");
 });
 
 describe("Run Command", () => {
