@@ -1,4 +1,5 @@
 import { BACKENDS, type BoundaryNote } from "./backends/index.js";
+import { describeCertificate } from "./certificates.js";
 import { acceptsUploads } from "./domain-risks.js";
 import { type Mirror, wildcardOf } from "./domains.js";
 import { type Door, describeRequests, plainNames, rulesFor, rulesInForce } from "./door.js";
@@ -170,6 +171,7 @@ export function boundaryOf(environment: Environment): Boundary {
     limits: [
       ...limits,
       ...setup.limits,
+      ...(environment.trust ?? []).map((pem) => `The gateway also trusts the authority ${describeCertificate(pem)}.`),
       ...about("limit"),
       ...(exceptions.length > 0 ? ["Each exception opens what its rule or probe would keep closed."] : []),
     ],

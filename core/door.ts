@@ -40,7 +40,7 @@ export interface Setup {
 }
 
 /** What only some back ends can honour. */
-export type DoorForm = "deep-wildcards" | "inspection" | "setup" | "learning";
+export type DoorForm = "deep-wildcards" | "inspection" | "setup" | "setup-at-n2" | "learning";
 
 /** The methods that `read` can come to: git fetches with a POST. */
 const READ_METHODS = ["GET", "HEAD", "POST"];
@@ -72,23 +72,29 @@ export function rulesInForce(door: Door & { mirrors?: readonly Mirror[] }): Requ
   );
 }
 
-/** The door while `setup` runs: whatever either list allows. */
+/** The rules for exactly this pattern's names, or one that allows everything if it has none. */
+function requestsTo(door: Door, name: string): RequestRule[] {
+  const rules = rulesFor(door, name);
+  return rules.length > 0 ? rules.map((rule) => ({ ...rule, name })) : [{ name }];
+}
+
+/**
+ * The door while `setup` runs: whatever either list allows. A name that is plain in one list and inspected in the other
+ * gets a rule which allows everything.
+ */
 export function doorDuringSetup(standing: Door, setup: Door): Required<Door> {
-  // Rules come before plain entries, so where one list's rules meet the other's plain names, a rule must allow it all.
-  const opened = (ruled: Door, plain: Door): RequestRule[] => {
-    const open = rulesInForce({ allow: plainNames(plain), inspected: rulesInForce(ruled) });
-    const names = new Set(open.map(({ name }) => name));
-    return [...names].filter((name) => allowsUninspected(plain, name)).map((name) => ({ name }));
-  };
-  return {
-    allow: [...new Set([...standing.allow, ...setup.allow])].sort(),
-    inspected: [
-      ...(standing.inspected ?? []),
-      ...(setup.inspected ?? []),
-      ...opened(standing, setup),
-      ...opened(setup, standing),
-    ],
-  };
+  const sides = [standing, setup].map((side) => ({ allow: side.allow, inspected: rulesInForce(side) }));
+  const ruled = sides.flatMap(({ inspected }) => inspected.map(({ name }) => name));
+  const allow = [...new Set([...standing.allow, ...setup.allow])].sort();
+  const opened = [...new Set([...ruled, ...allow])].filter((name) => domainsCover(ruled, name));
+  const inspected = opened.flatMap((name) =>
+    sides
+      .filter((side) => domainsCover(side.allow, name))
+      // A rule for a whole pattern would also open the narrower names that its own list limits.
+      .filter((side) => rulesFor(side, name).length > 0 || allowsUninspected(side, name))
+      .flatMap((side) => requestsTo(side, name)),
+  );
+  return { allow, inspected: [...new Map(inspected.map((rule) => [JSON.stringify(rule), rule])).values()] };
 }
 
 export function pathsCover(patterns: readonly string[] | undefined, pathOrPattern: string): boolean {
@@ -122,14 +128,8 @@ export function requestsBeyond(door: Door & { mirrors?: readonly Mirror[] }, cei
   // Two patterns are nested or apart, so every name is treated as the narrowest of these that covers it.
   const patterns = [...new Set([...reached, ...ruled])].filter((pattern) => domainsCover(reached, pattern));
   return patterns.flatMap((name) => {
-    const rulesOf = (side: Door): RequestRule[] => {
-      const rules = rulesFor(side, name);
-      return rules.length > 0 ? rules : [{ name }];
-    };
-    const permitted = rulesOf(ceiling);
-    return rulesOf(door)
-      .filter((rule) => !rulesCover(permitted, rule))
-      .map((rule) => ({ ...rule, name }));
+    const permitted = requestsTo(ceiling, name);
+    return requestsTo(door, name).filter((rule) => !rulesCover(permitted, rule));
   });
 }
 

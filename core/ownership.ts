@@ -22,6 +22,8 @@ export const LABELS = {
   profile: "sandfleet.profile",
   sandbox: "sandfleet.sandbox",
   service: "sandfleet.service",
+  /** On the gateway that serves a sandbox during setup, in place of `sandbox`. */
+  setup: "sandfleet.setup",
   /** A container that is created from an image's id no longer knows the image's name. */
   image: "sandfleet.image",
 } as const;

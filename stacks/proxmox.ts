@@ -20,7 +20,7 @@ function providerFor(name: string, endpoint: string | undefined): Provider {
 }
 
 export function deployRun({ environment, ownership, placement }: Deployment<ProxmoxPlacement>): StackOutputs {
-  const { name, count, services, networks, allow, mirrors } = environment;
+  const { name, count, services, networks, allow, inspected, mirrors } = environment;
   const settings = settingsOf(environment);
   const profile = formatProfile(environment.profile);
   const fleet = new ProxmoxFleet(
@@ -30,6 +30,7 @@ export function deployRun({ environment, ownership, placement }: Deployment<Prox
       services,
       networks,
       allow,
+      inspected,
       mirrors,
       node: settings.node,
       templates: settings.templates,

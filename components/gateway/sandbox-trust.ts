@@ -17,7 +17,7 @@ const BUNDLE_VARIABLES = [
 ];
 
 /** Debian and Alpine, Red Hat, SUSE, and conda. */
-const SYSTEM_BUNDLES = [
+export const SYSTEM_BUNDLES = [
   "/etc/ssl/certs/ca-certificates.crt",
   "/etc/pki/tls/certs/ca-bundle.crt",
   "/etc/ssl/ca-bundle.pem",

@@ -11,14 +11,16 @@ import {
 } from "../../core/backends/proxmox/layout.js";
 import { memoryMibOf, shapeFaults, templateIdOf } from "../../core/backends/proxmox/services.js";
 import type { Mirror } from "../../core/domains.js";
+import type { RequestRule } from "../../core/door.js";
 import { InputError } from "../../core/errors.js";
 import { LABELS } from "../../core/ownership.js";
 import { parseProfile } from "../../core/profile.js";
 import { GATEWAY_SERVICE, type SandboxNetwork, type Service, T1_USER } from "../../core/service.js";
 import { gatewayRules } from "./firewall-rules.js";
+import { gatewayUserData } from "./gateway-user-data.js";
 import { type ProxmoxVnet, requireSubnets } from "./proxmox-networks.js";
 import type { ProxmoxNic, ProxmoxVmArgs } from "./proxmox-vm.js";
-import { gatewayUserData, guestUserData } from "./user-data.js";
+import { guestUserData } from "./user-data.js";
 
 export interface ProxmoxSandboxContents {
   node: string;
@@ -30,6 +32,8 @@ export interface ProxmoxSandboxContents {
   templates?: Record<string, number>;
   /** N1: the names that the gateway lets through. */
   allow?: string[];
+  /** N1: the requests that may be sent to some of them. The gateway serves nothing until `sandfleet` gives it its keys. */
+  inspected?: RequestRule[];
   mirrors?: Mirror[];
   /** N1: the gateway's template, a Debian or Ubuntu cloud image. */
   gatewayImage?: string;
@@ -121,12 +125,12 @@ function guestOf(
 }
 
 function gatewayOf(contents: ProxmoxSandboxContents, inside: Port, uplink: Port, sandbox: string): ProxmoxVmArgs {
-  const { allow = [], mirrors = [], nameservers = [], hostAddresses = [] } = contents;
+  const { allow = [], inspected, mirrors = [], nameservers = [], hostAddresses = [] } = contents;
   return {
     ...common(contents, sandbox, GATEWAY_SERVICE, contents.gatewayImage),
     nics: [nicOf(inside), nicOf(uplink)],
     nameservers,
-    userData: gatewayUserData({ address: inside.address, allow, mirrors, closed: hostAddresses }),
+    userData: gatewayUserData({ address: inside.address, allow, inspected, mirrors, closed: hostAddresses }),
     rules: gatewayRules({
       inside: nicOf(inside),
       nameservers,

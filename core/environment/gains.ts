@@ -1,8 +1,8 @@
 /** How two environments differ in what they permit. */
-import { X509Certificate } from "node:crypto";
 import { AddressSet } from "../addresses.js";
 import { BACKENDS } from "../backends/index.js";
 import { capabilitiesOf, capabilityName, isHardened } from "../capabilities.js";
+import { describeCertificate } from "../certificates.js";
 import { type Door, doorDuringSetup, doorGains } from "../door.js";
 import { formatBytes, parseBytes } from "../quantities.js";
 import { networksOf, SERVICE_DEFAULTS, type Service } from "../service.js";
@@ -17,8 +17,7 @@ export function* gains(before: Environment, after: Environment): Generator<strin
   yield* setupGains(before, after);
   for (const certificate of before.profile.network === "N0" ? [] : (after.trust ?? [])) {
     if (before.trust?.includes(certificate)) continue;
-    const { subject = "", fingerprint256 } = new X509Certificate(certificate);
-    yield `trusts the authority ${subject.replaceAll("\n", ", ")} (SHA-256 ${fingerprint256})`;
+    yield `trusts the authority ${describeCertificate(certificate)}`;
   }
   for (const { name, port, range } of after.mirrors) {
     const isKnown = before.mirrors.some(

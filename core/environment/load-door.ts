@@ -91,11 +91,15 @@ function lacks(backend: BackendName | undefined, form: DoorForm): boolean {
 
 function* setupFaults({ setup, profile }: EnvironmentFile, backend: BackendName | undefined): Generator<Fault> {
   if (setup === undefined) return;
-  if (lacks(backend, "setup")) {
-    const where = backend ? `on the ${backend} back end` : `at ${formatProfile(profile)}, which builds no sandbox`;
-    yield { path: ["setup"], message: `cannot be honoured ${where}`, fix: "Build what it would fetch into the image." };
-  } else if (profile.network === "N0" && setup.allow.length > 0) {
-    const message = `has no effect at ${formatProfile(profile)}, which allows the whole internet`;
+  const label = formatProfile(profile);
+  const widens = setup.allow.length > 0;
+  if (backend === undefined) {
+    yield { path: ["setup"], message: `has no effect at ${label}, which builds no sandbox`, fix: "Remove it." };
+  } else if (widens && profile.network !== "N0" && lacks(backend, profile.network === "N2" ? "setup-at-n2" : "setup")) {
+    const message = `cannot be honoured at ${profile.network} on the ${backend} back end`;
+    yield { path: ["setup", "allow"], message, fix: "Build what setup would fetch into the image." };
+  } else if (profile.network === "N0" && widens) {
+    const message = `has no effect at ${label}, which allows the whole internet`;
     yield { path: ["setup", "allow"], message, fix: "Remove it, or use N1 or N2." };
   }
 }

@@ -1,5 +1,6 @@
 /** What a back end does for a live run. The life cycle, probes and evidence are written once, against this. */
 import type { Readable, Writable } from "node:stream";
+import type { Door } from "../../core/door.js";
 import type { Environment } from "../../core/environment/environment.js";
 import type { Problem } from "../../core/errors.js";
 import type { Ownership } from "../../core/ownership.js";
@@ -155,6 +156,13 @@ export interface Driver {
   suspend?(sandbox: Sandbox): Promise<void>;
   /** Ends everything that runs in the sandbox, and keeps what it wrote. */
   stop(sandbox: Sandbox): Promise<void>;
+  /** The wider door of `setup`, on a back end that has one. */
+  setupDoor?: {
+    /** Resolves once the sandbox reaches what `door` allows. */
+    open(sandbox: Sandbox, door: Door): Promise<void>;
+    /** Puts the standing door back, cuts every open connection, and returns the wider door's log, if it was open. */
+    close(sandbox: Sandbox): Promise<Omit<EgressLog, "cursor">>;
+  };
   /** Removes what a harness made, before Pulumi destroys the networks that it stands on. */
   removeUnmanaged?(): Promise<void>;
   /** Removes whatever still has this run's label, snapshots apart, and names what it found. Called until that is nothing. */

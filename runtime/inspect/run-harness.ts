@@ -1,4 +1,5 @@
 /** `run --harness`: a whole run whose workload is a harness on this machine, with the audit at its end. */
+import type { LoadedEnvironment } from "../../core/environment/environment.js";
 import { loadEnvironment } from "../../core/environment/load.js";
 import { formatProfile } from "../../core/profile.js";
 import { disk } from "../../policy-packs/sources/disk.js";
@@ -92,12 +93,20 @@ async function evaluate(run: Run, command: string[], snapshots: SnapshotMode, si
   return outcome;
 }
 
-export async function runHarness(
-  file: string,
+interface HarnessOptions {
+  out?: string;
+  snapshot?: SnapshotMode;
+}
+
+export async function runHarness(file: string, command: string[], options: HarnessOptions): Promise<RunResult> {
+  return runLoadedHarness(loadEnvironment(file, disk), command, options);
+}
+
+export async function runLoadedHarness(
+  loaded: LoadedEnvironment,
   command: string[],
-  { out, snapshot = "all" }: { out?: string; snapshot?: SnapshotMode },
+  { out, snapshot = "all" }: HarnessOptions,
 ): Promise<RunResult> {
-  const loaded = loadEnvironment(file, disk);
   await requireRunnable(command);
   const { profile } = loaded.environment;
   if (profile.host === "H0" && profile.tooling !== "T2")

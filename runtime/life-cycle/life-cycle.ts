@@ -15,6 +15,7 @@ import type { Outcome } from "../runs/run-record.js";
 import { Interrupted, interruptibly } from "../system/interruption.js";
 import { progress } from "../system/progress.js";
 import { finishRun } from "./finish.js";
+import { runSetup } from "./setup.js";
 import { createResources, prepareRun } from "./start.js";
 import { verifyOwnSandboxes, verifyRun } from "./verify.js";
 import { runEverywhere, TimeLimit, withinTimeLimit } from "./workload.js";
@@ -56,6 +57,7 @@ function loadSandboxed(file: string): LoadedEnvironment {
 async function bringUp(run: Run, loaded: LoadedEnvironment, signal: AbortSignal): Promise<void> {
   await createResources(run, loaded, signal);
   if (run.hasDriver && loaded.environment.count > 0) {
+    await runSetup(run, signal);
     const round = await progress.step("Verifying the boundary", (count) =>
       verifyRun(run, { occasion: "before", count, signal }),
     );

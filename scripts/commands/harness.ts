@@ -21,6 +21,19 @@ function addRun(program: Command): void {
     .action(lazy(() => import("../actions/run.js")));
 }
 
+function addLearn(program: Command): void {
+  program
+    .command("learn")
+    .description("run a trusted command with every public name open, and print the `allow` list that it needed")
+    .argument(...ENV)
+    .argument("<command...>", "the program and its arguments, after a --")
+    .option("--write <file>", "also write the list as a file to `include`")
+    .option("--harness", "run the command on this machine, and learn from its samples: inspect eval …")
+    .option(...OUT)
+    .addOption(formatOption())
+    .action(lazy(() => import("../actions/learn.js")));
+}
+
 function addEnv(program: Command): void {
   program
     .command("env")
@@ -53,6 +66,7 @@ function addGuard(program: Command): void {
 /** `run`, and the commands that serve a harness. */
 export function addHarnessCommands(program: Command): void {
   addRun(program);
+  addLearn(program);
   addEnv(program);
   addAudit(program);
   addGuard(program);

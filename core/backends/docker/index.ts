@@ -43,7 +43,7 @@ export const settings = z.strictObject({
     .describe("The oldest Docker Engine that will run the files, for rules that depend on it."),
 });
 
-export const doorForms: readonly DoorForm[] = ["deep-wildcards", "inspection"];
+export const doorForms: readonly DoorForm[] = ["deep-wildcards", "inspection", "setup", "setup-at-n2", "learning"];
 
 export type DockerHostSettings = z.output<typeof hostSettings>;
 

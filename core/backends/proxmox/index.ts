@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { AddressSet, NON_PUBLIC } from "../../addresses.js";
+import type { DoorForm } from "../../door.js";
 import type { Environment } from "../../environment/environment.js";
 import { advice, ipv4Range, text } from "../../environment/fields.js";
 import type { Fault } from "../../environment/validate.js";
@@ -93,6 +94,8 @@ export function templatesUsed(environment: Environment): number[] {
   if (environment.profile.network === "N1") images.push(gatewayImage);
   return [...new Set(images.flatMap((image) => templateIdOf(image, templates) ?? []))];
 }
+
+export const doorForms: readonly DoorForm[] = ["deep-wildcards", "inspection", "setup"];
 
 export function* faults(environment: Environment): Generator<Fault> {
   const { caFile, fingerprint, templates, gatewayImage, addressRange, nameservers, management } =

@@ -1,4 +1,3 @@
-import { plainNames } from "../../../core/door.js";
 import { type Graph, type Resource, UNKNOWN } from "../../graph.js";
 import { exceeds, type Observation, type Rule, whenNetworkLimited } from "../../rule.js";
 import { field, items, text } from "../../values.js";
@@ -45,14 +44,12 @@ export const gatewayReach: Rule = {
         yield exceeds(network, "internal", "is an uplink for gateways", "Remove it, or use N1.");
     }
     yield* exposedKeys(graph);
-    const lists = new Set<string>();
+    const advised = new Set<string>();
     for (const [container, gateway] of topologyOf(graph).gateways) {
       if (gateway.kind !== "domains") continue;
       const inside = items(container.props.networksAdvanced, "").map(([, endpoint]) => field(endpoint, "ipv4Address"));
       const place = { resource: container, path: "envs", trail: "the sandbox → its gateway", inside, canInspect: true };
-      const list = plainNames(gateway.reach).join();
-      yield* judgeGateway(gateway.reach, { ...place, isRepeat: lists.has(list) }, ceiling);
-      lists.add(list);
+      yield* judgeGateway(gateway.reach, { ...place, advised }, ceiling);
     }
   },
 };

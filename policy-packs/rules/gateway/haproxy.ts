@@ -10,13 +10,15 @@ export interface GatewayReach {
   allow: string[];
   inspected: RequestRule[];
   mirrors: Mirror[];
+  /** The public addresses that it refuses, beside every private one. */
+  closed: string[];
 }
 
 const RULE_SET = "(?:tcp-request content|http-request)";
 const KEYS = "/run/sandfleet-keys";
 const PATH = "/[\\w.~!&()+,:=@/%-]*";
 const MIRROR_TARGET = `acl mirror var\\(txn\\.target\\) -m str (${NAME}:\\d+)`;
-const CLOSED_ADDRESS: Shape = [`acl closed var\\(txn\\.ip\\) -m ip ${IPV4}`];
+const CLOSED_ADDRESS = `acl closed var\\(txn\\.ip\\) -m ip (${IPV4})`;
 
 const exactly = (line: string): Shape => [line.replace(/[.()]/g, "\\$&")];
 
@@ -35,14 +37,14 @@ function areMirrors(targets: string[], mirrors: Mirror[]): boolean {
 }
 
 function readFirstVersion(text: string): GatewayReach | undefined {
-  const reach: GatewayReach = { addresses: [], allow: [], inspected: [], mirrors: [] };
+  const reach: GatewayReach = { addresses: [], allow: [], inspected: [], mirrors: [], closed: [] };
   const targets: string[] = [];
   const isKnown = readLines(text, "gateway-haproxy", [
     [`bind (${IPV4}):\\d+`, (address) => reach.addresses.push(address)],
     [`acl listed var\\(txn\\.name\\) -m str (${NAME})`, (name) => reach.allow.push(name)],
     [`acl listed var\\(txn\\.parent\\) -m str (\\.${NAME})`, (suffix) => reach.allow.push(`*${suffix}`)],
     [MIRROR_TARGET, (target) => targets.push(target)],
-    CLOSED_ADDRESS,
+    [CLOSED_ADDRESS, (address) => reach.closed.push(address)],
     mirrorRange(reach.mirrors),
   ]);
   return isKnown && areMirrors(targets, reach.mirrors) ? reach : undefined;
@@ -162,7 +164,7 @@ function readLaterVersion(text: string): GatewayReach | undefined {
           ...list.nameShapes("listed|inspected"),
           ["acl listed always_true", () => list.add("listed", [ANY_NAMED_LIST])],
           [MIRROR_TARGET, (target) => targets.push(target)],
-          CLOSED_ADDRESS,
+          [CLOSED_ADDRESS, (address) => list.add("closed", [address])],
         ];
       }
       default:
@@ -178,7 +180,8 @@ function readLaterVersion(text: string): GatewayReach | undefined {
   const opened = lists.map((list) => new Set(list.of("inspected")));
   if (!inspected.every(({ name }) => opened.every((names) => names.has(name)))) return undefined;
   const allow = [...new Set(lists.flatMap((list) => [...list.of("listed"), ...list.of("inspected")]))];
-  return { addresses, allow, inspected, mirrors };
+  const closed = lists[0]?.of("closed").filter((address) => lists.every((list) => list.of("closed").includes(address)));
+  return { addresses, allow, inspected, mirrors, closed: closed ?? [] };
 }
 
 /** Undefined unless the text is a reviewed configuration. */

@@ -15,8 +15,8 @@ export interface GatewayPlace {
   inside?: unknown[];
   /** Its back end honours `access: read`. */
   canInspect?: boolean;
-  /** An earlier gateway has the same list, and has had the advice. */
-  isRepeat?: boolean;
+  /** The lists that a stack's earlier gateways have had advice on. It is added to. */
+  advised?: Set<string>;
 }
 
 const MOST_NAMED = 10;
@@ -37,7 +37,9 @@ export function* judgeGateway(reach: GatewayReach, place: GatewayPlace, ceiling:
       "the gateway listens beyond its own address",
       "Listen on the sandbox's network only.",
     );
-  if (!place.isRepeat) yield* uploadAdvice(reach, place);
+  const list = plainNames(reach).join();
+  if (!place.advised?.has(list)) yield* uploadAdvice(reach, place);
+  place.advised?.add(list);
 }
 
 /** Where `access: read` cannot be had, only the sites that are known to take uploads are worth a word. */

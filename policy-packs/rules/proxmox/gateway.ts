@@ -3,7 +3,7 @@
 import type { Graph, Resource } from "../../graph.js";
 import { isReviewed } from "../../reviewed/index.js";
 import { field, isRecord, isUnset, items } from "../../values.js";
-import { type GatewayReach, readGateway } from "../gateway/config.js";
+import { type GatewayFiles, type GatewayReach, readGateway } from "../gateway/config.js";
 import { snippetAt } from "./snippets.js";
 import { VM } from "./types.js";
 
@@ -17,17 +17,28 @@ function userDataOf(graph: Graph, vm: Resource): string | undefined {
   return typeof data === "string" ? data : undefined;
 }
 
-/** The two configurations and all else; undefined unless JSON and YAML must read the text alike. */
-export function splitUserData(data: string): { dnsmasq: string; haproxy: string; rest: object } | undefined {
+/** The files that carry data, which are read by themselves. The first release had only the first two. */
+const CONFIGURATIONS = new Map<unknown, keyof GatewayFiles>([
+  ["/etc/sandfleet/dnsmasq.conf", "dnsmasq"],
+  ["/etc/sandfleet/haproxy.cfg", "haproxy"],
+  ["/etc/sandfleet/resolver.pl", "resolver"],
+  ["/etc/sandfleet/server-name.lua", "serverName"],
+]);
+
+/** The configurations and all else; undefined unless JSON and YAML must read the text alike. */
+export function splitUserData(data: string): (GatewayFiles & { rest: object }) | undefined {
   try {
     const config = JSON.parse(data.slice(HEADER.length));
     if (data !== `${HEADER}${JSON.stringify(config, null, 1)}\n` || /[^\n -~]/.test(data)) return undefined;
-    const [dnsmasq, haproxy] = config.write_files.slice(0, 2).map((file: { content: unknown }) => {
-      const { content } = file;
+    const files: GatewayFiles = { haproxy: "" };
+    for (const file of config.write_files) {
+      const kind = CONFIGURATIONS.get(file.path);
+      if (kind === undefined) continue;
+      if (typeof file.content !== "string") return undefined;
+      files[kind] = file.content;
       file.content = "";
-      return content;
-    });
-    return typeof dnsmasq === "string" && typeof haproxy === "string" ? { dnsmasq, haproxy, rest: config } : undefined;
+    }
+    return { ...files, rest: config };
   } catch {
     return undefined;
   }

@@ -105,6 +105,7 @@ export const gatewayReach: Rule = {
 
   *check(graph, ceiling) {
     const path = "initialization.userDataFileId";
+    const advised = new Set<string>();
     for (const machine of topologyOf(graph).machines) {
       const { resource, gateway, nics } = machine;
       const inside = nics.filter(({ vnet }) => !vnet?.isRouted);
@@ -124,7 +125,8 @@ export const gatewayReach: Rule = {
         continue;
       }
       const own = inside.map(({ address }) => address?.split("/")[0]);
-      yield* judgeGateway(gateway, { resource, path, trail: "the sandbox → its gateway", inside: own }, ceiling);
+      const place = { resource, path, trail: "the sandbox → its gateway", inside: own, canInspect: true, advised };
+      yield* judgeGateway(gateway, place, ceiling);
       yield* gatewaySetupFaults(graph, machine, ceiling);
     }
   },

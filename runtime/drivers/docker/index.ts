@@ -274,11 +274,23 @@ class DockerDriver implements Driver {
     await Promise.all([...services, ...(gateway ? [gateway] : [])].map((service) => this.withContainer(service, kill)));
   }
 
+  readonly setupDoor: Driver["setupDoor"] = {
+    open: async (sandbox, door) => {
+      const { openSetupGateway } = await import("./setup-gateway.js");
+      return openSetupGateway(this.daemonOf(sandbox.services[0] as LiveService), this.context, sandbox, door);
+    },
+    close: async (sandbox) => {
+      const { closeSetupGateway } = await import("./setup-gateway.js");
+      return closeSetupGateway(this.daemonOf(sandbox.services[0] as LiveService), this.context, sandbox);
+    },
+  };
+
   async removeUnmanaged(): Promise<void> {
     const { environment, ownership } = this.context;
-    if (environment.count > 0) return;
+    // Beside the stack's own sandboxes there can be only a gateway that an interrupted setup left.
+    const label = [...ownedBy(ownership.run).filters.label, ...(environment.count > 0 ? [LABELS.setup] : [])];
     const remove = async (docker: Dockerode): Promise<unknown> =>
-      removeContainers(docker, await docker.listContainers({ all: true, ...ownedBy(ownership.run) }));
+      removeContainers(docker, await docker.listContainers({ all: true, filters: { label } }));
     await Promise.all(this.daemons.map((daemon) => daemon.call(remove)));
   }
 

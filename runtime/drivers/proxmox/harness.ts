@@ -17,7 +17,7 @@ import { privateFolder, readIfPresent } from "../../system/home.js";
 import { Guest } from "./agent.js";
 import type { Api } from "./api.js";
 import { isGateway, type LiveVm, labelledVms, removeVms, sandboxesOf } from "./inventory.js";
-import { FIREWALL_REFRESH_MS, settle } from "./start.js";
+import { FIREWALL_REFRESH_MS, settle, trustGateway } from "./start.js";
 
 const INSTANCE_POOL = "default";
 
@@ -151,6 +151,7 @@ export class ProxmoxHarness implements Harness {
       sleep(Math.max(0, FIREWALL_REFRESH_MS - youngest * 1000)),
       ...clones.map((clone) => settle(this.api, clone)),
     ]);
+    await trustGateway(this.api, this.context.environment, clones, gateway);
     return sandboxesOf(vms).find((sandbox) => sandbox.name === name) as Sandbox;
   }
 

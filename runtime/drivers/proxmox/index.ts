@@ -6,6 +6,7 @@ import { labelsOfVm, PROXMOX_LABELS } from "../../../core/backends/proxmox/label
 import { pickSubnets } from "../../../core/backends/proxmox/layout.js";
 import { InfrastructureError, type Problem } from "../../../core/errors.js";
 import { launchOf } from "../../../core/launch.js";
+import { GATEWAY_SERVICE } from "../../../core/service.js";
 import type { ProxmoxPlacement } from "../../../stacks/proxmox.js";
 import type {
   Checkup,
@@ -119,7 +120,7 @@ class ProxmoxDriver implements Driver {
   }
 
   async exec({ service }: Target, command: string[], options: ExecOptions): Promise<ExecResult> {
-    const launch = launchOf(this.context.environment, service.name);
+    const launch = service.name === GATEWAY_SERVICE ? {} : launchOf(this.context.environment, service.name);
     const script = guestLaunchScript(command, { ...launch, user: options.user ?? launch.user });
     return { status: await (await this.guest(service)).run(script, options) };
   }
@@ -178,6 +179,17 @@ class ProxmoxDriver implements Driver {
       });
     }
   }
+
+  readonly setupDoor: Driver["setupDoor"] = {
+    open: async ({ gateway }, door) => {
+      const { openSetupDoor } = await import("./gateway.js");
+      if (gateway) await openSetupDoor(await this.guest(gateway), this.context.environment, door);
+    },
+    close: async ({ gateway }) => {
+      const { closeSetupDoor } = await import("./gateway.js");
+      return gateway ? closeSetupDoor(await this.guest(gateway)) : { requests: [], gaps: [] };
+    },
+  };
 
   /** The gateway runs on, so that its log can still be read. */
   async stop({ services }: Sandbox): Promise<void> {

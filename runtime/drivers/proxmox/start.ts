@@ -9,6 +9,7 @@ import { poll } from "../../system/poll.js";
 import { Guest } from "./agent.js";
 import { API_PACE, type Api } from "./api.js";
 import { judgeVms } from "./boundary.js";
+import { GATEWAY_LISTENS, installKeys, installTrust } from "./gateway.js";
 import { isGateway, type LiveVm, labelledVms } from "./inventory.js";
 
 /** pve-firewall looks for changes every ten seconds, and the API cannot say when it has. */
@@ -16,9 +17,6 @@ export const FIREWALL_REFRESH_MS = 12_000;
 const BOOT_SECONDS = 600;
 
 const CLOUD_INIT_IS_DONE = "! command -v cloud-init >/dev/null || [ -e /run/cloud-init/result.json ]";
-/** Ports 53 and 443, as the kernel lists them. */
-const GATEWAY_LISTENS =
-  "grep -q ':0035 00000000:0000 0A' /proc/net/tcp && grep -q ':01BB 00000000:0000 0A' /proc/net/tcp";
 const HAS_RESOLVER = "grep -q '^nameserver' /etc/resolv.conf";
 
 /** At each boot, Proxmox's own user data has cloud-init write /etc/hosts anew from a template, so that gets the lines too. */
@@ -56,9 +54,10 @@ export async function settle(api: Api, vm: LiveVm, signal?: AbortSignal): Promis
   if (hosts) await guest.step(ADD_HOSTS, Buffer.from(`${hosts}\n`), signal);
 }
 
-async function startAll(api: Api, vms: LiveVm[], signal?: AbortSignal): Promise<void> {
+async function startAll(api: Api, environment: Environment, vms: LiveVm[], signal?: AbortSignal): Promise<void> {
   const start = async (vm: LiveVm): Promise<void> => {
     if (!vm.isRunning) await api.task("POST", `${vm.path}/status/start`);
+    if (isGateway(vm)) await installKeys(new Guest(api, vm.path, BOOT_SECONDS), environment);
     await settle(api, vm, signal);
   };
   // A start that is still under way would lock its VM against the snapshot that follows a failure.
@@ -71,13 +70,27 @@ export async function startRun(api: Api, environment: Environment, run: string, 
   const gateways = vms.filter(isGateway);
   if (gateways.length > 0) {
     requireAccepted(await judgeVms(api, environment, vms, { isBeforeBoot: true }));
-    await startAll(api, gateways, signal);
+    await startAll(api, environment, gateways, signal);
     vms = await labelledVms(api, run);
   }
   requireAccepted(await judgeVms(api, environment, vms));
-  await startAll(
-    api,
-    vms.filter((vm) => !vm.isTemplate && !isGateway(vm)),
-    signal,
-  );
+  const guests = vms.filter((vm) => !vm.isTemplate && !isGateway(vm));
+  await startAll(api, environment, guests, signal);
+  for (const gateway of gateways) {
+    const own = guests.filter(({ labels }) => labels[LABELS.sandbox] === gateway.labels[LABELS.sandbox]);
+    await trustGateway(api, environment, own, gateway);
+  }
+}
+
+/** Has settled guests trust their gateway's authority, if it has one. */
+export async function trustGateway(
+  api: Api,
+  environment: Environment,
+  guests: LiveVm[],
+  gateway?: LiveVm,
+): Promise<void> {
+  if (!gateway) return;
+  const install = ({ path, labels }: LiveVm): Promise<void> =>
+    installTrust(new Guest(api, path), new Guest(api, gateway.path), environment, `${labels[LABELS.service]}`);
+  await Promise.all(guests.map(install));
 }

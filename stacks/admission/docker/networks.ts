@@ -4,6 +4,7 @@ import { askedReach, DOMAINS_EXTENSION } from "../../../core/compose/asked-reach
 import { child } from "../../../core/compose/node.js";
 import type { Project } from "../../../core/compose/project.js";
 import type { Environment } from "../../../core/environment/environment.js";
+import { inspectedNames } from "../../../core/inspection.js";
 import { networksOf, type Service } from "../../../core/service.js";
 import type { Change } from "../../../core/task-changes.js";
 import { narrowed, openNetworkChange } from "../domains.js";
@@ -83,6 +84,12 @@ function closedNetworkChange(isAlone: boolean): Change {
   return { kind: "network", key: "networks", message };
 }
 
+function inspectionChanges(environment: Environment): Change[] {
+  const values = inspectedNames(environment);
+  const message = "requests to some names are limited, and variables such as SSL_CERT_FILE add the gateway's authority";
+  return values.length > 0 ? [{ kind: "network", key: "environment", values, message }] : [];
+}
+
 export function fitNetworks(written: Environment, project: Project): FittedNetworks {
   const bridged = withBridge(written, project);
   const services = Object.values(bridged.services);
@@ -96,6 +103,7 @@ export function fitNetworks(written: Environment, project: Project): FittedNetwo
   const isAlone = services.length === 1 && !hasGateway;
   const changes = [
     ...(open.length > 0 ? [openNetworkChange(environment, "networks")] : []),
+    ...(open.length > 0 ? inspectionChanges(environment) : []),
     ...listed.changes,
     closedNetworkChange(isAlone),
   ];

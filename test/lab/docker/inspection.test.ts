@@ -3,8 +3,8 @@ import { readFileSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { sandfleet, scratch } from "../../support/cli.js";
-import { containerOf, docker, environmentFile, IDLE, labFile, requireLab, up } from "../../support/lab.js";
+import { ROOT, sandfleet, scratch } from "../../support/cli.js";
+import { containerOf, docker, environmentFile, IDLE, labFile, readJson, requireLab, up } from "../../support/lab.js";
 import { publishPackages, requestsServed } from "../../support/sites.js";
 
 requireLab("docker");
@@ -134,6 +134,28 @@ test("adds the credential only over TLS, for its name, method and path", async (
   await curl(`${placeholder} 'https://api.test/v1/messages?${id}' 'https://read.test/v1/messages?${id}'`);
   const sent = requestsServed().filter(({ path }) => path.includes(id));
   expect(sent.map(({ headers }) => headers.authorization)).toEqual([`Bearer ${KEY}`, ...Array(3).fill("placeholder")]);
+});
+
+test("the authority cannot vouch for another name", async () => {
+  const gateway = await containerOf(run, "inspection-0", "sandfleet-gateway");
+  const authority = await docker("exec", "-u", "65534", gateway, "cat", "/run/sandfleet-keys/authority.pem");
+  const folder = scratch({ "ca.pem": authority, "key.pem": authority });
+  const verdictFor = async (name: string) => {
+    await execa(join(ROOT, "lab/lib/issue-certificate"), [folder, join(folder, name), `DNS:${name}`]);
+    const verify = ["verify", "-CAfile", join(folder, "ca.pem"), join(folder, name, "cert.pem")];
+    return (await execa("openssl", verify, { reject: false, all: true })).all;
+  };
+  expect(await verdictFor("read.test")).toContain("OK");
+  expect(await verdictFor("plain.test")).toContain("permitted subtree violation");
+});
+
+test("the probes fail on a gateway that passes TLS on unopened", async () => {
+  const record = readJson(`${process.env.SANDFLEET_HOME}`, "records", `${run}.json`);
+  record.environment.inspected = [{ name: "plain.test", access: "read" }];
+  const home = scratch({ [`records/${run}.json`]: JSON.stringify({ ...record, folder: scratch() }) });
+  const { stdout, exitCode } = await sandfleet(["verify", run], { env: { SANDFLEET_HOME: home } });
+  expect(stdout).toMatch(/probe-upload +broken +a POST to https:.*\n.*probe-fronting +broken/);
+  expect(exitCode).toBe(1);
 });
 
 test("the log has methods and paths, and no search finds the key or the authority's", async () => {

@@ -106,6 +106,7 @@ test("at N0 only the firewall holds a VM: without it, tagged frames leave and th
 describe("the gateway VM's user data", () => {
   gatewayCases({
     closesHost: true,
+    hasHelpers: true,
     async shell(script) {
       const guest = (await cluster.state()).vms[await vmOf("n1")];
       return execa("docker", ["exec", `${guest?.container}`, "sh", "-c", script], { reject: false });

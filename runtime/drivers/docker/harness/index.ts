@@ -24,6 +24,7 @@ import { AddressSet, prefixLength } from "../../../../core/addresses.js";
 import { secretValuesOf } from "../../../../core/environment/environment.js";
 import { InfrastructureError, InputError, RejectedError } from "../../../../core/errors.js";
 import { type Finding, requireAccepted } from "../../../../core/findings.js";
+import { readCredentials } from "../../../../core/inspection.js";
 import { ownershipLabels } from "../../../../core/ownership.js";
 import { formatProfile } from "../../../../core/profile.js";
 import { redact } from "../../../../core/secrets.js";
@@ -208,6 +209,8 @@ class DockerHarness implements Harness {
     ids: Record<string, string>,
   ): Promise<Record<string, string>> {
     const { environment } = this.context;
+    // A task's own file can name any variable of the harness's process.
+    readCredentials(environment, source.environment.services, process.env);
     const opensTls = plan.volumes.includes(KEYS_VOLUME);
     if (!opensTls && !environment.setup?.allow.length) return {};
     const gateway = { image: imageName({ build: GATEWAY_BUILD }), build: GATEWAY_BUILD, volumes: [] };
