@@ -1,8 +1,7 @@
 /** A command in a container. The client's own `Exec` ignores back-pressure and ends the caller's streams. */
 
 import { PassThrough, type Readable, Writable } from "node:stream";
-import type { V1Status } from "@kubernetes/client-node";
-import { WebSocketHandler } from "@kubernetes/client-node/dist/web-socket-handler.js";
+import { Exec, type V1Status } from "@kubernetes/client-node";
 import { InfrastructureError, messageOf } from "../../../core/errors.js";
 import { MIB } from "../../../core/quantities.js";
 import type { ExecOptions } from "../../contract/driver.js";
@@ -15,7 +14,12 @@ export interface ContainerAddress {
   container: string;
 }
 
-const [STDIN, STDOUT, STDERR, STATUS, CLOSE] = [0, 1, 2, 3, 255];
+const STDIN = 0;
+const STDOUT = 1;
+const STDERR = 2;
+const STATUS = 3;
+const CLOSE = 255;
+const PROTOCOL_WITH_CLOSE = "v5.channel.k8s.io";
 /** Load balancers drop a connection that has been quiet for a minute. */
 const PING_MS = 20_000;
 
@@ -50,7 +54,7 @@ export async function execIn(
   // Frames can arrive with the handshake, before there is a socket to pause.
   const frames = new PassThrough({ objectMode: true });
   let pause = (): void => {};
-  const socket = await new WebSocketHandler(cluster.config)
+  const socket = await new Exec(cluster.config).handler
     .connect(`${CORE}/namespaces/${namespace}/pods/${pod}/exec?${query}`, null, (channel, data) => {
       if (!frames.write([channel, data])) pause();
       return true;
@@ -70,7 +74,7 @@ export async function execIn(
   });
   stdin?.on("error", (error) => frames.destroy(error)).pipe(input);
   try {
-    if (stdin && !WebSocketHandler.supportsClose(socket.protocol))
+    if (stdin && socket.protocol !== PROTOCOL_WITH_CLOSE)
       throw failure(pod, "the cluster cannot close a command's input");
     for await (const [channel, data] of frames as AsyncIterable<[number, Buffer]>) {
       if (data.length === 0) continue;
