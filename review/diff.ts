@@ -1,13 +1,16 @@
 import { dirname, resolve, sep } from "node:path";
 import type { Environment } from "../core/environment/environment.js";
 import { gains } from "../core/environment/gains.js";
+import { InputError } from "../core/errors.js";
 import type { Finding } from "../core/findings.js";
 import { printable } from "../core/printable.js";
 import { EXCEPTION_EXPIRED, EXCEPTION_LONG, EXCEPTION_UNUSED } from "../policy-packs/review-rules.js";
 import { disk } from "../policy-packs/sources/disk.js";
 import { plainMarkdown } from "./markdown.js";
 import { type Result, review } from "./review.js";
+import { environmentOfRun } from "./run-folder.js";
 import { readSubject, type Subject } from "./subject.js";
+import { isFolder } from "./walk.js";
 
 export interface Diff {
   old: string;
@@ -37,6 +40,13 @@ function describe({ resource, path, message, rule }: Finding, { subject }: Side)
 
 const environmentOf = ({ subject }: Side): Environment | undefined => subject.loaded?.environment;
 
+const AXES = ["tooling", "host", "network"] as const;
+
+function weakerDeclaredLevel(before: Environment, after: Environment, axis: (typeof AXES)[number]): string | undefined {
+  const isWeaker = after.profile[axis] < before.profile[axis];
+  return isWeaker ? `${axis} level ${after.profile[axis]}, not ${before.profile[axis]}` : undefined;
+}
+
 /** A weaker declared level, or else a weaker effective one. */
 function* weakerLevels(before: Side, after: Side): Generator<string> {
   const oldEnvironment = environmentOf(before);
@@ -45,9 +55,10 @@ function* weakerLevels(before: Side, after: Side): Generator<string> {
   const areBothEnvironments = oldEnvironment !== undefined && newEnvironment !== undefined;
   const hasEffectiveLevels = !areBothEnvironments || Boolean(oldEnvironment.backend && newEnvironment.backend);
 
-  for (const axis of ["tooling", "host", "network"] as const) {
-    if (areBothEnvironments && newEnvironment.profile[axis] < oldEnvironment.profile[axis]) {
-      yield `${axis} level ${newEnvironment.profile[axis]}, not ${oldEnvironment.profile[axis]}`;
+  for (const axis of AXES) {
+    const declared = areBothEnvironments && weakerDeclaredLevel(oldEnvironment, newEnvironment, axis);
+    if (declared) {
+      yield declared;
     } else if (axis !== "tooling" && hasEffectiveLevels) {
       const oldLevel = before.result.effective[axis];
       const newLevel = after.result.effective[axis];
@@ -101,9 +112,28 @@ export function compare(old: Subject, next: Subject): Diff {
   };
 }
 
-/** What got wider and narrower between two files of any kind that `check` reads. */
-export async function diff(oldFile: string, newFile: string): Promise<Diff> {
-  return compare(await readSubject(oldFile, disk), await readSubject(newFile, disk));
+/** A run's plan was accepted under its own environment, so the environments are all that two runs have to compare. */
+async function declaredBy(path: string): Promise<Environment> {
+  const environment = isFolder(path)
+    ? environmentOfRun(path, disk)
+    : (await readSubject(path, disk)).loaded?.environment;
+  if (environment) return environment;
+  const fix = "Compare a run's folder with another, or with an environment file.";
+  throw new InputError({ file: path, message: "this declares no profile", fix });
+}
+
+function declaredGains(before: Environment, after: Environment): string[] {
+  const levels = AXES.flatMap((axis) => weakerDeclaredLevel(before, after, axis) ?? []);
+  return [...new Set([...levels, ...gains(before, after)])];
+}
+
+/** What got wider and narrower between two files of any kind that `check` reads, or two runs' folders. */
+export async function diff(oldPath: string, newPath: string): Promise<Diff> {
+  if (!isFolder(oldPath) && !isFolder(newPath))
+    return compare(await readSubject(oldPath, disk), await readSubject(newPath, disk));
+  const before = await declaredBy(oldPath);
+  const after = await declaredBy(newPath);
+  return { old: oldPath, new: newPath, wider: declaredGains(before, after), narrower: declaredGains(after, before) };
 }
 
 const NO_CHANGE = "Nothing got wider or narrower.";

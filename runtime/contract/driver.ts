@@ -6,7 +6,7 @@ import type { Problem } from "../../core/errors.js";
 import type { Ownership } from "../../core/ownership.js";
 import type { EgressLog } from "./egress.js";
 import type { Harness } from "./harness.js";
-import type { SnapshotSink } from "./snapshot.js";
+import type { ImageFiles, SnapshotSink } from "./snapshot.js";
 import type { Surroundings } from "./surroundings.js";
 
 /** One daemon, cluster or account that holds a run's resources. It is stored in the run's record, and has no secret. */
@@ -154,6 +154,8 @@ export interface Driver {
    * can be repeated. Without this, `sandfleet stop` uses `stop`.
    */
   suspend?(sandbox: Sandbox): Promise<void>;
+  /** Opens the image that a snapshot names, if the back end still has it. */
+  openImage?(id: string): Promise<ImageFiles>;
   /** Ends everything that runs in the sandbox, and keeps what it wrote. */
   stop(sandbox: Sandbox): Promise<void>;
   /** The wider door of `setup`, on a back end that has one. */

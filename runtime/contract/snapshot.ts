@@ -56,3 +56,10 @@ export interface SnapshotSink {
 export function pathsNotSaved({ notSaved }: PartOutcome, whole: string[]): string[] {
   return notSaved.flatMap(({ path }) => path ?? whole);
 }
+
+/** The files of an image, for comparing a snapshot with what it began as. */
+export interface ImageFiles {
+  /** Undefined unless it is a regular file of at most that size. */
+  read(path: string, mostBytes: number): Promise<Buffer | undefined>;
+  close(): Promise<void>;
+}

@@ -71,12 +71,17 @@ export async function copyIn(run: Run, target: Target, source: string, destinati
   );
 }
 
+/** As for `cp -r`: inside `destination` if that is a folder, otherwise under that name. */
+export function destinationOf(source: string, destination: string): string {
+  if (statSync(destination, { throwIfNoEntry: false })?.isDirectory())
+    return join(destination, posix.basename(posix.resolve(source)) || "root");
+  if (destination.endsWith("/") || !statSync(dirname(destination), { throwIfNoEntry: false })?.isDirectory())
+    throw new InputError({ file: destination, message: "the folder does not exist", fix: "Create it first." });
+  return destination;
+}
+
 /** As `cp -r`. Returns what was left out. */
 export async function copyOut(run: Run, target: Target, source: string, destination: string): Promise<LeftOut[]> {
-  const isInto = statSync(destination, { throwIfNoEntry: false })?.isDirectory();
-  const path = isInto ? join(destination, posix.basename(posix.resolve(source)) || "root") : destination;
-  if (!isInto && (destination.endsWith("/") || !statSync(dirname(path), { throwIfNoEntry: false })?.isDirectory())) {
-    throw new InputError({ file: destination, message: "the folder does not exist", fix: "Create it first." });
-  }
+  const path = destinationOf(source, destination);
   return unpackSafely(await run.driver.download(target, source), path, source);
 }

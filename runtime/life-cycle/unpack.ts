@@ -116,10 +116,18 @@ class Unpacker {
  * Unpacks an archive's one top entry, which is `source` in the sandbox, as `destination`. Only files and folders are
  * made, with no special mode bits, and only below it. Returns whatever was left out.
  */
-export async function unpackSafely(archive: Readable, destination: string, source = "/"): Promise<LeftOut[]> {
+export function unpackSafely(archive: Readable, destination: string, source = "/"): Promise<LeftOut[]> {
+  return unpackEntries(untarred(archive), destination, source);
+}
+
+export async function unpackEntries(
+  entries: AsyncIterable<TarEntry>,
+  destination: string,
+  source: string,
+): Promise<LeftOut[]> {
   const unpacker = new Unpacker(destination, source);
   const leftOut: LeftOut[] = [];
-  for await (const entry of untarred(archive)) {
+  for await (const entry of entries) {
     const { name } = entry.header;
     const why = await unpacker.add(entry).catch((error: NodeJS.ErrnoException) => {
       if (error.code === "ENAMETOOLONG") return "its path is too long for this machine";

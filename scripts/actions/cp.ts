@@ -1,7 +1,9 @@
 import { InputError } from "../../core/errors.js";
 import { isRunId } from "../../core/ownership.js";
 import { copyIn, copyOut } from "../../runtime/life-cycle/copy.js";
-import { openLiveRun } from "../../runtime/runs/find-runs.js";
+import { copySaved } from "../../runtime/life-cycle/saved/read-files.js";
+import { openSaved } from "../../runtime/life-cycle/saved/saved-service.js";
+import { openLiveRun, openRun } from "../../runtime/runs/find-runs.js";
 import type { TargetChoice } from "../../runtime/runs/run.js";
 import { progress } from "../../runtime/system/progress.js";
 
@@ -22,10 +24,15 @@ export default async function (source: string, destination: string, choice: Targ
   const remote = from ?? to;
   if (!remote || (from && to))
     throw new InputError({ message: "exactly one of the two paths must be in a run", fix: "Write it as RUN:/path." });
-  const run = await openLiveRun(remote.id);
-  const target = await run.target(choice);
-  if (to) return copyIn(run, target, source, to.path);
-  const leftOut = await copyOut(run, target, remote.path, destination);
+  if (to) {
+    const run = await openLiveRun(to.id);
+    return copyIn(run, await run.target(choice), source, to.path);
+  }
+  const run = await openRun(remote.id);
+  const leftOut =
+    run.record.stage === "ended"
+      ? await copySaved(openSaved(run.id, choice), remote.path, destination)
+      : await copyOut(run, await run.target(choice), remote.path, destination);
   for (const { name, why } of leftOut) progress.say(`left out ${JSON.stringify(name)}: ${why}`);
   if (leftOut.length > 0) process.exitCode = 1;
 }

@@ -26,7 +26,7 @@ function addCopy(program: Command): void {
 }
 
 function addSnapshot(program: Command): void {
-  const snapshot = program.command("snapshot").description("snapshot a live run into its folder, or list snapshots");
+  const snapshot = program.command("snapshot").description("take, list, compare and read snapshots");
   snapshot
     .command("take", { isDefault: true })
     .description("snapshot a live run; `take` may be left out")
@@ -40,6 +40,20 @@ function addSnapshot(program: Command): void {
     .argument("[run]", "only this run's")
     .addOption(formatOption())
     .action(lazy(() => import("../actions/snapshot-ls.js")));
+
+  const saved = ["<run>", "a run's id, or its folder; its latest snapshot is read"] as const;
+  withTarget(snapshot.command("diff"))
+    .description("list what a sandbox added, changed and deleted, with text diffs")
+    .argument(...saved)
+    .option("--all", "also list what is in the places that a harness writes")
+    .addOption(formatOption())
+    .action(lazy(() => import("../actions/snapshot-diff.js")));
+
+  withTarget(snapshot.command("cat"))
+    .description("print one file of a snapshot")
+    .argument(...saved)
+    .argument("<path>", "as it was in the sandbox")
+    .action(lazy(() => import("../actions/snapshot-cat.js")));
 }
 
 function addVerify(program: Command): void {

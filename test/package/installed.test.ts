@@ -58,10 +58,16 @@ test("the offline plan is the same on the newest Pulumi SDK", async () => {
   const examples = join(ROOT, "stacks/examples");
   const files = readdirSync(examples).filter((name) => name.endsWith("-n1.yaml"));
   expect(files).toHaveLength(4);
-  const resourcesOf = ({ stdout }) => JSON.parse(stdout).steps.map(({ urn }) => urn).sort();
+  const resourcesOf = ({ stdout }) =>
+    JSON.parse(stdout)
+      .steps.map(({ urn }) => urn)
+      .sort();
   for (const file of files) {
     const args = ["plan", join(examples, file)];
-    const [installed, pinned] = await Promise.all([execa("node_modules/.bin/sandfleet", args, { cwd }), sandfleet(args)]);
+    const [installed, pinned] = await Promise.all([
+      execa("node_modules/.bin/sandfleet", args, { cwd }),
+      sandfleet(args),
+    ]);
     expect(resourcesOf(installed)).toEqual(resourcesOf(pinned));
   }
 });

@@ -104,6 +104,10 @@ export async function changesThroughDaemon(container: Dockerode.Container, mount
   });
 }
 
-export async function deletedPaths(container: Dockerode.Container): Promise<string[]> {
-  return (await changesOf(container)).filter(({ Kind }) => Kind === DELETED).map(({ Path }) => Path);
+/** Each tree that is new is named once, at its top. */
+export async function addedAndDeleted(container: Dockerode.Container): Promise<{ added: string[]; deleted: string[] }> {
+  const changes = await changesOf(container);
+  const pathsOf = (kind: number, among: Change[]): string[] =>
+    among.filter(({ Kind }) => Kind === kind).map(({ Path }) => Path);
+  return { added: pathsOf(ADDED, changedRoots(changes)), deleted: pathsOf(DELETED, changes) };
 }

@@ -27,6 +27,7 @@ import type {
 } from "../../contract/driver.js";
 import type { EgressLog } from "../../contract/egress.js";
 import type { Harness } from "../../contract/harness.js";
+import type { ImageFiles } from "../../contract/snapshot.js";
 import type { Surroundings } from "../../contract/surroundings.js";
 import { checkpointVariables } from "../../pulumi/state-store.js";
 import { Collector } from "../../system/collector.js";
@@ -35,6 +36,7 @@ import { Daemon, ownedBy, statusOf, unless } from "./daemon.js";
 import { readEgressLog } from "./egress-log.js";
 import { execWatched, runCommand } from "./exec.js";
 import { explainFailure } from "./failures.js";
+import { openImage } from "./image-files.js";
 import { listRuns, listSandboxes, removeContainers, subnetsInUse, sweep } from "./inventory.js";
 import { wasKilledFromOutside } from "./kills.js";
 import { watchOtherContainers } from "./other-containers.js";
@@ -265,6 +267,18 @@ class DockerDriver implements Driver {
     await Promise.all(
       [...services, ...(gateway ? [gateway] : [])].map((service) => this.withContainer(service, pause)),
     );
+  }
+
+  async openImage(id: string): Promise<ImageFiles> {
+    let failure: unknown;
+    for (const daemon of this.daemons) {
+      try {
+        return await daemon.call((docker) => openImage(docker, id));
+      } catch (error) {
+        failure = error;
+      }
+    }
+    throw failure;
   }
 
   /** With no grace period, in which the workload could tidy its traces away. */

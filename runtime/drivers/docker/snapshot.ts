@@ -1,18 +1,18 @@
 /** A container's changed files, volumes and logs as tar streams. The image itself is never copied. */
 import { posix } from "node:path";
 import type { Readable } from "node:stream";
-import { buffer } from "node:stream/consumers";
 import type Dockerode from "dockerode";
 import { TRUST_FOLDER } from "../../../components/gateway/paths.js";
 import { MIB } from "../../../core/quantities.js";
 import { redact } from "../../../core/secrets.js";
 import { type PartOutcome, pathsNotSaved, type SnapshotSink } from "../../contract/snapshot.js";
 import { progress } from "../../system/progress.js";
-import { packed, packedFiles, untarred } from "../../system/tar-streams.js";
+import { packed, packedFiles } from "../../system/tar-streams.js";
 import { ArchiverUnsupported, archiveTrees } from "../shared/archive.js";
 import { perlWith, type Reader, SOURCE, upperFolderOf } from "./changed-files.js";
 import { unless } from "./daemon.js";
-import { addPath, changesThroughDaemon, deletedPaths } from "./daemon-archive.js";
+import { addedAndDeleted, addPath, changesThroughDaemon } from "./daemon-archive.js";
+import { readFileIn } from "./image-files.js";
 import { readLogs } from "./logs.js";
 
 /** Docker mounts these in every container. They are no part of its own file system, but the sandbox can write them. */
@@ -76,14 +76,6 @@ class ContainerSnapshot {
     }
   }
 
-  /** Undefined for one that is too large, or that the daemon will not send. */
-  private async readNetworkFile(path: string): Promise<Buffer | undefined> {
-    const archive = await this.container.getArchive({ path }).catch(unless(404, 500));
-    for await (const { header, content } of archive ? untarred(archive as Readable) : [])
-      return (header.size ?? 0) <= MOST_NETWORK_FILE_BYTES ? await buffer(content) : undefined;
-    return undefined;
-  }
-
   async saveLogs(files: Saved, leftOut: string[]): Promise<undefined> {
     const { container, details } = this;
     const { stdout, stderr } = await readLogs(container, { tty: details.Config.Tty });
@@ -95,12 +87,12 @@ class ContainerSnapshot {
       ...IN_MEMORY,
     ];
     for (const path of NETWORK_FILES.filter((file) => !notSaved.includes(file))) {
-      const content = await this.readNetworkFile(path);
+      const content = await readFileIn(container, path, MOST_NETWORK_FILE_BYTES);
       if (content) contents[posix.relative("/", path)] = content;
       else notSaved.push(path);
     }
     // Only the daemon sees what went with a folder that was removed and made again. It gives up at a path that is too deep.
-    const listed = await deletedPaths(container).catch(unless(500));
+    const listed = await addedAndDeleted(container).catch(unless(500));
     const { Status, ExitCode, OOMKilled, StartedAt, FinishedAt } = details.State;
     const state = {
       image: details.Image,
@@ -109,7 +101,8 @@ class ContainerSnapshot {
       outOfMemory: OOMKilled,
       started: StartedAt,
       finished: FinishedAt,
-      deleted: [...new Set([...(listed ?? []), ...(files.deleted ?? [])])].sort(),
+      added: listed?.added,
+      deleted: [...new Set([...(listed?.deleted ?? []), ...(files.deleted ?? [])])].sort(),
       mayHaveDeletedMore: listed === undefined || undefined,
       notSaved,
       readThroughDaemon: files.readThroughDaemon,

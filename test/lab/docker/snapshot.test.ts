@@ -90,4 +90,10 @@ test("a snapshot finds what was hidden, names what it lacks, and copies nothing 
   expect(await leftovers("spoil-")).toEqual([]);
   expect((await sandfleet(["evidence", out])).exitCode).toBe(0);
   expect(reasons()).toEqual(["too-deep"]);
+
+  const { stdout, stderr } = await sandfleet(["snapshot", "diff", run]);
+  expect(stdout, stderr).toMatch(
+    /deleted +\/etc\/issue\n+changed +\/etc\/passwd .*added +\/root\/marked .*\n-games.*\n\+gamez/s,
+  );
+  expect((await sandfleet(["snapshot", "cat", out, "/tmp/result", "--sandbox", "1"])).stdout).toBe("r");
 });
