@@ -36,7 +36,7 @@ const LIMITS = [
   ...["cpus", "memory", "pids"].map((key) => ["deploy", "resources", "limits", key]),
 ];
 /** No value of these can open a sandbox, so a preview need not know the sample's. */
-const SET_BY_SAMPLES = [["hostname"], ["platform"], ["shm_size"], ["working_dir"], ...LIMITS];
+const SET_BY_SAMPLES = [["hostname"], ["platform"], ["shm_size"], ["working_dir"]];
 const DEFAULT_CPU_PERIOD = 100_000;
 
 /** TEST-NET-1, to which no sandbox has a route. */
@@ -73,7 +73,7 @@ function* leaveOutTuning(service: TaskService): Generator<Change> {
   }
 }
 
-/** Zero and -1 ask for no limit, which is the same as naming none. */
+/** Zero, -1 and the blank of an unset variable are the same as naming no limit. */
 function* settleLimits(service: TaskService): Generator<Change> {
   const { node } = service;
   const quota = take(node, "cpu_quota");
@@ -85,7 +85,7 @@ function* settleLimits(service: TaskService): Generator<Change> {
   if (String(child(node, "memswap_limit")?.value) === "-1") {
     yield change(service, "limits", "memswap_limit", "its swap is limited, where the task asks for no limit");
   }
-  for (const path of LIMITS) if (["0", "-1"].includes(String(child(node, ...path)?.value))) take(node, ...path);
+  for (const path of LIMITS) if (["0", "-1", ""].includes(String(child(node, ...path)?.value))) take(node, ...path);
 }
 
 function* closeWaysToTheHost(service: TaskService): Generator<Change> {

@@ -1,4 +1,5 @@
 /** What admission is asked, by the guard of a run and by `check --under` alike. It creates nothing. */
+import type { Project } from "../../core/compose/project.js";
 import type { Workspace } from "../../core/document.js";
 import type { Environment } from "../../core/environment/environment.js";
 import { exceptionFor } from "../../core/exceptions.js";
@@ -27,6 +28,8 @@ export interface TaskRequest {
   allow?: string[];
   /** There is no sample yet, so its metadata is not known. */
   isPreview?: boolean;
+  /** On Docker, what `config` stands for, where the caller has read it already. */
+  project?: Project;
 }
 
 /** What a run would do with a task's configuration. A finding that rejects means that it is refused. */

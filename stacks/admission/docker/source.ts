@@ -171,7 +171,7 @@ function chosenSource(environment: Environment, request: TaskRequest, host: Host
     throw new InputError({ message: "`allow` narrows only a task's own configuration", fix: "Give `config` too." });
   }
 
-  const project = ownProject(config, workspaceOf(request));
+  const project = request.project ?? ownProject(config, workspaceOf(request));
   const getsProfile = environment.samples?.network === "profile" || isSameFile(config, environment.compose);
   if (!getsProfile && !request.allow) requireClosed(project, environment);
   return taskSource(project, environment, { ...request, config }, host);

@@ -89,7 +89,7 @@ describe("privileges", () => {
 
 test.each([
   [{}, {}, ["8.0", "16384m", 8192]],
-  [{}, { cpus: 0, mem_limit: 0, pids_limit: -1 }, ["8.0", "16384m", 8192]],
+  [{}, { cpus: 0, mem_limit: "${UNSET}", pids_limit: -1 }, ["8.0", "16384m", 8192]],
   [{ services: { default: { ...IDLE, memory: "3g" } } }, {}, ["8.0", "3072m", 8192]],
   [
     { services: { default: { ...IDLE, memory: "3g", cpus: 2 } }, samples: { limits: { memory: "1g" } } },
