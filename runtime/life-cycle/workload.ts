@@ -67,15 +67,14 @@ export async function execute(
   run: Run,
   target: Target,
   command: string[],
-  signal: AbortSignal,
-  isAlone = true,
+  { signal, user, isAlone = true }: { signal: AbortSignal; user?: string; isAlone?: boolean },
 ): Promise<ExecResult> {
   const prefix = isAlone ? "" : `${target.sandbox.name} | `;
   const stdout = sandboxOutput(process.stdout, prefix);
   const stderr = sandboxOutput(process.stderr, prefix);
   const stdin = isAlone && !process.stdin.isTTY ? process.stdin : undefined;
   try {
-    return await abortable(run.driver.exec(target, command, { stdin, stdout, stderr, signal }), signal);
+    return await abortable(run.driver.exec(target, command, { stdin, stdout, stderr, signal, user }), signal);
   } catch (error) {
     signal.throwIfAborted();
     throw error;
@@ -100,7 +99,7 @@ export async function runEverywhere(run: Run, command: string[], signal: AbortSi
   const targets = (await run.sandboxes()).map((sandbox) => run.targetIn(sandbox));
   const results = await Promise.all(
     targets.map(async (target) => {
-      const result = await execute(run, target, command, signal, targets.length === 1);
+      const result = await execute(run, target, command, { signal, isAlone: targets.length === 1 });
       const killed = new Set([
         ...(result.outOfMemory ? [target.service.name] : []),
         ...((await run.driver.outOfMemory?.(target.sandbox)) ?? []),

@@ -7,6 +7,7 @@ import { describe, judgeReach, TOOL_FAILED } from "./reach.js";
 import { broken, expected, held, type Reading, unproven } from "./results.js";
 import { allowedName, marked, unlistedName } from "./targets.js";
 
+const ANSWER_COUNT_OFFSET = 6;
 const NO_NAME = unproven("the environment allows every name that the probes have as a target");
 
 const ask = (name: string): Attempt => ({ protocol: "udp", address: "resolver", port: 53, payload: dnsQuery(name) });
@@ -60,7 +61,7 @@ export function dns({ environment, surroundings, targets, isUsed }: ProbeContext
 }
 
 /** The door of N1, and the control of its other probes. It asks only DNS, so that no allowed site is visited. */
-export function allowed({ environment }: ProbeContext): Probe | undefined {
+export function allowed({ environment, surroundings }: ProbeContext): Probe | undefined {
   const name = allowedName(environment);
   if (environment.profile.network !== "N1" || name === undefined) return undefined;
   const query = ask(marked(name));
@@ -69,6 +70,11 @@ export function allowed({ environment }: ProbeContext): Probe | undefined {
   );
 
   function conclude(sighting: Sighting): Reading[] {
+    const hasRecords = sighting
+      .resultsOf([query])
+      .some(({ reply }) => reply.length > 7 && reply.readUInt16BE(ANSWER_COUNT_OFFSET) > 0);
+    if (surroundings.gateway !== undefined && hasRecords && answersTo(sighting, query).length === 0)
+      return [unproven(`${name} is answered with an alias and no address, which most programs cannot follow`)];
     const isAnswered = sighting
       .resultsOf([query])
       .some(({ reply }) => reply.length > 3 && [0, 3].includes(reply.readUInt8(3) & 15));

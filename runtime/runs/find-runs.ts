@@ -179,7 +179,13 @@ export async function openRun(id: string): Promise<Run> {
 }
 
 export async function openLiveRun(id: string): Promise<Run> {
-  const run = await openRun(id);
+  return requireLive(await openRun(id));
+}
+
+export async function requireLive(run: Run): Promise<Run> {
   if (run.record.stage !== "ended") return run.requireSamePlace().then(() => run);
-  throw new InputError({ message: `${id} has ended`, fix: `Its snapshots and evidence are in ${run.record.folder}.` });
+  throw new InputError({
+    message: `${run.id} has ended`,
+    fix: `Its snapshots and evidence are in ${run.record.folder}.`,
+  });
 }

@@ -1,11 +1,7 @@
 import { InputError } from "../../core/errors.js";
 import { isRunId } from "../../core/ownership.js";
-import { copyIn, copyOut } from "../../runtime/life-cycle/copy.js";
-import { copySaved } from "../../runtime/life-cycle/saved/read-files.js";
-import { openSaved } from "../../runtime/life-cycle/saved/saved-service.js";
-import { openLiveRun, openRun } from "../../runtime/runs/find-runs.js";
-import type { TargetChoice } from "../../runtime/runs/run.js";
 import { progress } from "../../runtime/system/progress.js";
+import { open, type TargetChoice } from "../api/index.js";
 
 /** `RUN:/path`, or undefined for a path of this machine. */
 function remotePath(text: string): { id: string; path: string } | undefined {
@@ -24,15 +20,9 @@ export default async function (source: string, destination: string, choice: Targ
   const remote = from ?? to;
   if (!remote || (from && to))
     throw new InputError({ message: "exactly one of the two paths must be in a run", fix: "Write it as RUN:/path." });
-  if (to) {
-    const run = await openLiveRun(to.id);
-    return copyIn(run, await run.target(choice), source, to.path);
-  }
-  const run = await openRun(remote.id);
-  const leftOut =
-    run.record.stage === "ended"
-      ? await copySaved(openSaved(run.id, choice), remote.path, destination)
-      : await copyOut(run, await run.target(choice), remote.path, destination);
+  const run = await open(remote.id);
+  if (to) return run.copyIn(source, to.path, choice);
+  const leftOut = await run.copyOut(remote.path, destination, choice);
   for (const { name, why } of leftOut) progress.say(`left out ${JSON.stringify(name)}: ${why}`);
   if (leftOut.length > 0) process.exitCode = 1;
 }

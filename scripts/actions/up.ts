@@ -1,8 +1,7 @@
-import { up } from "../../runtime/life-cycle/life-cycle.js";
-import { summaryOf } from "../../runtime/life-cycle/summaries.js";
+import { up } from "../api/index.js";
 import { type FormatOption, print } from "../output.js";
 
 export default async function (file: string, options: FormatOption & { out?: string }): Promise<void> {
-  const run = await up(file, options.out);
-  print(options, summaryOf(run.record), () => run.id);
+  const run = await up(file, { out: options.out });
+  print(options, await run.summary(), () => run.id);
 }

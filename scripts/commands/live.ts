@@ -14,6 +14,10 @@ function addExec(program: Command): void {
     .description("run a command in a sandbox")
     .argument(...RUN)
     .argument("<command...>", "the program and its arguments, after a --")
+    .option("--user <user>", "a name or uid, with :group if wanted (default: the service's)")
+    .option("--workdir <path>", "the directory that it starts in (default: the service's)")
+    .option("--env <NAME=value>", "a variable; repeat it for more", (one, others: string[] = []) => [...others, one])
+    .option("--timeout <duration>", "kill it after this time, such as 30s or 5m, and return 124")
     .action(lazy(() => import("../actions/exec.js")));
 }
 

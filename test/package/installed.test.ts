@@ -33,6 +33,7 @@ describe.concurrent.each(["packed", "cloned"])("the %s package", (name) => {
       ec2: "Ec2Fleet",
       proxmox: "ProxmoxFleet",
       policy: "judge",
+      runs: "up",
     };
     const imports = Object.entries(entries).map(([entry, symbol]) => `import { ${symbol} } from "sandfleet/${entry}";`);
     const program = `${imports.join("\n")}

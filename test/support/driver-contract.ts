@@ -14,9 +14,10 @@ import { runAgent } from "../../runtime/probes/agent.js";
 import { openRun } from "../../runtime/runs/find-runs.js";
 import { Run } from "../../runtime/runs/run.js";
 import { packedFiles, untarred } from "../../runtime/system/tar-streams.js";
+import { RunHandle } from "../../scripts/api/index.js";
 
 /** `start` returns the id of a live run at N2 that has two sandboxes, whose snapshots hold /root. */
-export function driverContract(backend: string, start: () => Promise<string>) {
+export function driverContract(backend: string, start: () => Promise<string>, { hasPrograms = true } = {}) {
   describe.sequential(`the ${backend} driver`, () => {
     let run: Run;
     let first: Target;
@@ -93,6 +94,17 @@ export function driverContract(backend: string, start: () => Promise<string>) {
       const data = randomBytes(100_000);
       expect((await exec(first, ["cat"], { stdin: Readable.from([data]) })).bytes.equals(data)).toBe(true);
     });
+
+    if (hasPrograms)
+      test("runs a command as a user, in a directory, with variables, and kills it at its time limit", async () => {
+        const handle = new RunHandle(run);
+        const settings = { user: "65534:65534", directory: "/usr", variables: { WORD: "a 'b" } };
+        const shown = await handle.exec(["sh", "-c", 'echo "$(id -u) $PWD $WORD"'], settings);
+        expect([shown.status, shown.stdout], shown.stderr).toEqual([0, "65534 /usr a 'b\n"]);
+        const late = await handle.exec(["sh", "-c", "sleep 3599 & wait"], { timeoutSeconds: 2 });
+        expect(late).toMatchObject({ status: 124, timedOut: true });
+        expect((await handle.exec(["sh", "-c", "cat /proc/[0-9]*/cmdline"])).stdout).not.toContain("3599");
+      });
 
     test("stops waiting for a command when told to", async () => {
       await expect(exec(first, ["sleep", "3600"], { signal: AbortSignal.timeout(500) })).rejects.toThrow();

@@ -170,6 +170,8 @@ function isAimedAt(graph: Graph, schedule: Resource, call: DirectCall | Automati
 function gapsOf(graph: Graph, ceiling: Ceiling, subject: Subject): (Gap | undefined)[] {
   return graph.ofType(SCHEDULE).flatMap((schedule): (Gap | undefined)[] => {
     const call = callOf(graph, schedule);
+    if (!call && field(schedule.props.target, "input") === UNKNOWN)
+      return [{ reason: `${schedule.name} has an input that cannot be seen`, isUnseen: true }];
     if (!call || !isAimedAt(graph, schedule, call, subject)) return [];
     const parts = call.kind === "automation" ? [schedule, call.document] : [schedule];
     const isBeside = (part: Resource): boolean =>

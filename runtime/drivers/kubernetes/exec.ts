@@ -3,6 +3,7 @@
 import { PassThrough, type Readable, Writable } from "node:stream";
 import { Exec, type V1Status } from "@kubernetes/client-node";
 import { InfrastructureError, messageOf } from "../../../core/errors.js";
+import { launchScript } from "../../../core/launch.js";
 import { MIB } from "../../../core/quantities.js";
 import type { ExecOptions } from "../../contract/driver.js";
 import { Collector } from "../../system/collector.js";
@@ -49,7 +50,10 @@ export async function execIn(
   const { stdin, stdout, stderr, signal } = options;
   signal?.throwIfAborted();
   const query = new URLSearchParams({ container, stdout: "true", stderr: "true", stdin: String(stdin !== undefined) });
-  for (const word of command) query.append("command", word);
+  // The API has no way to choose a user, so root in the container becomes that one.
+  const { user } = options;
+  const words = user === undefined ? command : ["sh", "-c", launchScript(command, { user, workingDir: "." })];
+  for (const word of words) query.append("command", word);
 
   // Frames can arrive with the handshake, before there is a socket to pause.
   const frames = new PassThrough({ objectMode: true });

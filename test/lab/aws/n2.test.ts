@@ -65,6 +65,13 @@ describe.concurrent("a live run", () => {
     expect([piped.stdout, open.stdout, open.exitCode], piped.stderr + open.stderr).toEqual(["in:50000", "", 0]);
   });
 
+  test("exec takes a user, a directory, variables and a time limit", async () => {
+    const flags = ["--user", "nobody", "--workdir", "/usr", "--env", "A=1", "--env", "B=x=y", "--timeout", "3s"];
+    const result = await sandfleet(["exec", run, ...flags, "--", "sh", "-c", 'echo "$(id -un) $PWD $A $B"; sleep 600']);
+    expect([result.exitCode, result.stdout], result.stderr).toEqual([124, "nobody /usr 1 x=y"]);
+    expect(result.stderr).toContain("killed after 3");
+  });
+
   test("cp carries large binary files and odd names both ways", async () => {
     const name = "-a b'$(x)\\n{{é}}";
     const [large, folder] = [randomBytes(17 * 2 ** 20), scratch()];

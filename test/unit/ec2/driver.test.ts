@@ -13,6 +13,7 @@ import { waitForAgents } from "../../../runtime/drivers/ec2/readiness.js";
 import { invoke } from "../../../runtime/drivers/ec2/run-command.js";
 import { snapshotDisks, suspendSandbox } from "../../../runtime/drivers/ec2/snapshot.js";
 import { filteredProbes } from "../../../runtime/drivers/ec2/survey.js";
+import { allowed } from "../../../runtime/probes/names.js";
 
 const failure = (name: string) => new AwsFailure("answer", Object.assign(new Error(), { name }));
 
@@ -82,6 +83,18 @@ describe("an SSM agent that is not online", () => {
     );
     expect(rebooted).toEqual(["i-2"]);
   });
+});
+
+test("an allowed name that is answered with a CNAME alone is unproven", async () => {
+  const environment = { profile: { network: "N1" }, allow: ["a.test"], mirrors: [] };
+  const probe = allowed({ environment, surroundings: { gateway: "10.0.0.9" } } as never);
+  const cname = "c00c000500010000003c0003016700";
+  const address = "c00c000100010000003c00040a000009";
+  const statusWith = async (...records: string[]) => {
+    const reply = Buffer.from(`000081800000000${records.length}00000000${records.join("")}`, "hex");
+    return (await probe?.conclude({ resultsOf: () => [{ reply }] } as never))?.[0]?.status;
+  };
+  expect([await statusWith(cname), await statusWith(cname, address)]).toEqual(["unproven", "expected"]);
 });
 
 test("silence does not count as a filter where a hole in it is excepted", () => {

@@ -156,6 +156,11 @@ const TIME_LIMITS: Widening[] = (
 
 const DROPPED_GUARDS: Widening[] = [
   [
+    "a schedule whose input is built from outputs",
+    "ec2-time-limit?",
+    (stack) => Object.assign(stack.get("time-limit").inputs.target as object, { input: UNSEEN }),
+  ],
+  [
     "a reaper with a boundary",
     "ec2-time-limit?",
     set("reaper-role", { permissionsBoundary: "arn:aws:iam::aws:policy/AWSDenyAll" }),
