@@ -34,7 +34,7 @@ function unlocked(vm: Vm): Vm {
 
 /** A setting as Proxmox stores it. */
 function stored(vmid: string, key: string, value: Fields[string]): Fields[string] {
-  if (/^net\d/.test(key)) return withNewMac(value);
+  if (/^net\d/.test(key)) return setting(value, "virtio") ? value : withNewMac(value);
   if (key === "tags") return `${value}`.replaceAll(",", ";");
   if (!isDrive(key)) return value;
   return `${value}`
@@ -78,7 +78,8 @@ export function vmRoutes(cluster: Cluster): Routes {
       if (pool && !cluster.pools.has(pool)) throw new ApiError(`pool '${pool}' does not exist`);
       checkDevices(cluster, call.caller, source.config, storage);
       const { template: _, ...config } = source.config;
-      for (const [key, value] of Object.entries(config)) config[key] = stored(`${newid}`, key, value);
+      for (const [key, value] of Object.entries(config))
+        config[key] = /^net\d/.test(key) ? withNewMac(value) : stored(`${newid}`, key, value);
       const clone: Vm = {
         config: { ...config, name, description: description ?? config.description, smbios1: `uuid=${randomUUID()}` },
         firewall: { ...structuredClone(source.firewall), changed: Date.now() },

@@ -104,6 +104,8 @@ export interface Diagnostic {
 export interface Driver {
   /** Versions, credentials, capacity and the platform stack's controls, read live. It changes nothing. */
   checkup(): Promise<Checkup[]>;
+  /** What must hold before the platform stack is deployed, read live. It changes nothing. */
+  platformCheckup?(): Promise<Checkup[]>;
   /** Where the driver's requests go, read live. No step of a run goes on if that is not where the run began. */
   identity(): Promise<Place[]>;
   /** This machine has no such back end at all, as when Docker is not installed. It makes no request. */

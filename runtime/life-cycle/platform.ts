@@ -5,6 +5,7 @@ import { InfrastructureError, InputError } from "../../core/errors.js";
 import { requireAccepted } from "../../core/findings.js";
 import { redact } from "../../core/secrets.js";
 import { judgeEnvironment } from "../../policy-packs/sources/environment.js";
+import { requireHealthy } from "../contract/checkups.js";
 import { Engine, type StackPlace, UpdateFailure } from "../pulumi/engine.js";
 import { currentStateUrl } from "../pulumi/state-store.js";
 import { backendDriver, findRuns } from "../runs/find-runs.js";
@@ -49,6 +50,7 @@ export function platformUp(loaded: LoadedEnvironment, signal: AbortSignal): Prom
       import("../../stacks/plan.js"),
     ]);
     requireAccepted(judgeEnvironment(loaded, await planPlatform(environment)));
+    requireHealthy((await place.driver?.platformCheckup?.()) ?? []);
     const engine = (await Engine.select(name, place)) ?? (await Engine.create(name, place));
     const gated = { program: () => deployPlatform(environment), ceiling: ceilingOf(environment), signal };
     await progress.step("Checking the plan with the policy packs", () => engine.preview(gated));

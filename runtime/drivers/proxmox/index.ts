@@ -31,7 +31,7 @@ import { SharedReading } from "../shared/live-readings.js";
 import { Guest } from "./agent.js";
 import { Api, unlessGone } from "./api.js";
 import { openConnection, rememberEndpoint, trustFile } from "./connection.js";
-import { labelledVms, listRuns, removeVms, sandboxesOf, stopVm, sweep, vmPath } from "./inventory.js";
+import { disconnectVm, labelledVms, listRuns, removeVms, sandboxesOf, stopVm, sweep, vmPath } from "./inventory.js";
 import { backUp } from "./snapshot.js";
 import type { SandboxView } from "./survey.js";
 
@@ -77,6 +77,11 @@ class ProxmoxDriver implements Driver {
 
   async checkup(): Promise<Checkup[]> {
     return (await import("./checkup.js")).checkCluster(() => this.api(), this.context.environment);
+  }
+
+  async platformCheckup(): Promise<Checkup[]> {
+    const { checkManagementSet } = await import("./platform-checkup.js");
+    return [{ name: "proxmox management", ...(await checkManagementSet(await this.api(), this.context.environment)) }];
   }
 
   async place(attempt: number): Promise<ProxmoxPlacement> {
@@ -190,6 +195,14 @@ class ProxmoxDriver implements Driver {
       return gateway ? closeSetupDoor(await this.guest(gateway)) : { requests: [], gaps: [] };
     },
   };
+
+  /** A VM that is merely paused would lose what it has not written out, so its links go down first, and then it stops. */
+  async suspend(sandbox: Sandbox): Promise<void> {
+    const api = await this.api();
+    // A VM that is locked cannot be changed, and is stopped all the same.
+    await Promise.allSettled(sandbox.services.map((service) => disconnectVm(api, vmPath(service))));
+    await this.stop(sandbox);
+  }
 
   /** The gateway runs on, so that its log can still be read. */
   async stop({ services }: Sandbox): Promise<void> {

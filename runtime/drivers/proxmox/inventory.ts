@@ -130,6 +130,13 @@ export async function listRuns(api: Api): Promise<LabelledRun[]> {
   return runsOf([...machines, ...networks.filter(({ labels }) => !withVms.has(labels[LABELS.run]))]);
 }
 
+/** Proxmox applies this to a running VM at once, and the guest cannot undo it. */
+export async function disconnectVm(api: Api, path: string): Promise<void> {
+  const nics = Object.entries(await api.get(`${path}/config`)).filter(([key]) => /^net\d+$/.test(key));
+  const changes = nics.map(([key, nic]) => [key, `${`${nic}`.replace(/,link_down=[^,]*/, "")},link_down=1`]);
+  await api.call("PUT", `${path}/config`, Object.fromEntries(changes));
+}
+
 /** With no shutdown, in which the workload could tidy its traces away. */
 export async function stopVm(api: Api, path: string): Promise<void> {
   if ((await api.get(`${path}/status/current`)).status !== "stopped") await api.task("POST", `${path}/status/stop`);

@@ -7,7 +7,7 @@ import { requireAccepted } from "../../../core/findings.js";
 import { LABELS } from "../../../core/ownership.js";
 import { poll } from "../../system/poll.js";
 import { Guest } from "./agent.js";
-import { API_PACE, type Api } from "./api.js";
+import type { Api } from "./api.js";
 import { judgeVms } from "./boundary.js";
 import { GATEWAY_LISTENS, installKeys, installTrust } from "./gateway.js";
 import { isGateway, type LiveVm, labelledVms } from "./inventory.js";
@@ -15,6 +15,8 @@ import { isGateway, type LiveVm, labelledVms } from "./inventory.js";
 /** pve-firewall looks for changes every ten seconds, and the API cannot say when it has. */
 export const FIREWALL_REFRESH_MS = 12_000;
 const BOOT_SECONDS = 600;
+/** Each question starts processes in a guest that is busy booting. */
+const BOOT_PACE = { firstPauseMs: 200, longestPauseMs: 4000 };
 
 const CLOUD_INIT_IS_DONE = "! command -v cloud-init >/dev/null || [ -e /run/cloud-init/result.json ]";
 const HAS_RESOLVER = "grep -q '^nameserver' /etc/resolv.conf";
@@ -38,7 +40,7 @@ export async function settle(api: Api, vm: LiveVm, signal?: AbortSignal): Promis
       fix,
     });
 
-  const isReady = await poll({ ...API_PACE, firstPauseMs: 200, seconds: BOOT_SECONDS, signal }, async () => {
+  const isReady = await poll({ ...BOOT_PACE, seconds: BOOT_SECONDS, signal }, async () => {
     return (await holds(isGateway(vm) ? GATEWAY_LISTENS : CLOUD_INIT_IS_DONE)) || undefined;
   });
   if (!isReady) {

@@ -148,6 +148,9 @@ test("snapshots outlive the runs, nothing else does, and no token is written dow
   await cluster.succeed("snapshot", `${runs.n0}`);
   const secret = `${cluster.env.PROXMOX_VE_API_TOKEN?.split("=")[1]}`;
   expect((await execa("grep", ["-rl", secret, cluster.home], { reject: false })).exitCode).toBe(1);
+  await cluster.succeed("stop", `${runs.n1}`, "--keep");
+  const stopped = (await cluster.state()).vms[await vmOf("n1")];
+  expect([stopped?.started, stopped?.config.net0]).toEqual([undefined, expect.stringMatching(/,link_down=1$/)]);
   await Promise.all(LEVELS.map((level) => cluster.succeed("destroy", `${runs[level]}`)));
   expect(await cluster.leftovers()).toEqual([]);
   const { volumes } = await cluster.state();

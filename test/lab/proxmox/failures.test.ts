@@ -29,6 +29,21 @@ test("the certificate must be trusted, by an authority or by its fingerprint", a
   expect(await doctor({ caFile: labFile("ca.pem") })).toContain("Proxmox VE 9");
 });
 
+test("the platform refuses a management set that would lock the operators out, and never deletes one", async () => {
+  const other = await newCluster();
+  const set = "/cluster/firewall/ipset/management";
+  await other.api.call("POST", "/cluster/firewall/ipset", { name: "management" });
+  await other.api.call("POST", set, { cidr: "192.0.2.0/24" });
+  const refused = await other.run(["platform", "up", exampleFile("n2")]);
+  expect([refused.exitCode, refused.stderr]).toEqual([3, expect.stringContaining(`${set} --cidr 198.51.100.0/24`)]);
+  expect(await other.api.call("GET", "/cluster/firewall/options")).toEqual({});
+
+  await other.api.call("POST", set, { cidr: "198.51.100.0/24" });
+  await other.succeed("platform", "up", exampleFile("n2"));
+  await other.succeed("platform", "destroy", exampleFile("n2"));
+  expect(await other.api.call("GET", set)).toHaveLength(2);
+});
+
 test("doctor reads the templates and the node's pending changes", async () => {
   const other = await newCluster();
   await other.api.call("PUT", "/nodes/pve/qemu/9000/config", { net0: "virtio,bridge=vmbr0", sshkeys: "a" });
