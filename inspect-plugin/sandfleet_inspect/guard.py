@@ -4,6 +4,8 @@ import contextlib
 import itertools
 import json
 import logging
+import re
+import secrets
 import subprocess
 import threading
 from concurrent.futures import Future
@@ -54,6 +56,10 @@ class Guard:
                 Path(contact_file).touch()
         self.notes: dict[str, Message] = {}
         """What `admit` said of each sample that has a sandbox now, by its uuid."""
+        self.in_setup: dict[str, str] = {}
+        """The sandbox of each sample, by its uuid, for which the guard waits for `ready`."""
+        self.not_ready: dict[str, SandfleetError] = {}
+        """By sandbox, why setup did not end well. It may be wider than the profile, so it takes no command."""
         self.default_concurrency: int | None = None
         self.samples_at_once: dict[str, int] = {}
         """For each evaluation, the most samples that its own size and limits let run together."""
@@ -90,6 +96,14 @@ class Guard:
             raise SandfleetError(f"sandfleet: {reply['error']}", reply)
         return reply
 
+    async def save(self, name: str, outcome: Message, note: Message) -> Message:
+        """Never raises: a sandbox that could not be saved is kept, and its note says why."""
+        try:
+            return await self.ask("save", name=name, **outcome)
+        except SandfleetError as error:
+            logger.warning("%s. The sandbox %s is kept until the run ends.", error, name)
+            return {"note": {**note, "unknown": [str(error)]}, **error.reply, "isKept": True}
+
     def _read(self, replies: IO[bytes]) -> None:
         try:
             for line in replies:
@@ -105,3 +119,10 @@ class Guard:
 
 def _dead() -> SandfleetError:
     return SandfleetError("sandfleet: the guard process has ended, so no sample can be checked or saved")
+
+
+def sandbox_name(subject: str, suffix: str) -> str:
+    """A DNS label of at most 40 characters, since back ends put it into the names of what they create."""
+    words = re.sub(r"[^a-z0-9]+", "-", subject.lower()).strip("-")
+    start = words if words[:1].isalpha() else f"s{words}"
+    return f"{start[:24].rstrip('-')}-{suffix[:6]}-{secrets.token_hex(4)}"

@@ -2,9 +2,18 @@
 
 import os
 
-from inspect_ai.hooks import EvalSetStart, Hooks, SampleInit, SampleScoring, TaskEnd, TaskStart, hooks
+from inspect_ai.hooks import (
+    EvalSetStart,
+    Hooks,
+    SampleAttemptStart,
+    SampleInit,
+    SampleScoring,
+    TaskEnd,
+    TaskStart,
+    hooks,
+)
 
-from .guard import Guard
+from .guard import Guard, SandfleetError
 from .internals import sample_active
 from .record import keep_note
 
@@ -39,6 +48,17 @@ class RunHooks(Hooks):
     async def on_sample_init(self, data: SampleInit) -> None:
         if active := sample_active():
             await self._report(active.log_location)
+
+    async def on_sample_attempt_start(self, data: SampleAttemptStart) -> None:
+        """Inspect has copied the sample's files and run its script, and the solvers come next."""
+        guard = self._guard
+        if name := guard.in_setup.pop(data.sample_id, None):
+            guard.not_ready[name] = SandfleetError("sandfleet: the sample's setup was not ended")
+            try:
+                await guard.ask("ready", name=name)
+                del guard.not_ready[name]
+            except SandfleetError as error:
+                guard.not_ready[name] = error
 
     async def on_sample_scoring(self, data: SampleScoring) -> None:
         # Any other sample gets its note from the provider's clean-up, when no scorer can see it any more.

@@ -26,6 +26,8 @@ def watch_for_loss(guard: Guard, name: str, environment: SandboxEnvironment) -> 
     def watched(operation: Operation) -> Operation:
         @wraps(operation)
         async def call(*args: Any, **kwargs: Any) -> Any:
+            if name in guard.not_ready:
+                raise guard.not_ready[name]
             try:
                 result = await operation(*args, **kwargs)
             except SandboxUnavailableError:

@@ -3,8 +3,6 @@
 import contextlib
 import logging
 import os
-import re
-import secrets
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
@@ -15,7 +13,7 @@ from inspect_ai.util import SandboxEnvironment, SandboxEnvironmentConfigType, Sa
 from pydantic import BaseModel
 
 from . import record
-from .guard import Guard, Message, SandboxLostError, SandfleetError
+from .guard import Guard, Message, SandboxLostError, SandfleetError, sandbox_name
 from .internals import sample_active, sandbox_prebuilt
 from .loss import watch_for_loss
 
@@ -64,7 +62,7 @@ class GuardedSamples:
         if active is None:
             raise SandfleetError("sandfleet: a sandbox outside any sample cannot be audited")
         identity = {"task": task_name, "id": str(active.sample.id), "epoch": active.epoch, "uuid": active.sample_uuid}
-        name = _sandbox_name(f"{task_name[:12]}-{active.sample.id}", f"e{active.epoch}")
+        name = sandbox_name(f"{task_name[:12]}-{active.sample.id}", f"e{active.epoch}")
         at_once = self._guard.samples_at_once.get(active.eval_id, 1)
 
         sample = GuardedSample(active.sample_uuid, task_name, name)
@@ -75,7 +73,9 @@ class GuardedSamples:
             sample.environments = await self._provider.sample_init(task_name, sample.config, metadata)
             identify = attrgetter(self._guard.identity_attribute)
             identities = {service: str(identify(environment)) for service, environment in sample.environments.items()}
-            await self._guard.ask("adopt", name=name, identities=identities)
+            adopted = await self._guard.ask("adopt", name=name, identities=identities, sendsReady=True)
+            if adopted.get("awaitsReady"):
+                self._guard.in_setup[sample.uuid] = name
         except BaseException as error:
             # The guard has recorded its own errors, and a cancellation is no failure to start.
             if isinstance(error, Exception) and not isinstance(error, SandfleetError):
@@ -95,15 +95,18 @@ class GuardedSamples:
     ) -> None:
         sample = self._live.pop(id(next(iter(environments.values()))))
         outcome = record.outcome()
+        self._guard.in_setup.pop(sample.uuid, None)
+        not_ready = self._guard.not_ready.pop(sample.name, None)
         lost = await self._end(sample, {**outcome, "hasFailed": interrupted or outcome["hasFailed"]})
-        if lost:
-            record.void_scores(str(lost))
+        failure = not_ready or lost
+        if failure:
+            record.void_scores(str(failure))
         if interrupted:
             return
         # If the task was cancelled meanwhile, Inspect logs the sample only if it learns of that here.
         await anyio.lowlevel.checkpoint()
-        if lost and not record.has_error():
-            raise lost
+        if failure and not record.has_error():
+            raise failure
 
     async def task_cleanup(self, task_name: str, config: Config, cleanup: bool) -> None:
         if set_up := self._set_up.pop(_key(config), None):
@@ -135,7 +138,7 @@ class GuardedSamples:
         async with self._setting_up:
             if _key(config) in self._set_up:
                 return
-            name = _sandbox_name(task_name, "setup")
+            name = sandbox_name(task_name, "setup")
             try:
                 admitted, _ = await self._admit(name, config, metadata)
                 await self._provider.task_init(task_name, admitted)
@@ -156,7 +159,7 @@ class GuardedSamples:
         """Saves the sandbox, notes that on the sample, and removes it."""
         with anyio.CancelScope(shield=True):
             note = self._guard.notes.pop(sample.uuid, self._guard.empty_note)
-            reply = await self._save(sample.name, outcome, note) if sample.environments else {}
+            reply = await self._guard.save(sample.name, outcome, note) if sample.environments else {}
             record.keep_note(reply.get("note", note))
             lost = SandboxLostError(reply["lost"]) if "lost" in reply else None
             if reply.get("isKept"):
@@ -169,13 +172,6 @@ class GuardedSamples:
                     await removal
             await self._release(sample.name)
         return lost
-
-    async def _save(self, name: str, outcome: dict[str, bool], note: Message) -> Message:
-        try:
-            return await self._guard.ask("save", name=name, **outcome)
-        except SandfleetError as error:
-            logger.warning("%s. The sandbox %s is kept until the run ends.", error, name)
-            return {"note": {**note, "unknown": [str(error)]}, **error.reply, "isKept": True}
 
     async def _release(self, name: str) -> None:
         with anyio.CancelScope(shield=True):
@@ -193,10 +189,3 @@ def _as_json(config: Config) -> Any:
     if isinstance(config, BaseModel):
         return config.model_dump(mode="json", by_alias=True, exclude_none=True)
     return os.path.realpath(config) if config and os.path.exists(config) else config
-
-
-def _sandbox_name(subject: str, suffix: str) -> str:
-    """A DNS label of at most 40 characters, since back ends put it into the names of what they create."""
-    words = re.sub(r"[^a-z0-9]+", "-", subject.lower()).strip("-")
-    start = words if words[:1].isalpha() else f"s{words}"
-    return f"{start[:24].rstrip('-')}-{suffix[:6]}-{secrets.token_hex(4)}"

@@ -5,13 +5,14 @@ import { formatProfile } from "../../core/profile.js";
 import { formatChange } from "../../core/task-changes.js";
 import type { Harness } from "../contract/harness.js";
 import { collectEgress, recordOwnList } from "../evidence/egress-collector.js";
+import { beginSetup } from "../life-cycle/setup.js";
 import type { Run } from "../runs/run.js";
 import { isOrphaned } from "../runs/run-record.js";
 import { progress } from "../system/progress.js";
 import { driftOf } from "./presence.js";
 import type { Reply, Request, RequestOf, SnapshotMode } from "./protocol.js";
 import { Room } from "./room.js";
-import { journalWhileLive, noteOf, type Sample } from "./sample.js";
+import { journalWhileLive, leaveSetup, noteOf, type Sample } from "./sample.js";
 import { conditionOf, endingOf } from "./sample-end.js";
 import { SampleSaver } from "./sample-saver.js";
 import { Templates } from "./templates.js";
@@ -67,6 +68,8 @@ export class Guard {
         return this.admit(request);
       case "adopt":
         return this.adopt(request);
+      case "ready":
+        return this.ready(request.name);
       case "fail":
         return this.fail(request);
       case "switch":
@@ -152,31 +155,47 @@ export class Guard {
     return warnings.filter((warning) => !this.said.has(warning) && this.said.add(warning));
   }
 
-  private adopt({ name, identities }: RequestOf<"adopt">): Promise<Reply> {
+  private adopt({ name, identities, sendsReady }: RequestOf<"adopt">): Promise<Reply> {
     const sample = this.samples.get(name);
-    const { admission, identity } = sample ?? {};
-    if (!sample || !admission || !identity) throw new Error(`${name} was not admitted`);
+    if (!sample?.admission || !sample.identity) throw new Error(`${name} was not admitted`);
     return this.recorded(sample, async () => {
-      const harness = await this.harness();
-      const sandbox = await harness.adopt(sample.request, identities);
+      const sandbox = await (await this.harness()).adopt(sample.request, identities);
       sample.sandbox = sandbox;
       this.requireOpen();
-      const probes = await this.templates.verifyOnce(admission, sandbox);
-      const rules = (admission.findings ?? []).filter(({ verdict }) => verdict === "excepted").map(({ rule }) => rule);
-      this.requireOpen();
-      journalWhileLive(this.run, {
-        kind: "guarded",
-        sample: identity,
-        sandbox: sandbox.name,
-        provider: harness.provider,
-        template: admission.template,
-        excepted: [...new Set([...rules, ...probes])],
-        changes: admission.changes,
-      });
-      this.templates.beginUse(admission, sandbox.name);
-      sample.isGuarded = true;
-      return {};
+      if (!this.run.record.environment.setup) return this.verify(sample);
+      await beginSetup(this.run, sandbox);
+      sample.isInSetup = true;
+      return sendsReady ? { awaitsReady: true } : this.verify(sample);
     });
+  }
+
+  private ready(name: string): Promise<Reply> {
+    const sample = this.samples.get(name);
+    if (!sample?.isInSetup) throw new Error(`${name} is not in setup`);
+    return this.recorded(sample, () => this.verify(sample));
+  }
+
+  /** The last step before the agent's first action. */
+  private async verify(sample: Sample): Promise<Reply> {
+    const { admission, identity, sandbox } = sample;
+    if (!admission || !identity || !sandbox) throw new Error(`${sample.request.name} was not adopted`);
+    await leaveSetup(this.run, sample);
+    const probes = await this.templates.verifyOnce(admission, sandbox);
+    const rules = (admission.findings ?? []).filter(({ verdict }) => verdict === "excepted").map(({ rule }) => rule);
+    const { provider } = await this.harness();
+    this.requireOpen();
+    journalWhileLive(this.run, {
+      kind: "guarded",
+      sample: identity,
+      sandbox: sandbox.name,
+      provider,
+      template: admission.template,
+      excepted: [...new Set([...rules, ...probes])],
+      changes: admission.changes,
+    });
+    this.templates.beginUse(admission, sandbox.name);
+    sample.isGuarded = true;
+    return {};
   }
 
   private fail({ name, message }: RequestOf<"fail">): Reply {
@@ -214,7 +233,8 @@ export class Guard {
 
   private async check({ name, stopped }: RequestOf<"check">): Promise<Reply> {
     const sample = this.samples.get(name);
-    if (sample?.sandbox) sample.lost ??= (await conditionOf(this.run, sample.sandbox, stopped)).lost;
+    if (sample?.sandbox && sample.isGuarded)
+      sample.lost ??= (await conditionOf(this.run, sample.sandbox, stopped)).lost;
     return { lost: sample?.lost };
   }
 

@@ -31,7 +31,9 @@ export const requestSchema = z.discriminatedUnion("kind", [
     sample: sample.optional(),
     atOnce: z.int().min(1).default(1),
   }),
-  z.object({ kind: z.literal("adopt"), name, identities: texts }),
+  z.object({ kind: z.literal("adopt"), name, identities: texts, sendsReady: z.boolean().optional() }),
+  /** The harness has prepared the sandbox, and the agent is next. Only after a reply with `awaitsReady`. */
+  z.object({ kind: z.literal("ready"), name }),
   /** The provider could not start what was admitted. */
   z.object({ kind: z.literal("fail"), name, message: z.string() }),
   /** From now on only these of the admitted names, or with null all of them. */
@@ -60,6 +62,8 @@ export interface Reply {
   warnings?: string[];
   config?: unknown;
   hidden?: string[];
+  /** The sandbox is in `setup`, and nothing of the agent's may run before the reply to `ready`. */
+  awaitsReady?: boolean;
   /** To be kept beside the sample's score. That of `save` replaces that of `admit`. */
   note?: SampleNote;
   /** Why the sample must end as an error, with no score. */

@@ -8,7 +8,7 @@ import { BoundaryBroken } from "../probes/verify.js";
 import type { Run } from "../runs/run.js";
 import { reportDrift } from "./presence.js";
 import type { Reply, RequestOf, SampleIdentity, SnapshotMode } from "./protocol.js";
-import { journalWhileLive, noteOf, type Sample } from "./sample.js";
+import { journalWhileLive, leaveSetup, noteOf, type Sample } from "./sample.js";
 import { conditionOf, endingOf, observe, refusalsIn, snapshotPlace } from "./sample-end.js";
 import type { Templates } from "./templates.js";
 
@@ -26,6 +26,7 @@ export class SampleSaver {
     if (!admission || !identity) return {};
     const ending = endingOf(this.run);
     if (ending !== undefined) return this.leave(sample, ending);
+    await leaveSetup(this.run, sample);
     // A sample that was cancelled before it was adopted may have its labels already.
     const sandbox = sample.sandbox ?? (await this.run.sandboxes()).find(({ name }) => name === request.name);
     return sandbox ? this.saveStarted({ ...sample, admission, identity, sandbox }, request) : {};

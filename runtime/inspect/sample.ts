@@ -3,6 +3,7 @@ import { formatProfile } from "../../core/profile.js";
 import type { Sandbox } from "../contract/driver.js";
 import type { Admission, SampleRequest } from "../contract/harness.js";
 import { emptyNote, type SampleNote } from "../evidence/sample-note.js";
+import { endSetup } from "../life-cycle/setup.js";
 import type { Run } from "../runs/run.js";
 import { addToJournal, type JournalEntry } from "./journal.js";
 import type { SampleIdentity } from "./protocol.js";
@@ -16,6 +17,8 @@ export interface Sample {
   admission?: Admission;
   /** As it was adopted. */
   sandbox?: Sandbox;
+  /** The door may be wider than the profile. */
+  isInSetup?: boolean;
   /** Its boundary was verified, and the harness may use it. */
   isGuarded?: boolean;
   lost?: string;
@@ -30,4 +33,17 @@ export function noteOf(run: Run, { request, admission }: Sample): SampleNote {
 /** Once another process has begun to end the run, its folder may be sealed at any moment. */
 export function journalWhileLive(run: Run, entry: JournalEntry): void {
   if (endingOf(run) === undefined) addToJournal(run.record.folder, entry);
+}
+
+/** Narrows the door. A sandbox whose door cannot be narrowed is stopped. */
+export async function leaveSetup(run: Run, sample: Sample): Promise<void> {
+  const { sandbox, isInSetup } = sample;
+  if (!sandbox || !isInSetup) return;
+  try {
+    await endSetup(run, sandbox);
+    sample.isInSetup = false;
+  } catch (error) {
+    await run.driver.stop(sandbox).catch(() => {});
+    throw error;
+  }
 }

@@ -38,7 +38,7 @@ exit 1`;
 
 const oneAtATime = pLimit(1);
 
-async function waitForGateway(gateway: Dockerode.Container): Promise<void> {
+export async function waitForGateway(gateway: Dockerode.Container): Promise<void> {
   const output = new Collector(300);
   const status = await runCommand(gateway, ["sh", "-c", UNTIL_LISTENING], { stdout: output, stderr: output });
   if (status !== 0) {

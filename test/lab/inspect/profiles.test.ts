@@ -115,3 +115,23 @@ test.concurrent("at N1 each sample has a gateway of its own, which the task cann
   expect(result.stderr).toMatch(/shell\/unlisted +includes=C +was refused other\.test/);
   expect(await leftovers("listed-")).toEqual([]);
 });
+
+test.concurrent("a sample's own set-up has setup's door, and its agent does not", async () => {
+  const setup = { allow: ["apt.test"], command: ["sh", "-c", `(${reach("apt.test")}) >/by-command`] };
+  const cwd = project({ name: "door", profile: "T0.H1.N1", allow: ["a.test"], setup }, [
+    {
+      id: "a",
+      setup: `(${reach("apt.test")}) >/by-sample`,
+      input: `echo $(cat /by-command /by-sample | grep -c host=apt.test) $(${reach("apt.test")}) $(${reach("a.test")})`,
+      target: "2 blocked sandfleet-lab host=a.test",
+    },
+  ]);
+  const result = await harness(cwd, inspectEval(...JSON_LOG));
+  expect(result.exitCode, result.all).toBe(0);
+  expect(scores(join(cwd, "logs"))).toEqual({ a: "C" });
+  expect(loggedSamples(join(cwd, "logs")).a.metadata.sandfleet).toMatchObject({
+    refused: [{ name: "apt.test" }],
+    unknown: [],
+  });
+  expect(await leftovers("door-")).toEqual([]);
+});

@@ -39,6 +39,7 @@ import { writeWhole } from "../../../system/home.js";
 import { checkDaemon, type DaemonInfo, sandboxMemory } from "../checkup.js";
 import type { Daemon } from "../daemon.js";
 import { listSandboxes, subnetsInUse } from "../inventory.js";
+import { waitForGateway } from "../setup-gateway.js";
 import { checkCapacity, freeBytes } from "./capacity.js";
 import { Copies } from "./copies.js";
 import { daemonVariables, Images } from "./images.js";
@@ -268,7 +269,10 @@ class DockerHarness implements Harness {
       this.daemon.call((docker) => docker.listContainers({ all: true, filters: { label } })),
     ]);
     const own = new Set([...(sandbox?.services ?? []), sandbox?.gateway].map((service) => service?.id));
-    if (sandbox && held.length > 0 && held.every(({ Id }) => own.has(Id))) return sandbox;
+    if (sandbox && held.length > 0 && held.every(({ Id }) => own.has(Id))) {
+      await this.waitUntilListening(sandbox.gateway);
+      return sandbox;
+    }
     throw new RejectedError({
       message: `the harness did not start ${name} as it was admitted, on ${this.daemon.host.url}`,
       fix: "Leave DOCKER_HOST as sandfleet sets it.",
@@ -290,7 +294,15 @@ class DockerHarness implements Harness {
     const { template } = await this.render(source, name, admitted.site);
     writeWhole(this.fileOf(name), composeText(startedFile(template, source, admitted.prepared)));
     await replaceGateway(this.daemon, old, this.fileOf(name), () => whenStopped(environment.allow));
-    return gatewayNow();
+    const gateway = await gatewayNow();
+    await this.waitUntilListening(gateway);
+    return gateway;
+  }
+
+  /** Compose waits only until the container runs, and a request that came before its servers would fail. */
+  private async waitUntilListening(gateway: LiveService | undefined): Promise<void> {
+    if (gateway && this.context.environment.profile.network === "N1")
+      await this.daemon.call((docker) => waitForGateway(docker.getContainer(gateway.id)));
   }
 
   /** The file stays until the run ends: Inspect reads it again before a retry, and after a start that it abandoned. */
