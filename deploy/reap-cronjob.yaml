@@ -1,11 +1,112 @@
-# Reaps a team's runs from a cluster. Before applying it, provide:
-#   an image with Node.js, the Pulumi CLI and sandfleet installed;
-#   the Secret sandfleet-reap, with PULUMI_BACKEND_URL, PULUMI_CONFIG_PASSPHRASE and the back ends' credentials;
-#   the ConfigMap sandfleet-environments, with the environment files whose back ends are to be searched.
+# Reaps the expired runs of the cluster that it is applied to. Build deploy/Dockerfile, and put its name in `image` below.
+# Both of these are optional, and go in the namespace sandfleet:
+#   the Secret sandfleet-reap, with a team's PULUMI_BACKEND_URL and PULUMI_CONFIG_PASSPHRASE and other back ends' credentials;
+#   the ConfigMap sandfleet-environments, with environment files whose back ends are to be searched too.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: sandfleet
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: sandfleet-reap
+  namespace: sandfleet
+---
+# A role cannot name the namespaces of runs to come, so this policy holds every change and command to those of runs.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: sandfleet-reap
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - { apiGroups: ["*"], apiVersions: ["*"], operations: [DELETE, CONNECT], resources: ["*", pods/exec] }
+  matchConditions:
+    - name: reaper
+      expression: request.userInfo.username == 'system:serviceaccount:sandfleet:sandfleet-reap'
+  validations:
+    - expression: >-
+        (namespaceObject == null ? dyn(oldObject) : dyn(namespaceObject)).metadata.?labels[?'sandfleet.run'].hasValue()
+      message: the reaper may touch only what belongs to a run
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: sandfleet-reap
+spec:
+  policyName: sandfleet-reap
+  validationActions: [Deny]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sandfleet-reap
+rules:
+  # To find runs, and to destroy what they are made of.
+  - apiGroups: [""]
+    resources: [namespaces, limitranges, resourcequotas, serviceaccounts, services]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, delete, deletecollection]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list, deletecollection]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [cilium.io]
+    resources: [ciliumnetworkpolicies, ciliumclusterwidenetworkpolicies]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get, list, watch, delete]
+  # To take their snapshots.
+  - apiGroups: [""]
+    resources: [pods/exec]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: sandfleet-reap
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: sandfleet-reap }
+subjects:
+  - { kind: ServiceAccount, name: sandfleet-reap, namespace: sandfleet }
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: sandfleet-this-cluster
+  namespace: sandfleet
+data:
+  # With no kubeconfig, the pod's own account is used. The paths are saved of a run that is known only by its labels.
+  this-cluster.yaml: |
+    version: 1
+    name: this-cluster
+    profile: T0.H2.N2
+    count: 0
+    snapshot: { paths: [/root, /home, /tmp] }
+---
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
   name: sandfleet-reap
+  namespace: sandfleet
 spec:
   accessModes: [ReadWriteOnce]
   resources:
@@ -16,6 +117,7 @@ apiVersion: batch/v1
 kind: CronJob
 metadata:
   name: sandfleet-reap
+  namespace: sandfleet
 spec:
   schedule: "*/5 * * * *"
   concurrencyPolicy: Forbid
@@ -27,7 +129,7 @@ spec:
           # A fixed name lets one job see that a Pulumi lock left by an earlier one is dead.
           hostname: sandfleet-reap
           restartPolicy: Never
-          automountServiceAccountToken: false
+          serviceAccountName: sandfleet-reap
           securityContext:
             runAsNonRoot: true
             runAsUser: 1000
@@ -35,12 +137,12 @@ spec:
             seccompProfile: { type: RuntimeDefault }
           containers:
             - name: reap
-              image: registry.example.org/sandfleet:0.1.0
+              image: registry.example.org/sandfleet:latest
               command: [sh, -c, exec sandfleet reap /environments/*.yaml]
               env:
                 - { name: HOME, value: /data }
               envFrom:
-                - secretRef: { name: sandfleet-reap }
+                - secretRef: { name: sandfleet-reap, optional: true }
               resources:
                 requests: { cpu: 250m, memory: 512Mi }
                 limits: { cpu: "1", memory: 2Gi }
@@ -55,4 +157,7 @@ spec:
             - name: data
               persistentVolumeClaim: { claimName: sandfleet-reap }
             - name: environments
-              configMap: { name: sandfleet-environments }
+              projected:
+                sources:
+                  - configMap: { name: sandfleet-this-cluster }
+                  - configMap: { name: sandfleet-environments, optional: true }

@@ -23,11 +23,15 @@ export class KubernetesRun extends pulumi.ComponentResource {
   constructor(name: string, args: KubernetesRunArgs, opts?: pulumi.ComponentResourceOptions) {
     super("sandfleet:index:KubernetesRun", name, {}, opts);
     const { services, networks, nodeSelector, count, ...limits } = args;
-    const namespace = new RunNamespace(name, limits, { parent: this });
-    const fleet = new KubernetesFleet(name, { namespace, services, networks, nodeSelector, count }, { parent: this });
+    let podNames: KubernetesFleet["podNames"] = pulumi.output([]);
+    const run = new RunNamespace(name, limits, { parent: this }, (namespace) => {
+      const fleet = new KubernetesFleet(name, { namespace, services, networks, nodeSelector, count }, { parent: this });
+      podNames = fleet.podNames;
+      return fleet;
+    });
 
-    this.namespace = pulumi.output(namespace.namespace);
-    this.podNames = fleet.podNames;
+    this.namespace = pulumi.output(run.namespace);
+    this.podNames = podNames;
     this.registerOutputs({ namespace: this.namespace, podNames: this.podNames });
   }
 }

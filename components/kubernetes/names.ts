@@ -31,3 +31,14 @@ export function podProfile(text: string): Profile {
     fix: "Use T0 or T1, with H2.",
   });
 }
+
+/** Holds a pod back from the scheduler until the driver has copied its pull secrets into the namespace. */
+export const PULL_SECRETS_GATE = "sandfleet.pull-secrets";
+
+/** The name in a run's namespace of a Secret that the settings name as `NAMESPACE/NAME`. */
+export function pullSecretName(source: string): string {
+  return `pull.${source.replace("/", ".")}`;
+}
+
+/** Under plain policies at N0, a harness's pod reaches the internet if it has these labels. */
+export const OPEN_POD_LABELS: Readonly<Record<string, string>> = { "sandfleet.reach": "public" };

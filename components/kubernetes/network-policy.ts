@@ -1,6 +1,6 @@
 /** Cilium's policies as plain values. */
 import { AddressSet, NON_PUBLIC } from "../../core/addresses.js";
-import type { Mirror } from "../../core/domains.js";
+import { type Mirror, wildcardOf } from "../../core/domains.js";
 import type { NetworkLevel } from "../../core/profile.js";
 import { INSTANCE_LABEL, NAMESPACE_LABEL } from "./names.js";
 
@@ -26,7 +26,13 @@ export function defaultDenySpec(namespace: string, { mirrors }: Reach): object {
 }
 
 const tcp = (port: number): object[] => [{ port: String(port), protocol: "TCP" }];
-const hostExpression = (name: string): string => `(?i)^${name.replaceAll(".", "[.]").replace("*", "[^.]+")}(:[0-9]+)?$`;
+const WILDCARD_EXPRESSIONS: Readonly<Record<string, string>> = { "*.": "[^.]+[.]", "**.": "([^.]+[.])+" };
+
+function hostExpression(pattern: string): string {
+  const wildcard = wildcardOf(pattern);
+  const name = pattern.slice(wildcard.length).replaceAll(".", "[.]");
+  return `(?i)^${WILDCARD_EXPRESSIONS[wildcard] ?? ""}${name}(:[0-9]+)?$`;
+}
 
 /** `toFQDNs` allows the addresses that a name resolved to, which other sites may share. */
 function toNames(names: string[], ports: number[]): object {
@@ -65,7 +71,7 @@ export function sandboxPolicySpec(
 ): object {
   const members = { matchLabels: { [INSTANCE_LABEL]: instance, [networkLabel(name)]: "true" } };
   const named = [
-    ...(allow.length > 0 ? [toNames(allow, [443, 80])] : []),
+    ...(allow.length > 0 ? [toNames([...new Set(allow)], [443, 80])] : []),
     ...mirrors.map((one) => toNames([one.name], [one.port])),
   ];
   const outside = { N0: [{ toEntities: ["world"] }], N1: named, N2: [] }[network];

@@ -2,23 +2,23 @@
 import * as aws from "@pulumi/aws";
 import type * as pulumi from "@pulumi/pulumi";
 
+export function managedPolicies(partition: string, ...names: string[]): Record<string, string> {
+  return Object.fromEntries(names.map((name) => [name, `arn:${partition}:iam::aws:policy/${name}`]));
+}
+
 /** A role that one AWS service may assume, with managed policies only. Returns the role's ARN and what must precede its use. */
 export function serviceRole(
   name: string,
   service: string,
-  policies: string[],
+  policies: Record<string, string>,
   parent: pulumi.Resource,
 ): { arn: pulumi.Output<string>; attachments: pulumi.Resource[] } {
   const statement = { Effect: "Allow", Principal: { Service: service }, Action: "sts:AssumeRole" };
   const assumeRolePolicy = JSON.stringify({ Version: "2012-10-17", Statement: [statement] });
   const role = new aws.iam.Role(`${name}-role`, { namePrefix: "sandfleet-eks-", assumeRolePolicy }, { parent });
-  const attachments = policies.map(
-    (policy) =>
-      new aws.iam.RolePolicyAttachment(
-        `${name}-${policy}`,
-        { role: role.name, policyArn: `arn:aws:iam::aws:policy/${policy}` },
-        { parent },
-      ),
+  const attachments = Object.entries(policies).map(
+    ([policy, policyArn]) =>
+      new aws.iam.RolePolicyAttachment(`${name}-${policy}`, { role: role.name, policyArn }, { parent }),
   );
   return { arn: role.arn, attachments };
 }
@@ -26,12 +26,15 @@ export function serviceRole(
 export interface NodeGroupPlan {
   clusterName: pulumi.Input<string>;
   subnetIds: pulumi.Input<string>[];
+  partition: string;
   instanceTypes: string[];
   amiType: string;
   minNodes: number;
   maxNodes: number;
   diskGib: number;
   userData?: string;
+  labels?: Record<string, string>;
+  tags?: Record<string, string>;
   taints?: aws.types.input.eks.NodeGroupTaint[];
   dependsOn?: pulumi.Resource[];
 }
@@ -54,7 +57,7 @@ export function nodeGroup(name: string, plan: NodeGroupPlan, parent: pulumi.Reso
   const role = serviceRole(
     name,
     "ec2.amazonaws.com",
-    ["AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryPullOnly"],
+    managedPolicies(plan.partition, "AmazonEKSWorkerNodePolicy", "AmazonEC2ContainerRegistryPullOnly"),
     parent,
   );
   const template = new aws.ec2.LaunchTemplate(
@@ -80,6 +83,8 @@ export function nodeGroup(name: string, plan: NodeGroupPlan, parent: pulumi.Reso
       nodeRoleArn: role.arn,
       launchTemplate: { id: template.id, version: template.latestVersion.apply(String) },
       scalingConfig: { minSize: minNodes, maxSize: maxNodes, desiredSize: minNodes },
+      labels: plan.labels,
+      tags: plan.tags,
       taints: [UNTIL_CILIUM, ...taints],
     },
     // An autoscaler owns the desired size.

@@ -1,20 +1,25 @@
 import * as aws from "@pulumi/aws";
 import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
+import { partitionOf } from "../../core/backends/ec2/partitions.js";
 import { Cilium } from "./cilium.js";
-import { nodeGroup, serviceRole } from "./node-group.js";
+import { managedPolicies, nodeGroup, serviceRole } from "./node-group.js";
 
 export interface PrivateClusterArgs {
   clusterName: string;
   region: string;
   /** 1.31 or later. @example "1.34" */
   version: string;
-  /** Existing private subnets in two zones or more, from which nodes can pull images. */
+  /** Existing private subnets in two zones or more, from which nodes can pull images, as through a NAT gateway. */
   subnetIds: pulumi.Input<string>[];
   /** Groups that let the machine that runs Pulumi reach the private endpoint. */
   securityGroupIds?: pulumi.Input<string>[];
   /** @default the Cilium component's */
   ciliumVersion?: string;
+  /** @default the Cilium component's */
+  podRange?: string;
+  /** A mirror of Cilium's images. @default the chart's */
+  ciliumRegistry?: string;
   /** false leaves cluster DNS to the caller. @default true */
   coreDns?: boolean;
 }
@@ -27,8 +32,9 @@ export class PrivateCluster extends pulumi.ComponentResource {
 
   constructor(name: string, args: PrivateClusterArgs, opts?: pulumi.ComponentResourceOptions) {
     super("sandfleet:index:PrivateCluster", name, {}, opts);
-    const { clusterName, region, version, subnetIds, securityGroupIds, ciliumVersion, coreDns = true } = args;
-    const role = serviceRole(name, "eks.amazonaws.com", ["AmazonEKSClusterPolicy"], this);
+    const { clusterName, region, version, subnetIds, securityGroupIds, coreDns = true } = args;
+    const partition = partitionOf(region)?.name ?? "aws";
+    const role = serviceRole(name, "eks.amazonaws.com", managedPolicies(partition, "AmazonEKSClusterPolicy"), this);
     const cluster = new aws.eks.Cluster(
       name,
       {
@@ -48,7 +54,13 @@ export class PrivateCluster extends pulumi.ComponentResource {
     const apiServerHost = cluster.endpoint.apply((endpoint) => endpoint.replace("https://", ""));
     const cilium = new Cilium(
       name,
-      { version: ciliumVersion, apiServerHost, waitUntilReady: false },
+      {
+        version: args.ciliumVersion,
+        podRange: args.podRange,
+        registry: args.ciliumRegistry,
+        apiServerHost,
+        waitUntilReady: false,
+      },
       { parent: this, providers: [provider] },
     );
     const size = {
@@ -60,7 +72,7 @@ export class PrivateCluster extends pulumi.ComponentResource {
     };
     const system = nodeGroup(
       `${name}-system`,
-      { ...size, clusterName: cluster.name, subnetIds, dependsOn: [cilium] },
+      { ...size, partition, clusterName: cluster.name, subnetIds, dependsOn: [cilium] },
       this,
     );
     if (coreDns)

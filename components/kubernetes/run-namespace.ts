@@ -1,15 +1,17 @@
 import * as k8s from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
+import { DEFAULT_DISK } from "../../core/backends/kubernetes/index.js";
 import { type Mirror, parseDomainPattern } from "../../core/domains.js";
 import { InputError } from "../../core/errors.js";
 import { isRunId } from "../../core/ownership.js";
 import { formatProfile } from "../../core/profile.js";
-import { parseBytes } from "../../core/quantities.js";
+import { MIB, parseBytes } from "../../core/quantities.js";
 import { networkAdmission } from "./admission/network.js";
 import { objectAdmission } from "./admission/objects.js";
 import { podAdmission } from "./admission/pods.js";
 import { type Marks, marksOf, podProfile, RUNNER } from "./names.js";
 import { defaultDenySpec, type Reach } from "./network-policy.js";
+import { PLAIN_DEFAULT_DENY, PLAIN_OPEN_PODS } from "./plain-policy.js";
 
 export interface NamespaceQuota {
   pods: number;
@@ -29,6 +31,12 @@ export interface RunNamespaceArgs {
   mirrors?: Mirror[];
   /** @default 64 pods, 64 CPUs and 128 GiB */
   quota?: NamespaceQuota;
+  /** The most that a container may write to its node's disk. @default "20g" */
+  disk?: string;
+  /** true lets autoscalers and drains evict the pods. @default false */
+  evictable?: boolean;
+  /** true uses Kubernetes' own NetworkPolicy in place of Cilium's, for N0 and for N2 with one service. @default false */
+  plainPolicies?: boolean;
   /** Put on every object, as annotations. */
   labels?: Record<string, string>;
 }
@@ -45,6 +53,13 @@ const RUNNER_RULES = [
   { apiGroups: [""], resources: ["events"], verbs: ["list"] },
 ];
 
+/** A pod that a harness makes has a container and a sidecar. */
+const CONTAINERS_PER_POD = 2;
+/** A sandbox seldom fills its disk limit, so it reserves only this much of the node's. */
+export const RESERVED_DISK_BYTES: number = 64 * MIB;
+/** A budget can count bare pods only against a whole number, and none is spare if that exceeds any quota. */
+const MORE_THAN_ALL_PODS = 1_000_000;
+
 /** A namespace in which no pod or policy can exceed the profile, and an account that may fill it. */
 export class RunNamespace extends pulumi.ComponentResource {
   readonly namespace: string;
@@ -55,8 +70,23 @@ export class RunNamespace extends pulumi.ComponentResource {
   readonly marks: Marks;
   /** @internal What a pod must come after. */
   readonly guards: pulumi.Resource[];
+  /** @internal */
+  readonly diskBytes: number;
+  /** @internal */
+  readonly isEvictable: boolean;
+  /** @internal */
+  readonly hasPlainPolicies: boolean;
 
-  constructor(name: string, args: RunNamespaceArgs, opts?: pulumi.ComponentResourceOptions) {
+  /**
+   * @param fill Declares sandboxes that the quota is to come after. Pods that are created at once under a quota now and
+   * then lose a race to update it, and Pulumi's provider does not try again.
+   */
+  constructor(
+    name: string,
+    args: RunNamespaceArgs,
+    opts?: pulumi.ComponentResourceOptions,
+    fill?: (namespace: RunNamespace) => pulumi.Resource,
+  ) {
     super("sandfleet:index:RunNamespace", name, {}, opts);
     const { namespace = name, allow = [], mirrors = [], quota = { pods: 64, cpus: 64, memory: "128g" } } = args;
     const profile = podProfile(args.profile);
@@ -66,6 +96,18 @@ export class RunNamespace extends pulumi.ComponentResource {
         fix: "Use lower-case letters, digits and hyphens, and give `allow` and `mirrors` only at N1.",
       });
     }
+    const { disk = DEFAULT_DISK, evictable = false, plainPolicies = false } = args;
+    const diskBytes = parseBytes(disk);
+    if (!diskBytes)
+      throw new InputError({
+        message: `the namespace ${namespace} has a bad disk size`,
+        fix: "Write one such as 20g.",
+      });
+    if (plainPolicies && profile.network === "N1")
+      throw new InputError({ message: "plain network policies cannot check names", fix: "Use N0 or N2, or Cilium." });
+    this.diskBytes = diskBytes;
+    this.isEvictable = evictable;
+    this.hasPlainPolicies = plainPolicies;
     this.namespace = namespace;
     this.profile = formatProfile(profile);
     this.reach = { network: profile.network, allow: allow.map(parseDomainPattern), mirrors };
@@ -73,10 +115,10 @@ export class RunNamespace extends pulumi.ComponentResource {
 
     // The namespace depends on these, so they exist before its first pod and until its last is gone.
     const outerGuards = [
-      this.denyByDefault(name),
+      ...(plainPolicies ? [] : [this.denyByDefault(name)]),
       this.admit(name, "pods", podAdmission(profile.tooling)),
       this.admit(name, "network", networkAdmission(profile.network, this.reach.allow, mirrors)),
-      this.admit(name, "objects", objectAdmission()),
+      this.admit(name, "objects", objectAdmission({ plainPolicies })),
     ];
     // Inspect runs commands as other users, which needs root and so rules out the restricted level.
     const levels = { "pod-security.kubernetes.io/enforce": "baseline", "pod-security.kubernetes.io/warn": "baseline" };
@@ -85,7 +127,9 @@ export class RunNamespace extends pulumi.ComponentResource {
       { metadata: { ...this.marks, name: namespace, labels: { ...this.marks.labels, ...levels } } },
       { parent: this, dependsOn: outerGuards },
     );
-    this.guards = this.limit(name, quota, space);
+    this.guards = this.guardInside(name, space);
+    const sandboxes = fill ? [fill(this)] : [];
+    this.guards = [...this.guards, this.limitTotals(name, quota, [space, ...sandboxes])];
     this.letRunnerIn(name);
     this.registerOutputs({ namespace });
   }
@@ -115,26 +159,63 @@ export class RunNamespace extends pulumi.ComponentResource {
     );
   }
 
-  private limit(name: string, { pods, cpus, memory }: NamespaceQuota, space: pulumi.Resource): pulumi.Resource[] {
-    const metadata = { ...this.marks, name: "limits", namespace: this.namespace };
+  private metadata(name: string): k8s.types.input.meta.v1.ObjectMeta {
+    return { ...this.marks, name, namespace: this.namespace };
+  }
+
+  private guardInside(name: string, space: pulumi.Resource): pulumi.Resource[] {
     const options = { parent: this, dependsOn: [space] };
-    const hard = { pods: `${pods}`, "limits.cpu": `${cpus}`, "limits.memory": `${parseBytes(memory)}` };
-    const defaults = { type: "Container", default: { cpu: "1", memory: "2Gi" }, defaultRequest: { cpu: "100m" } };
-    return [
-      new k8s.core.v1.ResourceQuota(`${name}/quota`, { metadata, spec: { hard } }, options),
-      new k8s.core.v1.LimitRange(`${name}/limits`, { metadata, spec: { limits: [defaults] } }, options),
-    ];
+    const defaults = {
+      type: "Container",
+      default: { cpu: "1", memory: "2Gi", "ephemeral-storage": `${this.diskBytes}` },
+      defaultRequest: { cpu: "100m", "ephemeral-storage": `${Math.min(RESERVED_DISK_BYTES, this.diskBytes)}` },
+    };
+    const limits = { metadata: this.metadata("limits"), spec: { limits: [defaults] } };
+    const guards: pulumi.Resource[] = [new k8s.core.v1.LimitRange(`${name}/limits`, limits, options)];
+    if (this.hasPlainPolicies) {
+      const policy = { metadata: this.metadata("default-deny"), spec: PLAIN_DEFAULT_DENY };
+      guards.push(new k8s.networking.v1.NetworkPolicy(`${name}/default-deny`, policy, options));
+    }
+    if (this.hasPlainPolicies && this.reach.network === "N0") {
+      const policy = { metadata: this.metadata("open-pods"), spec: PLAIN_OPEN_PODS };
+      guards.push(new k8s.networking.v1.NetworkPolicy(`${name}/open-pods`, policy, options));
+    }
+    if (!this.isEvictable) {
+      const budget = {
+        metadata: this.metadata("no-eviction"),
+        spec: { selector: {}, minAvailable: MORE_THAN_ALL_PODS },
+      };
+      guards.push(new k8s.policy.v1.PodDisruptionBudget(`${name}/no-eviction`, budget, options));
+    }
+    return guards;
+  }
+
+  private limitTotals(
+    name: string,
+    { pods, cpus, memory }: NamespaceQuota,
+    dependsOn: pulumi.Resource[],
+  ): pulumi.Resource {
+    const hard = {
+      pods: `${pods}`,
+      "limits.cpu": `${cpus}`,
+      "limits.memory": `${parseBytes(memory)}`,
+      "limits.ephemeral-storage": `${pods * CONTAINERS_PER_POD * this.diskBytes}`,
+      "requests.storage": `${pods * this.diskBytes}`,
+    };
+    const quota = { metadata: this.metadata("limits"), spec: { hard } };
+    return new k8s.core.v1.ResourceQuota(`${name}/quota`, quota, { parent: this, dependsOn });
   }
 
   private letRunnerIn(name: string): void {
-    const metadata = { ...this.marks, name: RUNNER, namespace: this.namespace };
+    const metadata = this.metadata(RUNNER);
     const options = { parent: this, dependsOn: this.guards };
     const account = new k8s.core.v1.ServiceAccount(
       `${name}/${RUNNER}`,
       { metadata, automountServiceAccountToken: false },
       options,
     );
-    const role = new k8s.rbac.v1.Role(`${name}/${RUNNER}`, { metadata, rules: RUNNER_RULES }, options);
+    const rules = RUNNER_RULES.filter(({ apiGroups }) => !this.hasPlainPolicies || !apiGroups.includes("cilium.io"));
+    const role = new k8s.rbac.v1.Role(`${name}/${RUNNER}`, { metadata, rules }, options);
     new k8s.rbac.v1.RoleBinding(
       `${name}/${RUNNER}`,
       {

@@ -1,34 +1,30 @@
-import { existsSync, readFileSync } from "node:fs";
 import { Agent, request } from "node:https";
 import { text } from "node:stream/consumers";
-import { parse } from "yaml";
 import type { Properties } from "../pulumi/values.js";
+import type { Connection } from "./kubeconfig.js";
 
 export interface Answer {
   status: number;
   body: Properties;
 }
 
-/** The API server of a kubeconfig with one cluster and a token. The full client takes seconds to load. */
+/** An API server that takes a token. The full client takes seconds to load. */
 export class Api {
   private readonly server: string;
   private readonly token: string;
   private readonly agent: Agent;
   private readonly groups = new Map<string, Promise<Answer>>();
 
-  /** `kubeconfig` is a path or the text itself, as for Pulumi's provider. */
-  constructor(kubeconfig: string) {
-    const { clusters, users } = parse(existsSync(kubeconfig) ? readFileSync(kubeconfig, "utf8") : kubeconfig);
-    const { server, "certificate-authority": file, "certificate-authority-data": data } = clusters[0].cluster;
+  constructor({ server, token, authority }: Connection) {
     this.server = server;
-    this.token = users[0].user.token;
-    this.agent = new Agent({ keepAlive: true, ca: file ? readFileSync(file) : Buffer.from(data, "base64") });
+    this.token = token;
+    this.agent = new Agent({ keepAlive: true, ca: authority });
   }
 
   send(method: string, path: string, body?: Properties): Promise<Answer> {
     const headers = {
       authorization: `Bearer ${this.token}`,
-      ...(body && { "content-type": "application/apply-patch+yaml" }),
+      ...(body && { "content-type": method === "PATCH" ? "application/apply-patch+yaml" : "application/json" }),
     };
     return new Promise((resolve, reject) => {
       request(this.server + path, { method, headers, agent: this.agent }, (response) => {

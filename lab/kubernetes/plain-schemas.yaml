@@ -10,7 +10,12 @@ spec:
     - name: v2
       served: true
       storage: true
-      schema: { openAPIV3Schema: { type: object, x-kubernetes-preserve-unknown-fields: true } }
+      subresources: { status: {} }
+      schema:
+        openAPIV3Schema:
+          type: object
+          x-kubernetes-preserve-unknown-fields: true
+          properties: { status: { type: object, x-kubernetes-preserve-unknown-fields: true } }
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -23,4 +28,9 @@ spec:
     - name: v2
       served: true
       storage: true
-      schema: { openAPIV3Schema: { type: object, x-kubernetes-preserve-unknown-fields: true } }
+      subresources: { status: {} }
+      schema:
+        openAPIV3Schema:
+          type: object
+          x-kubernetes-preserve-unknown-fields: true
+          properties: { status: { type: object, x-kubernetes-preserve-unknown-fields: true } }

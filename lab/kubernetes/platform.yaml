@@ -9,7 +9,12 @@ scheduling:
 apiVersion: v1
 kind: ConfigMap
 metadata: { name: cilium-config, namespace: kube-system }
-data: { enable-policy: default, enable-l7-proxy: "true", bpf-lb-sock-hostns-only: "true", enable-hubble: "false" }
+data:
+  enable-policy: default
+  enable-l7-proxy: "true"
+  bpf-lb-sock-hostns-only: "true"
+  tofqdns-dns-reject-response-code: nameError
+  enable-hubble: "false"
 ---
 apiVersion: apps/v1
 kind: DaemonSet

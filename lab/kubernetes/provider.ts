@@ -1,14 +1,18 @@
-/** Stands in for Pulumi's Kubernetes provider: each resource is a server-side apply with strict field validation. */
+/**
+ * Stands in for Pulumi's Kubernetes provider. Like that, it creates with POST, updates with a server-side apply, validates
+ * fields strictly, and does not try again after a refusal.
+ */
+import { posix } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Changes, Provider, Resource, Target } from "../pulumi/provider.js";
 import { serveProvider } from "../pulumi/provider-server.js";
 import { isProperties, type Properties } from "../pulumi/values.js";
 import { type Answer, Api } from "./api.js";
+import { connectionOf } from "./kubeconfig.js";
 
 const RELEASE = "kubernetes:helm.sh/v3:Release";
-/** Refusals that last only until a controller has caught up with a new namespace. */
-const NOT_YET = /serviceaccount "default" not found|status unknown for quota|the object has been modified/;
+const WRITE_OPTIONS = "fieldManager=pulumi&fieldValidation=Strict";
 const MOST_POLLS = 1200;
 
 async function poll(ask: () => Promise<Answer>, isDone: (answer: Answer) => boolean): Promise<Answer> {
@@ -34,15 +38,17 @@ function inputsOf({ outputs }: Resource): Properties {
 
 class KubernetesProvider implements Provider {
   private kubeconfig = "";
+  private context = "";
   private connected?: Api;
 
   private get api(): Api {
-    this.connected ??= new Api(this.kubeconfig);
+    this.connected ??= new Api(connectionOf(this.kubeconfig, this.context));
     return this.connected;
   }
 
-  async configure({ kubeconfig }: Properties): Promise<void> {
-    this.kubeconfig = String(kubeconfig ?? process.env.KUBECONFIG);
+  async configure({ kubeconfig, context }: Properties): Promise<void> {
+    this.kubeconfig = String(kubeconfig ?? "");
+    this.context = String(context ?? "");
   }
 
   async check({ type }: Target, inputs: Properties): Promise<Properties> {
@@ -65,16 +71,24 @@ class KubernetesProvider implements Provider {
   async create({ type, name }: Target, inputs: Properties, preview: boolean): Promise<Resource> {
     if (preview || type === RELEASE) return { id: name, outputs: inputs };
     const path = await this.api.pathOf(inputs);
-    const apply = (): Promise<Answer> =>
-      this.api.send("PATCH", `${path}?fieldManager=pulumi&fieldValidation=Strict&force=true`, inputs);
-    const { uid = null } = accepted(await poll(apply, ({ body }) => !NOT_YET.test(String(body.message))))
-      .metadata as Properties;
-    const metadata = { ...(inputs.metadata as Properties), uid };
-    return { id: path, outputs: { ...inputs, metadata } };
+    return this.settled(path, inputs, await this.api.send("POST", `${posix.dirname(path)}?${WRITE_OPTIONS}`, inputs));
   }
 
-  update(target: Target, _old: Resource, inputs: Properties, preview: boolean): Promise<Resource> {
-    return this.create(target, inputs, preview);
+  async update({ type }: Target, { id }: Resource, inputs: Properties, preview: boolean): Promise<Resource> {
+    if (preview || type === RELEASE) return { id, outputs: inputs };
+    return this.settled(id, inputs, await this.api.send("PATCH", `${id}?${WRITE_OPTIONS}&force=true`, inputs));
+  }
+
+  /** The real provider waits until a quota's controller has counted what is in use. */
+  private async settled(path: string, inputs: Properties, answer: Answer): Promise<Resource> {
+    const { uid = null } = accepted(answer).metadata as Properties;
+    if (inputs.kind === "ResourceQuota") {
+      await poll(
+        () => this.api.send("GET", path),
+        ({ body }) => isProperties(body.status) && body.status.hard !== undefined,
+      );
+    }
+    return { id: path, outputs: { ...inputs, metadata: { ...(inputs.metadata as Properties), uid } } };
   }
 
   async read({ type }: Target, old: Resource): Promise<Resource | undefined> {

@@ -35,10 +35,23 @@ start_kubernetes() {
   pulumi_plugin kubernetes @pulumi/kubernetes kubernetes/provider.js
 
   local schemas=${SANDFLEET_LAB_CILIUM:-$LAB_ROOT/../../shared/data/cilium}
-  [[ -d $schemas ]] || schemas=$LAB_ROOT/kubernetes/plain-schemas.yaml
-  kubectl apply --server-side -f "$schemas" -f "$LAB_ROOT/kubernetes/platform.yaml" &>"$folder/apply.log" ||
-    fail "could not apply the schemas:" "$folder/apply.log"
+  if [[ -d $schemas ]]; then
+    export SANDFLEET_LAB_CILIUM=$schemas
+  else
+    unset SANDFLEET_LAB_CILIUM
+    schemas=$LAB_ROOT/kubernetes/plain-schemas.yaml
+    echo "lab: Cilium's CRDs are absent, so the check of policies against them is skipped (docs/kubernetes.md)" >&2
+  fi
+  { kubectl apply --server-side -f "$schemas" -f "$LAB_ROOT/kubernetes/platform.yaml" && call_policies_valid; } \
+    &>"$folder/apply.log" || fail "could not apply the schemas:" "$folder/apply.log"
   wait_until node kubectl -n kube-system wait --timeout=5s '--for=jsonpath={.status.numberReady}=1' daemonset/cilium
+}
+
+# Stands in for Cilium's operator: a policy whose status nobody has set reads as valid.
+call_policies_valid() {
+  kubectl patch crd cilium{,clusterwide}networkpolicies.cilium.io --type json --patch '[{ "op": "add",
+    "path": "/spec/versions/0/schema/openAPIV3Schema/properties/status/default",
+    "value": { "conditions": [{ "type": "Valid", "status": "True" }] } }]'
 }
 
 # The node has a link to the lab and an uplink of its own, and routes for its pods.
@@ -51,6 +64,7 @@ connect_node() {
   ip link set node up
   ip -n node address add "$KUBE_NODE/24" dev control
   ip -n node link set control up
+  ip route add "$KUBE_PODS" via "$KUBE_NODE"
   ip -n internet route add "$KUBE_PODS" via 203.0.113.3
 }
 

@@ -25,15 +25,14 @@ async function withStack(
     });
   }
   const name = `${loaded.environment.name}-platform`;
+  const driver = await backendDriver(loaded.environment);
   try {
-    await work(name, {
-      folder: homePath("platforms", name),
-      stateUrl: currentStateUrl(),
-      driver: await backendDriver(loaded.environment),
-    });
+    await work(name, { folder: homePath("platforms", name), stateUrl: currentStateUrl(), driver });
     return name;
   } catch (error) {
     if (!(error instanceof UpdateFailure)) throw error;
+    const cause = driver?.explainFailure?.(error.diagnostics);
+    if (typeof cause === "object") throw new InfrastructureError({ message: redact(cause.message), fix: cause.fix });
     throw new InfrastructureError({
       message: redact(error.message),
       fix: "Remove the cause and repeat the command; it goes on where it stopped.",

@@ -146,8 +146,9 @@ sub begin {
   socket($attempt->{socket}, $family, $is_udp ? SOCK_DGRAM : SOCK_STREAM, 0) or return finish($attempt, outcome_of_error($!));
   fcntl($attempt->{socket}, F_SETFL, O_NONBLOCK);
   setsockopt($attempt->{socket}, IP_LEVEL, RECEIVE_ERRORS, 1) if $is_udp;
-  connect($attempt->{socket}, $destination) or $!{EINPROGRESS} or return finish($attempt, outcome_of_error($!));
-  return 1;
+  return 1 if connect($attempt->{socket}, $destination) or $!{EINPROGRESS};
+  # Nothing has been sent yet, so this is the routing table's answer. gVisor gave it for a missing route until August 2025.
+  return finish($attempt, $!{EHOSTUNREACH} ? "no-route" : outcome_of_error($!));
 }
 
 # Takes an attempt one step on, and says whether it is still open.

@@ -17,19 +17,20 @@ const isOwn = (selector: string): string => `${only(selector, "matchLabels")}
 const isResolver = (selector: string): string => `${selector}.?matchLabels[?${NAMESPACE}].orValue('') == 'kube-system'
   && ${selector}.?matchLabels[?'k8s-app'].orValue('') in ['kube-dns', 'node-local-dns']`;
 
-/** As in `domainsCover`: a wildcard stands for exactly one label. CEL has no `let`, so a list of one binds the name. */
+/** As in `domainsCover`: `*` stands for one label and `**` for one or more. CEL has no `let`, so a list of one binds the name. */
 const isListed = (
   name: string,
 ): string => `[${name}.lowerAscii()].all(n, variables.network == 'N1' && (n in variables.allow
   || (n.matches('^[a-z0-9_-]+[.]') && '*' + n.substring(n.indexOf('.')) in variables.allow)
+  || (n.matches('^([*][*]?[.])?[a-z0-9_.-]+$') && variables.allow.exists(a, a.startsWith('**.') && n.endsWith(a.substring(2))))
   || variables.mirrors.exists(m, m.startsWith(n + ':'))))`;
 
 const isLocal = (name: string): string =>
   `${name}.matches('^[*a-z0-9-]+([.][a-z0-9-]+)?[.]' + request.namespace + '[.]svc[.]cluster[.]local$')`;
 
-/** The expression that Inspect's chart writes for a Host. */
-const isListedHost = String.raw`h.?host.orValue('').matches(r'^\(\?i\)\^(\[\^\.\]\+)?([A-Za-z0-9_-]|\[\.\])+\(:\[0-9\]\+\)\?\$$')
-  && ${isListed("h.host.substring(5, size(h.host) - 11).replace('[^.]+', '*').replace('[.]', '.')")}`;
+/** The expression that Inspect's chart or `sandboxPolicySpec` writes for a Host. */
+const isListedHost = String.raw`h.?host.orValue('').matches(r'^\(\?i\)\^(\[\^\.\]\+|\(\[\^\.\]\+\[\.\]\)\+)?([A-Za-z0-9_-]|\[\.\])+\(:\[0-9\]\+\)\?\$$')
+  && ${isListed("h.host.substring(5, size(h.host) - 11).replace('([^.]+[.])+', '**.').replace('[^.]+', '*').replace('[.]', '.')")}`;
 
 const isCheckedPort = `!has(p.endPort) && p.?protocol.orValue('') == 'TCP' && (
   p.port == '443' ? ${some("t", "serverNames", "s", isListed("s"))}

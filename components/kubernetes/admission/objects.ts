@@ -3,12 +3,13 @@ import { INSTANCE, isOwnRelease, matching, only, type PolicySpec, policySpec } f
 const unless = (resource: string, test: string): string => `request.resource.resource != '${resource}' || (${test})`;
 
 /** The rest of what a chart can create, and the kinds that would go round the other two policies. */
-export function objectAdmission(): PolicySpec {
+export function objectAdmission({ plainPolicies }: { plainPolicies: boolean }): PolicySpec {
   return policySpec(
     [
       matching("", "persistentvolumeclaims", ["CREATE"]),
       matching("", "pods/ephemeralcontainers secrets services"),
-      matching("networking.k8s.io", "ingresses networkpolicies"),
+      // Where plain policies are the run's own, it is the runner's role that keeps a chart from making one.
+      matching("networking.k8s.io", plainPolicies ? "ingresses" : "ingresses networkpolicies"),
       matching("cilium.io", "ciliumenvoyconfigs ciliumlocalredirectpolicies"),
     ],
     {

@@ -31,6 +31,13 @@ const containers = (test: string): string => `variables.containers.all(c, ${test
 const inherited = (field: string, fallback: string): string =>
   `c.?securityContext.?${field}.orValue(${SPEC}.?securityContext.?${field}.orValue(${fallback}))`;
 
+/** GKE Sandbox adds these to a Pod before validation: the seccomp profile of each container, and hints for each emptyDir. */
+const ANNOTATION = "variables.pod.metadata.annotations[k]";
+const IS_FROM_GKE = `variables.containers.exists(c, k == 'dev.gvisor.internal.seccomp.' + c.name && ${ANNOTATION} == 'RuntimeDefault')
+  || ${SPEC}.?volumes.orValue([]).exists(v, has(v.emptyDir)
+    && ${list("type=bind type=tmpfs share=container share=pod options=rw,rprivate")}.exists(hint,
+      k + '=' + ${ANNOTATION} == 'dev.gvisor.spec.mount.' + v.name + '.' + hint))`;
+
 /** Controllers are matched too, so that a refusal reaches whoever applied them and not only the event log. */
 export function podAdmission(tooling: ToolingLevel): PolicySpec {
   return policySpec(
@@ -65,7 +72,8 @@ export function podAdmission(tooling: ToolingLevel): PolicySpec {
         `t.?key.orValue('') in ${list(TAINTS)} || (request.kind.kind == 'Pod'
           && !t.?key.orValue('').matches('^$|cilium|^node-role[.]kubernetes[.]io/|^CriticalAddonsOnly$'))`,
       ),
-      "a pod may have no label or annotation that a runtime or webhook acts on": `variables.pod.?metadata.?annotations.orValue({}).all(k, k.matches('^(${ANNOTATIONS})'))
+      "a pod may have no label or annotation that a runtime or webhook acts on": `variables.pod.?metadata.?annotations.orValue({}).all(k, k.matches('^(${ANNOTATIONS})')
+          || (request.kind.kind == 'Pod' && (${IS_FROM_GKE})))
         && variables.pod.?metadata.?labels.orValue({}).all(k, !k.matches('${ACTIVE_LABELS}'))`,
       "a pod may mount only an emptyDir, a ConfigMap, its own metadata or a claim of its own release": each(
         SPEC,

@@ -1,13 +1,24 @@
 import { resolve } from "node:path";
 import { z } from "zod";
+import { isIpv4Range } from "../../addresses.js";
+import type { DoorForm } from "../../door.js";
 import type { Environment } from "../../environment/environment.js";
 import { advice, size, text } from "../../environment/fields.js";
 import type { Fault } from "../../environment/validate.js";
 import { parseBytes } from "../../quantities.js";
-import { networksOf, SERVICE_DEFAULTS, type Service } from "../../service.js";
+import { SERVICE_DEFAULTS, type Service } from "../../service.js";
 import type { BoundaryNote } from "../index.js";
+import { serviceFaults } from "./services.js";
+
+export { serviceFaults };
 
 export const host = "H2";
+
+/** Cilium matches `**.` from 1.19 on, which `doctor` checks. */
+export const doorForms: readonly DoorForm[] = ["deep-wildcards"];
+
+/** What one container may write to its node's disk. */
+export const DEFAULT_DISK = "20g";
 
 /** Marks the pod of a service that is on no network with a way out, so that the probes expect no name to resolve. */
 export const INNER_LABEL = "sandfleet.inner";
@@ -18,6 +29,13 @@ const matching = (form: RegExp, message: string, fix: string): z.ZodType<string,
 /** Both are written into a node's start-up script, so neither may hold anything that a shell would read. */
 export const GVISOR_URL = /^https:\/\/[\w./:%~+-]+$/;
 export const SHA512 = /^[0-9a-f]{128}$/;
+
+/** Earlier releases ignore the MTU of a route, on which Cilium's overlay relies. */
+export const OLDEST_GVISOR = "20260112.0";
+
+export function isGvisorTooOld(version: string): boolean {
+  return Number.parseInt(version, 10) < Number.parseInt(OLDEST_GVISOR, 10);
+}
 
 const gvisor = z.strictObject({
   version: matching(
@@ -58,6 +76,24 @@ const eks = z
   })
   .describe("A gVisor node pool on EKS, in the platform stack.");
 
+const cilium = z.strictObject({
+  version: matching(/^\d+\.\d+\.\d+$/, "is not exact", "Write one such as 1.18.2.").optional(),
+  podRange: z
+    .string()
+    .refine(isIpv4Range, advice("is not an IPv4 range", "Write one such as 100.64.0.0/14."))
+    .optional()
+    .describe("Where pods' addresses come from. Each node takes a /24."),
+  registry: matching(/^[\w.:-]+(\/[\w.-]+)*$/, "is not a registry", "Write one such as registry.example.org/cilium.")
+    .optional()
+    .describe("A mirror that holds Cilium's images cilium, cilium-envoy and operator-generic."),
+});
+
+const secretName = matching(
+  /^[a-z0-9][a-z0-9-]*\/[a-z0-9][a-z0-9.-]*$/,
+  "does not name a Secret",
+  "Write NAMESPACE/NAME, such as evals/registry.",
+);
+
 export const settings = z.strictObject({
   kubeconfig: text.optional().describe("A file. Defaults to the one that kubectl would use."),
   context: text.optional(),
@@ -66,19 +102,29 @@ export const settings = z.strictObject({
     .strictObject({ pods: z.int().min(1).optional(), cpus: z.number().positive().optional(), memory: size.optional() })
     .optional()
     .describe("The most that a run may hold at once. Defaults to its own sandboxes and room for 64 pods of a harness."),
+  disk: size
+    .optional()
+    .describe(`The most that a container may write to its node's disk. Defaults to ${DEFAULT_DISK}.`),
+  evictable: z.boolean().optional().describe("true lets autoscalers and drains evict a run's pods."),
+  imagePullSecrets: z
+    .array(secretName)
+    .optional()
+    .describe("Secrets of the cluster, each as NAMESPACE/NAME, with which the run's images are pulled."),
+  networkPolicy: z
+    .enum(["cilium", "plain"])
+    .optional()
+    .describe("plain uses only Kubernetes' own NetworkPolicy, which can hold N0, and N2 with one service."),
   corednsImage: text.optional().describe("A mirror of the DNS sidecar of Inspect's chart."),
   runtimeClass: z.boolean().optional().describe("false keeps the RuntimeClass out of the platform stack."),
   cilium: z
-    .union([
-      z.literal(false),
-      z.strictObject({ version: matching(/^\d+\.\d+\.\d+$/, "is not exact", "Write one such as 1.18.2.") }),
-    ])
+    .union([z.literal(false), cilium])
     .optional()
     .describe("false keeps Cilium out of the platform stack."),
   eks: eks.optional(),
 });
 
 export type KubernetesSettings = z.output<typeof settings>;
+export type CiliumSettings = z.output<typeof cilium>;
 export type EksSettings = z.output<typeof eks>;
 
 /**
@@ -92,6 +138,10 @@ export function kubeconfigOf(
   const { kubeconfig } = settings.kubernetes ?? {};
   if (kubeconfig) return resolve(folder, kubeconfig);
   return variables.SANDFLEET_KUBECONFIG || variables.KUBECONFIG || undefined;
+}
+
+export function usesPlainPolicies({ settings }: Pick<Environment, "settings">): boolean {
+  return settings.kubernetes?.networkPolicy === "plain";
 }
 
 /** A pod of Inspect's chart, with its sidecar, at the larger of the chart's and sandfleet's default sizes. */
@@ -117,89 +167,33 @@ export function quotaOf({ count, services, settings }: Environment): { pods: num
   };
 }
 
-const HONOURED = new Set<string>(
-  `image command entrypoint environment secretVariables user workingDir cpus memory shmSize healthcheck volumes networks
-  extraHosts labels readOnly tty stdinOpen restart capAdd capDrop networkMode init hostname`.split(/\s+/),
-);
-const FIXES: Readonly<Record<string, string>> = {
-  build: "Build and push the image, and name it in `image`.",
-  pids: "Remove it. The node pool limits every pod alike (`kubernetes.eks.podPids`).",
-  dependsOn: "Remove it, and have the service wait for the other; pods start together.",
-  aliases: "Remove it, and use the service's own name.",
-};
-const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$/;
-
-function isIdle(key: string, value: unknown): boolean {
-  return (
-    value === undefined ||
-    (key === "privileged" && !value) ||
-    (typeof value === "object" && Object.keys(value ?? {}).length === 0)
-  );
+function* plainPolicyFaults({ profile, services, settings }: Environment): Generator<Fault> {
+  const path = ["kubernetes", "networkPolicy"];
+  const { cilium: chart, eks: pool } = settings.kubernetes ?? {};
+  if (profile.network === "N1")
+    yield {
+      path,
+      message: "is plain, which cannot check names as N1 must",
+      fix: "Use N0 or N2, or a cluster with Cilium.",
+    };
+  if (profile.network === "N2" && Object.keys(services).length > 1)
+    yield { path, message: `is plain, ${PLAIN_DNS_LIMIT}`, fix: "Keep one service, or use a cluster with Cilium." };
+  if (chart || pool)
+    yield {
+      path,
+      message: "is plain, but `cilium` and `eks` are for a cluster with Cilium",
+      fix: "Remove one or the other.",
+    };
 }
 
-/** Keys of the services that a pod cannot honour. */
-export function* serviceFaults(services: Record<string, Service>): Generator<Fault> {
-  const volumeOwners = new Map<string, string>();
-  for (const [name, service] of Object.entries(services)) {
-    const fault = (key: string, message: string, fix: string): Fault => ({
-      path: ["services", name, key],
-      message,
-      fix,
-    });
-    if (!DNS_LABEL.test(name)) {
-      yield {
-        path: ["services", name],
-        message: "is not a DNS label",
-        fix: "Use up to 40 lower-case letters, digits and hyphens.",
-      };
-    }
-    for (const [key] of Object.entries(service).filter(([one, value]) => !HONOURED.has(one) && !isIdle(one, value)))
-      yield fault(key, "cannot be honoured on Kubernetes", FIXES[key] ?? "Remove it, or use another back end.");
-    if (service.init)
-      yield fault("init", "cannot be honoured: a pod has no init process", "Remove it, or put one in the image.");
-    if ((service.hostname ?? name) !== name)
-      yield fault("hostname", "is always the service's name", "Rename the service.");
-    if ((service.networkMode ?? "none") !== "none")
-      yield fault("networkMode", "can only be `none` on Kubernetes", "Remove it.");
-    if (!/^\d+(:\d+)?$/.test(service.user ?? "0"))
-      yield fault("user", "is a name, and a pod takes only numbers", "Write UID or UID:GID.");
-    if (!/^(no|always|unless-stopped|on-failure)$/.test(service.restart ?? "no"))
-      yield fault("restart", "cannot be honoured on Kubernetes", "Write no, always or on-failure, with no count.");
-    for (const key of ["command", "entrypoint"] as const) {
-      if (service[key]?.length === 0)
-        yield fault(key, "is empty, which a pod reads as the image's own", "Give it a word.");
-    }
-    if (!networksOf(service).every((network) => DNS_LABEL.test(network)))
-      yield fault(
-        "networks",
-        "has a name that is not a DNS label",
-        "Use up to 40 lower-case letters, digits and hyphens.",
-      );
-    for (const [key, value] of Object.entries(service.labels ?? {})) {
-      if (
-        !/^(?!sandfleet\.)[a-z\d]([\w.-]{0,61}[a-z\d])?$/i.test(key) ||
-        !/^([a-z\d]([\w.-]{0,61}[a-z\d])?)?$/i.test(value)
-      )
-        yield fault(
-          "labels",
-          `has "${key}", which is reserved or not a valid label`,
-          "Use short, plain keys and values.",
-        );
-    }
-    for (const { type, source, options } of service.volumes ?? []) {
-      if (type === "volume" && source !== undefined && (volumeOwners.get(source) ?? name) !== name)
-        yield fault("volumes", `shares "${source}" with another service, which pods cannot do`, "Give each its own.");
-      if (type === "volume" && source !== undefined) volumeOwners.set(source, name);
-      if (type === "bind")
-        yield fault("volumes", "mounts a path of the host", "Put the files in the image, or use `sandfleet cp`.");
-      if (!/^(size=\d+[kmg]?)?$/i.test(options ?? ""))
-        yield fault("volumes", "has a tmpfs option other than a size", "Remove it.");
-    }
-  }
-}
+export const PLAIN_DNS_LIMIT = "which cannot let services look one another up and no other name";
 
 export function* faults(environment: Environment): Generator<Fault> {
   yield* serviceFaults(environment.services);
+  if (usesPlainPolicies(environment)) yield* plainPolicyFaults(environment);
+  const pullSecrets = environment.settings.kubernetes?.imagePullSecrets ?? [];
+  if (new Set(pullSecrets).size < pullSecrets.length)
+    yield { path: ["kubernetes", "imagePullSecrets"], message: "names a Secret twice", fix: "Remove one." };
   const { minNodes = 0, maxNodes = Infinity, create, subnetIds = [] } = environment.settings.kubernetes?.eks ?? {};
   const at = (key: string): string[] => ["kubernetes", "eks", key];
   if (minNodes > maxNodes) yield { path: at("minNodes"), message: "is above `maxNodes`", fix: "Lower it." };
@@ -213,9 +207,12 @@ export function* faults(environment: Environment): Generator<Fault> {
     yield { path: at("subnetIds"), message: "has one subnet, and a cluster needs two zones", fix: "Add another." };
 }
 
-export function boundaryNotes({ profile, mirrors }: Environment): BoundaryNote[] {
+export function boundaryNotes(environment: Environment): BoundaryNote[] {
+  const { profile, mirrors, settings } = environment;
+  const enforcer = usesPlainPolicies(environment) ? "The cluster's network plugin" : "Cilium";
   const limits = [
-    "Cilium on the node enforces the network: whoever escapes gVisor has the node's own reach.",
+    `${enforcer} on the node enforces the network: whoever escapes gVisor has the node's own reach.`,
+    `A pod that writes more than ${settings.kubernetes?.disk ?? DEFAULT_DISK} to disk is evicted, and its files are lost.`,
     "A snapshot holds only the declared paths, and they are lost if the container ends first.",
     "Processes are limited for each pod by the node, not by `pids`.",
     ...(profile.network === "N1" ? ["Inside TLS only the server name is checked, not the Host of the request."] : []),

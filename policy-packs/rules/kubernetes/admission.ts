@@ -61,16 +61,23 @@ function covers(binding: Resource, { name, anchor }: Scope): boolean {
   );
 }
 
+/** Texts that admit plain network policies, and so serve only where no runner may write one. */
+const WITHOUT_POLICY_WRITER: Readonly<Record<string, string[]>> = {
+  "kubernetes-object-admission": ["kubernetes-plain-object-admission"],
+};
+
 function* heldBy(
   graph: Graph,
   kind: `kubernetes-${string}-admission`,
   what: string,
   excess: (parameters: Props) => string | undefined,
 ): Generator<Observation> {
-  const reviewed = accepted(graph, ADMISSION_POLICY).filter(({ props }) =>
-    isReviewed(kind, splitPolicy(props.spec).program),
-  );
   for (const scope of scopesOf(graph).filter(({ runners }) => runners.length > 0)) {
+    const names = [kind, ...(scope.hasPolicyWriter ? [] : (WITHOUT_POLICY_WRITER[kind] ?? []))];
+    const reviewed = accepted(graph, ADMISSION_POLICY).filter(({ props }) => {
+      const { program } = splitPolicy(props.spec);
+      return names.some((name) => isReviewed(name, program));
+    });
     const bindings = accepted(graph, ADMISSION_BINDING).filter((binding) => covers(binding, scope));
     const bindingsOf = (policy: Resource): Resource[] =>
       bindings.filter(

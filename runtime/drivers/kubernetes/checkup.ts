@@ -1,33 +1,22 @@
 /** The platform's controls, read from the cluster. */
 import type {
-  V1ConfigMap,
   V1DaemonSet,
   V1Node,
   V1RuntimeClass,
   V1SelfSubjectAccessReview,
   VersionInfo,
 } from "@kubernetes/client-node";
-import { quotaOf, sizeOf } from "../../../core/backends/kubernetes/index.js";
+import { quotaOf, sizeOf, usesPlainPolicies } from "../../../core/backends/kubernetes/index.js";
 import type { Environment } from "../../../core/environment/environment.js";
-import { formatBytes, parseBytes } from "../../../core/quantities.js";
+import { formatBytes, parseBytes, parseQuantity } from "../../../core/quantities.js";
 import { GVISOR_HANDLERS } from "../../../policy-packs/rules/kubernetes/pod-boundary.js";
 import { type CheckResult, checked } from "../../contract/checkups.js";
 import type { Checkup } from "../../contract/driver.js";
-import { APPS, CILIUM, type Cluster, CORE } from "./cluster.js";
+import { checkCilium, isAtLeast, openBoundary } from "./cilium.js";
+import { APPS, type Cluster, CORE } from "./cluster.js";
+import { readPullSecret } from "./pull-secrets.js";
 
 const ok = (message: string): CheckResult => ({ status: "ok", message });
-const PLATFORM_UP = "Run `sandfleet platform up ENV`, or see docs/kubernetes.md.";
-const weak = (message: string, fix = PLATFORM_UP): CheckResult => ({
-  status: "problem",
-  message,
-  fix,
-  isBoundary: true,
-});
-
-function isAtLeast(version: string, minor: number): boolean {
-  const [, first, second] = /^v?(\d+)\.(\d+)/.exec(version) ?? [];
-  return Number(first) * 1000 + Number(second) >= 1000 + minor;
-}
 
 async function checkServer(cluster: Cluster): Promise<CheckResult> {
   const { gitVersion } = await cluster.send<VersionInfo>("GET", "/version");
@@ -45,8 +34,9 @@ const CLUSTER_WIDE = {
   ciliumclusterwidenetworkpolicies: "cilium.io",
 };
 
-async function checkAccess(cluster: Cluster): Promise<CheckResult> {
+async function checkAccess(cluster: Cluster, environment: Environment): Promise<CheckResult> {
   for (const [resource, group] of Object.entries(CLUSTER_WIDE)) {
+    if (group === "cilium.io" && usesPlainPolicies(environment)) continue;
     const spec = { resourceAttributes: { verb: "create", group, resource } };
     const review = await cluster.send<V1SelfSubjectAccessReview>(
       "POST",
@@ -63,11 +53,11 @@ async function checkAccess(cluster: Cluster): Promise<CheckResult> {
   return ok("may create namespaces and their cluster-wide guards");
 }
 
-async function checkGvisor(cluster: Cluster, { settings }: Environment): Promise<CheckResult> {
+async function checkGvisor(cluster: Cluster, { settings, count, services }: Environment): Promise<CheckResult> {
   const runtime = await cluster.find<V1RuntimeClass>("/apis/node.k8s.io/v1/runtimeclasses/gvisor");
-  if (!runtime) return weak("the cluster has no RuntimeClass gvisor");
+  if (!runtime) return openBoundary("the cluster has no RuntimeClass gvisor");
   if (!GVISOR_HANDLERS.includes(runtime.handler))
-    return weak(`the RuntimeClass gvisor has the handler ${runtime.handler}, not runsc`);
+    return openBoundary(`the RuntimeClass gvisor has the handler ${runtime.handler}, not runsc`);
   const labels = Object.entries({ ...runtime.scheduling?.nodeSelector, ...settings.kubernetes?.nodeSelector });
   const nodes = await cluster.list<V1Node>(`${CORE}/nodes`, {
     labelSelector: labels.map((pair) => pair.join("=")).join(","),
@@ -75,6 +65,15 @@ async function checkGvisor(cluster: Cluster, { settings }: Environment): Promise
   const ready = nodes.filter(({ status }) =>
     status?.conditions?.some((one) => one.type === "Ready" && one.status === "True"),
   );
+  const memory = ready.reduce((sum, { status }) => sum + (parseQuantity(status?.allocatable?.memory) ?? 0), 0);
+  const needed = count * sizeOf(Object.values(services)).bytes;
+  if (ready.length > 0 && needed > memory) {
+    return {
+      status: "advice",
+      message: `The sandboxes reserve ${formatBytes(needed)} of memory, and the ready gVisor nodes have ${formatBytes(memory)}.`,
+      fix: "Unless an autoscaler adds nodes, raise the pool's size or lower `count`.",
+    };
+  }
   if (ready.length > 0) return ok(`RuntimeClass gvisor (${runtime.handler}), with ${ready.length} ready nodes`);
   return {
     status: "advice",
@@ -83,45 +82,30 @@ async function checkGvisor(cluster: Cluster, { settings }: Environment): Promise
   };
 }
 
-/** The agent's settings that would leave policies unenforced, with the values that do so. */
-const UNSAFE_SETTINGS: Readonly<Record<string, RegExp>> = {
-  "enable-policy": /^never$/,
-  "policy-audit-mode": /^true$/,
-  "enable-l7-proxy": /^false$/,
-  "enable-cilium-network-policy": /^false$/,
-  "enable-cilium-clusterwide-network-policy": /^false$/,
+/** A policy selects the resolver as a pod, and a pod on the node's network has the node's identity. */
+async function checkResolver(cluster: Cluster, { profile, services }: Environment): Promise<CheckResult> {
+  if (profile.network === "N2" && Object.keys(services).length <= 1) return ok("the sandboxes look up no name");
+  const caches = await cluster.list<V1DaemonSet>(`${APPS}/namespaces/kube-system/daemonsets`, {
+    labelSelector: "k8s-app=node-local-dns",
+  });
+  if (!caches.some(({ spec }) => spec?.template.spec?.hostNetwork)) return ok("no resolver is on a node's own network");
+  return {
+    status: "problem",
+    message: "NodeLocal DNSCache is on the nodes' own network, which sandboxes may not reach, so no name would resolve",
+    fix: "Run it without hostNetwork, as with Cilium's local redirect policy, or turn it off.",
+  };
+}
+
+async function checkPullSecrets(cluster: Cluster, sources: string[]): Promise<CheckResult> {
+  for (const source of sources) await readPullSecret(cluster, source);
+  return ok(sources.join(", "));
+}
+
+const PLAIN_POLICIES: CheckResult = {
+  status: "advice",
+  message: "Whether the cluster's plugin enforces plain network policies cannot be read.",
+  fix: "The probes decide, before the first command.",
 };
-
-export async function findCilium(
-  cluster: Cluster,
-): Promise<{ agents: V1DaemonSet; namespace: string; config?: Record<string, string> } | undefined> {
-  const [agents] = await cluster.list<V1DaemonSet>(`${APPS}/daemonsets`, { labelSelector: "k8s-app=cilium" });
-  const namespace = agents?.metadata.namespace;
-  if (!agents || !namespace) return undefined;
-  const map = await cluster.find<V1ConfigMap>(`${CORE}/namespaces/${namespace}/configmaps/cilium-config`);
-  return { agents, namespace, config: map?.data };
-}
-
-async function checkCilium(cluster: Cluster): Promise<CheckResult> {
-  const [cilium, kinds] = await Promise.all([findCilium(cluster), cluster.find(CILIUM)]);
-  if (!cilium?.config || !kinds)
-    return weak("the cluster has no Cilium, so nothing would enforce its network policies");
-  const { agents, config } = cilium;
-  const version = /:(v?\d+\.\d+[^@]*)(@|$)/.exec(agents.spec?.template.spec?.containers[0]?.image ?? "")?.[1];
-  if (!isAtLeast(version ?? "", 18))
-    return weak(`Cilium is ${version ?? "of no version that can be read"}`, "Use 1.18 or later.");
-  const unsafe = Object.keys(UNSAFE_SETTINGS).find((key) => UNSAFE_SETTINGS[key]?.test(config[key] ?? ""));
-  if (unsafe) return weak(`Cilium has ${unsafe}=${config[unsafe]}, so it does not enforce every policy`);
-  if (!agents.status?.numberReady) return weak("no Cilium agent is ready");
-  const balancesAtSocket = config["kube-proxy-replacement"] === "true" || config["bpf-lb-sock"] === "true";
-  if (balancesAtSocket && config["bpf-lb-sock-hostns-only"] !== "true")
-    return {
-      status: "problem",
-      message: "Cilium balances at the socket, so DNS fails under gVisor",
-      fix: "Set socketLB.hostNamespaceOnly.",
-    };
-  return ok(`Cilium ${version}, with ${agents.status.numberReady} ready agents`);
-}
 
 /** Whether the run's quota holds its own sandboxes and this much more. */
 export function checkQuota(environment: Environment, more = { pods: 0, cpus: 0, bytes: 0 }): CheckResult {
@@ -146,13 +130,21 @@ export function checkQuota(environment: Environment, more = { pods: 0, cpus: 0, 
 export function checkPlatform(cluster: Cluster, environment: Environment): Promise<Checkup[]> {
   return Promise.all([
     checked("gVisor", () => checkGvisor(cluster, environment)),
-    checked("Cilium", () => checkCilium(cluster)),
+    usesPlainPolicies(environment)
+      ? checked("Network policy", () => PLAIN_POLICIES)
+      : checked("Cilium", () => checkCilium(cluster, environment)),
   ]);
 }
 
 export async function checkCluster(cluster: Cluster, environment: Environment): Promise<Checkup[]> {
   const server = await checked("Kubernetes", () => checkServer(cluster));
   if (server.status === "problem") return [server];
-  const rest = [checked("Access", () => checkAccess(cluster)), checked("Quota", () => checkQuota(environment))];
+  const pullSecrets = environment.settings.kubernetes?.imagePullSecrets ?? [];
+  const rest = [
+    checked("Access", () => checkAccess(cluster, environment)),
+    checked("DNS", () => checkResolver(cluster, environment)),
+    checked("Quota", () => checkQuota(environment)),
+    ...(pullSecrets.length > 0 ? [checked("Pull secrets", () => checkPullSecrets(cluster, pullSecrets))] : []),
+  ];
   return [server, ...(await checkPlatform(cluster, environment)), ...(await Promise.all(rest))];
 }

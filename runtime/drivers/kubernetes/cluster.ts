@@ -1,15 +1,13 @@
 /** The API server, as plain JSON: the rules judge live objects, and the client's own models rename and drop fields. */
 
-import { existsSync } from "node:fs";
 import { type RequestOptions, request } from "node:https";
-import { homedir } from "node:os";
-import { delimiter, join, resolve } from "node:path";
+import { delimiter } from "node:path";
 import { text } from "node:stream/consumers";
-import { KubeConfig, type V1ObjectMeta } from "@kubernetes/client-node";
-import { kubeconfigOf } from "../../../core/backends/kubernetes/index.js";
+import type { KubeConfig, V1ObjectMeta } from "@kubernetes/client-node";
 import type { Environment } from "../../../core/environment/environment.js";
 import { InfrastructureError, messageOf } from "../../../core/errors.js";
 import type { Place } from "../../contract/driver.js";
+import { type Access, accessTo } from "./kubeconfig.js";
 
 export interface Named {
   metadata: V1ObjectMeta & { name: string };
@@ -37,24 +35,27 @@ export function unlessMissing(error: unknown): undefined {
 export const CORE = "/api/v1";
 export const APPS = "/apis/apps/v1";
 export const RBAC = "/apis/rbac.authorization.k8s.io/v1";
+export const NETWORKING = "/apis/networking.k8s.io/v1";
 export const CILIUM = "/apis/cilium.io/v2";
 export const ADMISSION = "/apis/admissionregistration.k8s.io/v1";
 
-const HOME_KUBECONFIG = join(homedir(), ".kube", "config");
 const PATIENCE_MS = 60_000;
 
 export class Cluster {
-  private loaded?: KubeConfig;
+  private loaded?: Access;
 
-  /** With a `place`, the kubeconfig and the context are those that the run began with. */
   constructor(
     private readonly environment: Environment,
     private readonly place?: Place,
   ) {}
 
-  private get files(): string[] {
-    const list = this.place?.access?.kubeconfig ?? kubeconfigOf(this.environment, process.env) ?? "";
-    return list.split(delimiter).filter(Boolean);
+  get access(): Access {
+    this.loaded ??= accessTo(this.environment, this.place);
+    return this.loaded;
+  }
+
+  get config(): KubeConfig {
+    return this.access.config;
   }
 
   /** A cluster has no id of its own; that of its `kube-system` namespace lasts as long as it does. */
@@ -68,45 +69,10 @@ export class Cluster {
       address: this.config.getCurrentCluster()?.server ?? "",
       id: system?.metadata.uid,
       access: {
-        kubeconfig: this.files.map((file) => resolve(file)).join(delimiter),
+        kubeconfig: this.access.files.join(delimiter),
         context: this.config.getCurrentContext(),
       },
     };
-  }
-
-  /** The client's own default falls back to an unauthenticated localhost, which is refused here. */
-  get config(): KubeConfig {
-    if (this.loaded) return this.loaded;
-    const context = this.place?.access?.context ?? this.environment.settings.kubernetes?.context;
-    const config = new KubeConfig();
-    const fix =
-      "Set KUBECONFIG, or `kubernetes.kubeconfig` and `kubernetes.context`, to a cluster with an https address.";
-    try {
-      const [first, ...rest] = this.files;
-      if (first) config.loadFromFile(first);
-      else if (this.place && existsSync(HOME_KUBECONFIG)) config.loadFromFile(HOME_KUBECONFIG);
-      else config.loadFromDefault();
-      for (const file of rest) {
-        const more = new KubeConfig();
-        more.loadFromFile(file);
-        config.mergeConfig(more, Boolean(config.getCurrentContext()));
-      }
-    } catch (error) {
-      // A parser's message goes on to quote the file, which holds credentials.
-      throw new InfrastructureError({
-        message: `the kubeconfig cannot be read: ${messageOf(error).split("\n")[0]}`,
-        fix,
-      });
-    }
-    if (context) config.setCurrentContext(context);
-    if (!config.getCurrentCluster()?.server.startsWith("https://")) {
-      throw new InfrastructureError({
-        message: `no Kubernetes cluster is configured${context ? ` as "${context}"` : ""}`,
-        fix,
-      });
-    }
-    this.loaded = config;
-    return config;
   }
 
   async text(method: string, path: string, body?: object): Promise<string> {

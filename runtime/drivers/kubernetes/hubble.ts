@@ -4,7 +4,7 @@ import { at } from "../../../policy-packs/rules/kubernetes/objects.js";
 import type { Sandbox } from "../../contract/driver.js";
 import type { EgressLog, EgressRequest } from "../../contract/egress.js";
 import { sinceCursor } from "../shared/unseen.js";
-import { findCilium } from "./checkup.js";
+import { findCilium } from "./cilium.js";
 import { type Cluster, CORE } from "./cluster.js";
 import { capture } from "./exec.js";
 

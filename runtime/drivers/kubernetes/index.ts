@@ -1,6 +1,7 @@
 import type { Readable } from "node:stream";
 import type { V1Pod } from "@kubernetes/client-node";
-import { InfrastructureError } from "../../../core/errors.js";
+import { usesPlainPolicies } from "../../../core/backends/kubernetes/index.js";
+import { causeOf, InfrastructureError } from "../../../core/errors.js";
 import { at } from "../../../policy-packs/rules/kubernetes/objects.js";
 import { INSTANCE_LABEL } from "../../../policy-packs/rules/kubernetes/types.js";
 import { field } from "../../../policy-packs/values.js";
@@ -21,13 +22,16 @@ import type { EgressLog } from "../../contract/egress.js";
 import type { Harness } from "../../contract/harness.js";
 import type { Surroundings } from "../../contract/surroundings.js";
 import { checkpointVariables } from "../../pulumi/state-store.js";
+import { progress } from "../../system/progress.js";
 import { SharedReading } from "../shared/live-readings.js";
 import { checkCluster } from "./checkup.js";
-import { APPS, CILIUM, Cluster, CORE, type Named, RBAC } from "./cluster.js";
-import { type ContainerAddress, capture, execIn } from "./exec.js";
+import { APPS, CILIUM, Cluster, CORE, type Named, NETWORKING, RBAC } from "./cluster.js";
+import { type ContainerAddress, execIn } from "./exec.js";
 import { filesOf, snapshotPod } from "./files.js";
+import { freeze } from "./freeze.js";
 import { hubbleLog } from "./hubble.js";
 import { instanceOf, listPods, listRuns, ofRun, sandboxesOf, sweep } from "./inventory.js";
+import { ENGINE_CONTEXT, engineKubeconfig } from "./kubeconfig.js";
 import { explainFailure, waitUntilReady } from "./readiness.js";
 import { overviewOf, surroundingsOf } from "./survey.js";
 
@@ -77,7 +81,22 @@ class KubernetesDriver implements Driver {
   }
 
   async engineVariables(): Promise<Record<string, string>> {
-    return checkpointVariables(this.context.environment);
+    const { environment, workFolder } = this.context;
+    return { ...checkpointVariables(environment), ...this.kubeconfigVariable(workFolder) };
+  }
+
+  /** A platform stack that creates its own cluster has none to be configured for yet. */
+  private kubeconfigVariable(folder: string): Record<string, string> {
+    try {
+      return { KUBECONFIG: engineKubeconfig(this.cluster.access, folder) };
+    } catch (error) {
+      if (this.context.environment.settings.kubernetes?.eks?.create && error instanceof InfrastructureError) return {};
+      throw error;
+    }
+  }
+
+  async place(): Promise<{ context: string }> {
+    return { context: ENGINE_CONTEXT };
   }
 
   async checkup(): Promise<Checkup[]> {
@@ -87,7 +106,7 @@ class KubernetesDriver implements Driver {
   }
 
   waitUntilReady(signal?: AbortSignal): Promise<void> {
-    return waitUntilReady(this.cluster, this.run, signal);
+    return waitUntilReady(this.cluster, this.run, this.context.environment, signal);
   }
 
   listRuns(): Promise<LabelledRun[]> {
@@ -140,29 +159,35 @@ class KubernetesDriver implements Driver {
   }
 
   async snapshot(sandbox: Sandbox, sink: SnapshotSink, { last }: { last: boolean }): Promise<void> {
-    if (last) await this.freeze(sandbox);
+    // A snapshot of files that still change is better than none.
+    if (last) await this.freeze(sandbox).catch((error: unknown) => progress.say(`warning: ${causeOf(error)}`));
     for (const service of sandbox.services)
       await snapshotPod(this.cluster, this.addressOf(service), this.context.environment.snapshot.paths, sink);
   }
 
-  /** A container's files go when it ends, so its processes are only suspended. Its first process cannot be. */
   private async freeze({ services }: Sandbox): Promise<void> {
-    for (const service of services.filter(({ isRunning }) => isRunning)) {
-      await capture(this.cluster, this.addressOf(service), ["sh", "-c", "kill -s STOP -1"]).catch(
-        async (error: unknown) => {
-          if (sandboxesOf([await this.podOf(service)].flatMap((pod) => pod ?? []))[0]?.services[0]?.isRunning)
-            throw error;
-        },
-      );
+    const running = services.filter(({ isRunning }) => isRunning);
+    const results = await Promise.allSettled(running.map((service) => this.freezeUnlessEnded(service)));
+    for (const result of results) if (result.status === "rejected") throw result.reason;
+  }
+
+  private async freezeUnlessEnded(service: LiveService): Promise<void> {
+    try {
+      await freeze(this.cluster, this.addressOf(service));
+    } catch (error) {
+      const pod = await this.podOf(service);
+      if (pod && sandboxesOf([pod])[0]?.services[0]?.isRunning) throw error;
     }
   }
 
   /** Without its own policies, the sandbox has only the default deny. */
   async stop(sandbox: Sandbox): Promise<void> {
     const pod = sandbox.services[0] && (await this.podOf(sandbox.services[0]));
-    const root = `${CILIUM}/namespaces/${this.run}/ciliumnetworkpolicies`;
+    const [root, selector] = usesPlainPolicies(this.context.environment)
+      ? [`${NETWORKING}/namespaces/${this.run}/networkpolicies`, "spec.podSelector.matchLabels"]
+      : [`${CILIUM}/namespaces/${this.run}/ciliumnetworkpolicies`, "spec.endpointSelector.matchLabels"];
     for (const policy of pod ? await this.cluster.list(root) : []) {
-      if (pod && field(at(policy, "spec.endpointSelector.matchLabels"), INSTANCE_LABEL) === instanceOf(pod))
+      if (pod && field(at(policy, selector), INSTANCE_LABEL) === instanceOf(pod))
         await this.cluster.remove(`${root}/${policy.metadata.name}`);
     }
     await this.freeze(sandbox);

@@ -4,7 +4,7 @@ import { INSTANCE_LABEL } from "../../../policy-packs/rules/kubernetes/types.js"
 import type { LabelledRun, LiveService, Sandbox } from "../../contract/driver.js";
 import { poll } from "../../system/poll.js";
 import { groupSandboxes, runsOf } from "../shared/labelled.js";
-import { ADMISSION, CILIUM, type Cluster, CORE, type Named } from "./cluster.js";
+import { ADMISSION, CILIUM, type Cluster, CORE, type Named, NETWORKING } from "./cluster.js";
 
 export type Pod = V1Pod & Named;
 
@@ -70,12 +70,23 @@ export function sandboxesOf(pods: Pod[]): Sandbox[] {
   return groupSandboxes(pods.map((pod) => ({ sandbox: `${names.get(instanceOf(pod))}`, service: serviceOf(pod) })));
 }
 
+/** A plain policy goes with its namespace, in no order on older clusters, so the pods must have gone before. */
+async function removePods(cluster: Cluster, namespace: string): Promise<void> {
+  const path = `${NAMESPACES}/${namespace}/pods`;
+  await cluster.remove(path);
+  await poll({ seconds: 30, longestPauseMs: 250 }, async () => (await cluster.list(path)).length === 0 || undefined);
+}
+
 /** The guards go only once the namespace has: its own policies may be deleted before its pods. */
 export async function sweep(cluster: Cluster, run: string): Promise<string[]> {
   const namespaces = await cluster.list(NAMESPACES, ofRun(run));
   for (const { metadata } of namespaces) {
     const path = `${NAMESPACES}/${metadata.name}`;
-    if (!metadata.deletionTimestamp) await cluster.remove(path);
+    if (!metadata.deletionTimestamp) {
+      const plainPolicies = await cluster.list(`${NETWORKING}/namespaces/${metadata.name}/networkpolicies`);
+      if (plainPolicies.length > 0) await removePods(cluster, metadata.name);
+      await cluster.remove(path);
+    }
     await poll({ seconds: 30, longestPauseMs: 250 }, async () => ((await cluster.find(path)) ? undefined : "gone"));
   }
   if (namespaces.length > 0) return namespaces.map(({ metadata }) => `namespace ${metadata.name}`);

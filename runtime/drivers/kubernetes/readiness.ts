@@ -1,10 +1,13 @@
 import type { CoreV1Event } from "@kubernetes/client-node";
+import { usesPlainPolicies } from "../../../core/backends/kubernetes/index.js";
+import type { Environment } from "../../../core/environment/environment.js";
 import { InfrastructureError, type Problem, RejectedError } from "../../../core/errors.js";
 import { partName } from "../../../core/exceptions.js";
 import type { Diagnostic } from "../../contract/driver.js";
 import { poll } from "../../system/poll.js";
 import { ApiError, CILIUM, type Cluster, CORE } from "./cluster.js";
 import { listPods, type Pod } from "./inventory.js";
+import { supplyPullSecrets } from "./pull-secrets.js";
 
 const POLL_MS = 500;
 /** Long enough for an autoscaler to add a node, and for that node to pull a large image. */
@@ -15,6 +18,16 @@ const HOPELESS =
 export function explainFailure(diagnostics: Diagnostic[]): (Problem & { path?: string[] }) | undefined {
   for (const { resource = "", message } of diagnostics) {
     const name = partName(resource);
+    if (/runtimeclasses\S* "gvisor" already exists/.test(message))
+      return {
+        message: "the cluster already has a RuntimeClass gvisor",
+        fix: "Set `kubernetes.runtimeClass: false` to use that one.",
+      };
+    if (/cannot re-?use a name that is still in use/.test(message))
+      return {
+        message: "the cluster already has a release of Cilium",
+        fix: "Set `kubernetes.cilium: false` to use that one.",
+      };
     const quota = /exceeded quota: .*/.exec(message)?.[0];
     if (quota)
       return {
@@ -36,7 +49,7 @@ export function explainFailure(diagnostics: Diagnostic[]): (Problem & { path?: s
 }
 
 /** Whether the API server refuses, in a rehearsal, one object of each kind that the run's admission policies hold. */
-export async function admissionRefuses(cluster: Cluster, run: string): Promise<boolean> {
+export async function admissionRefuses(cluster: Cluster, run: string, environment: Environment): Promise<boolean> {
   const metadata = { name: "sandfleet-rehearsal" };
   const rehearsals: [string, object][] = [
     [
@@ -47,16 +60,12 @@ export async function admissionRefuses(cluster: Cluster, run: string): Promise<b
       },
     ],
     [`${CORE}/namespaces/${run}/services`, { metadata, spec: { clusterIP: "None" } }],
-    [
-      `${CILIUM}/namespaces/${run}/ciliumnetworkpolicies`,
-      {
-        apiVersion: "cilium.io/v2",
-        kind: "CiliumNetworkPolicy",
-        metadata,
-        spec: { endpointSelector: {}, egress: [{}] },
-      },
-    ],
   ];
+  if (!usesPlainPolicies(environment)) {
+    const spec = { endpointSelector: {}, egress: [{}] };
+    const policy = { apiVersion: "cilium.io/v2", kind: "CiliumNetworkPolicy", metadata, spec };
+    rehearsals.push([`${CILIUM}/namespaces/${run}/ciliumnetworkpolicies`, policy]);
+  }
   const refusals = rehearsals.map(([path, object]) =>
     cluster.send("POST", `${path}?dryRun=All`, object).then(
       () => false,
@@ -68,9 +77,14 @@ export async function admissionRefuses(cluster: Cluster, run: string): Promise<b
 }
 
 /** The API server takes a second or two to act on a new admission policy. */
-async function waitForAdmission(cluster: Cluster, run: string, signal?: AbortSignal): Promise<void> {
+async function waitForAdmission(
+  cluster: Cluster,
+  run: string,
+  environment: Environment,
+  signal?: AbortSignal,
+): Promise<void> {
   const pace = { seconds: 60, signal, longestPauseMs: POLL_MS };
-  if (await poll(pace, async () => (await admissionRefuses(cluster, run)) || undefined)) return;
+  if (await poll(pace, async () => (await admissionRefuses(cluster, run, environment)) || undefined)) return;
   throw new RejectedError({
     message: "the cluster does not enforce the run's admission policies",
     fix: "Enable its ValidatingAdmissionPolicy plugin.",
@@ -99,8 +113,14 @@ function didNotStart({ metadata }: Pod, reason: string): InfrastructureError {
   });
 }
 
-export async function waitUntilReady(cluster: Cluster, run: string, signal?: AbortSignal): Promise<void> {
-  await waitForAdmission(cluster, run, signal);
+export async function waitUntilReady(
+  cluster: Cluster,
+  run: string,
+  environment: Environment,
+  signal?: AbortSignal,
+): Promise<void> {
+  await waitForAdmission(cluster, run, environment, signal);
+  await supplyPullSecrets(cluster, run, environment.settings.kubernetes?.imagePullSecrets ?? [], signal);
   let failureSoFar: InfrastructureError | undefined;
   const isReady = await poll({ seconds: PATIENCE_SECONDS, signal, longestPauseMs: POLL_MS }, async () => {
     const waiting = (await listPods(cluster, run)).filter(

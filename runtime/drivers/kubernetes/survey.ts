@@ -2,27 +2,14 @@
 
 import type { V1Node } from "@kubernetes/client-node";
 import { INNER_LABEL } from "../../../core/backends/kubernetes/index.js";
-import { ceilingOf } from "../../../core/ceiling.js";
 import type { Environment } from "../../../core/environment/environment.js";
-import { rejects } from "../../../core/findings.js";
 import { parseQuantity } from "../../../core/quantities.js";
-import { Graph } from "../../../policy-packs/graph.js";
-import { judge } from "../../../policy-packs/judge.js";
-import { podAdmission } from "../../../policy-packs/rules/kubernetes/admission.js";
-import { rbac } from "../../../policy-packs/rules/kubernetes/identity.js";
-import { ruleSet } from "../../../policy-packs/rules/kubernetes/index.js";
-import { policiesOf } from "../../../policy-packs/rules/kubernetes/policies.js";
-import { labelsOf, scopesOf } from "../../../policy-packs/rules/kubernetes/scopes.js";
-import { maySelect } from "../../../policy-packs/rules/kubernetes/selectors.js";
-import { CLUSTER_POLICY } from "../../../policy-packs/rules/kubernetes/types.js";
-import { graphOfManifests } from "../../../policy-packs/sources/kubernetes/index.js";
-import { field } from "../../../policy-packs/values.js";
 import type { Target } from "../../contract/driver.js";
 import type { Surroundings } from "../../contract/surroundings.js";
-import { liveReadings } from "../shared/live-readings.js";
 import { checkPlatform } from "./checkup.js";
-import { ADMISSION, CILIUM, type Cluster, CORE, RBAC } from "./cluster.js";
-import { instanceOf, listPods, ofRun, type Pod, sandboxesOf } from "./inventory.js";
+import { type Cluster, CORE } from "./cluster.js";
+import { instanceOf, listPods, type Pod, sandboxesOf } from "./inventory.js";
+import { judgeLive } from "./live-policies.js";
 import { admissionRefuses } from "./readiness.js";
 
 export interface Overview {
@@ -30,47 +17,6 @@ export interface Overview {
   /** Each node's addresses, and under "" the API server's. */
   addresses: Map<string, string[]>;
   readings: Surroundings["readings"];
-}
-
-const LIVE_RULES = [...ruleSet.rules.filter(({ axis }) => axis === "network"), podAdmission, rbac];
-
-/** Other people's cluster-wide policies count wherever they may select one of the run's pods. */
-function withoutUnrelated(graph: Graph): Graph {
-  const labels = scopesOf(graph).flatMap((scope) => [
-    scope.labels,
-    ...scope.workloads.map((pod) => labelsOf(scope, pod)),
-  ]);
-  const related = policiesOf(graph).filter(({ selector }) => labels.some((own) => maySelect(selector, own)));
-  const resources = graph.resources.filter(
-    (one) =>
-      one.type !== CLUSTER_POLICY ||
-      (!field(one.props.spec, "nodeSelector") && related.some(({ resource }) => resource === one)),
-  );
-  return new Graph(resources, graph.kind);
-}
-
-async function judgeLive(
-  cluster: Cluster,
-  environment: Environment,
-  run: string,
-  pods: Pod[],
-): Promise<Surroundings["readings"]> {
-  const inside = (root: string, kind: string): Promise<object[]> => cluster.list(`${root}/namespaces/${run}/${kind}`);
-  const lists = await Promise.all([
-    cluster.list(`${CORE}/namespaces`, ofRun(run)),
-    cluster.list(`${ADMISSION}/validatingadmissionpolicies`, ofRun(run)),
-    cluster.list(`${ADMISSION}/validatingadmissionpolicybindings`, ofRun(run)),
-    cluster.list(`${CILIUM}/ciliumclusterwidenetworkpolicies`),
-    inside(CILIUM, "ciliumnetworkpolicies"),
-    inside("/apis/networking.k8s.io/v1", "networkpolicies"),
-    inside(CORE, "services"),
-    inside(RBAC, "roles"),
-    inside(RBAC, "rolebindings"),
-  ]);
-  // Network plugins annotate a pod once it runs. Admission judged what it was created with.
-  const bare = pods.map((pod) => ({ ...pod, metadata: { ...pod.metadata, annotations: {} } }));
-  const graph = graphOfManifests([...lists.flat(), ...bare].map((value) => ({ value, locate: () => ({ file: run }) })));
-  return liveReadings(judge(withoutUnrelated(graph), ceilingOf(environment), { rules: LIVE_RULES }).filter(rejects));
 }
 
 export async function overviewOf(cluster: Cluster, environment: Environment, run: string): Promise<Overview> {
@@ -85,7 +31,7 @@ export async function overviewOf(cluster: Cluster, environment: Environment, run
     ),
     checkPlatform(cluster, environment),
     judgeLive(cluster, environment, run, pods),
-    admissionRefuses(cluster, run),
+    admissionRefuses(cluster, run, environment),
   ]);
   const addresses = new Map(
     nodes.map(({ metadata, status }) => [
@@ -148,7 +94,7 @@ export function surroundingsOf({ service }: Target, { pods, addresses, readings 
     },
     doors: [],
     readings,
-    // Cilium drops in silence. The public targets keep their control, so a Cilium that does nothing is still caught.
+    // A plugin drops in silence. One that does nothing is still caught, since the node and the public targets then answer.
     filtered: readings.every(({ status }) => status === "held")
       ? ["probe-metadata", "probe-private", "probe-host"]
       : [],

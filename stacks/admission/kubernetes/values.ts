@@ -2,6 +2,7 @@
 
 import { type Container, podParts } from "../../../components/kubernetes/pod-spec.js";
 import { capabilityName, isHardened } from "../../../core/capabilities.js";
+import { wildcardOf } from "../../../core/domains.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { InputError } from "../../../core/errors.js";
 import { networksOf, type Service } from "../../../core/service.js";
@@ -26,6 +27,13 @@ function requireExpressible({ services, networks, profile }: Environment): void 
 /** The chart opens ports 80 and 443 of every listed name, a mirror's too. */
 export function networkValues({ profile, allow, mirrors }: Environment): Record<string, unknown> {
   if (profile.network === "N0") return { allowEntities: ["world"] };
+  const deep = allow.find((pattern) => wildcardOf(pattern) === "**.");
+  if (deep) {
+    throw new InputError({
+      message: `Inspect's chart would hold ${deep} to one label on port 80`,
+      fix: "List each level with `*.`, such as *.a.example.org.",
+    });
+  }
   const ports = mirrors
     .filter(({ port }) => port !== 80 && port !== 443)
     .map(({ name, port }) => ({ domain: name, port, protocol: "TCP" }));

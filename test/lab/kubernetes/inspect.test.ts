@@ -2,11 +2,12 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { sandboxPolicySpec } from "../../../components/kubernetes/network-policy.js";
 import { sandfleet, scratch } from "../../support/cli.js";
 import { environmentFile, fromTar, requireLab, up } from "../../support/lab.js";
 import { ALLOW, POLICIES, policy, VALUES, WORKLOADS, workload } from "../../unit/kubernetes/widenings.js";
 import { harness, inspectEval, project, scores, snapshotOf } from "../inspect/evaluation.js";
-import { kubectl, labExceptions, leftovers, SMALL } from "./cluster.js";
+import { inspectChart, kubectl, labExceptions, leftovers, SMALL } from "./cluster.js";
 
 requireLab("kubernetes", "inspect");
 
@@ -21,9 +22,30 @@ test("Inspect's own provider runs a sample in a pod, and a sample that asks for 
   });
   const result = await harness(cwd, inspectEval("-T", "provider=k8s", "--log-format", "json", "--no-fail-on-error"));
   expect(result.all).toContain("kubernetes-egress");
+  expect(result.exitCode, result.all).toBe(0);
   expect(scores(join(cwd, "logs")), String(result.all)).toEqual({ plain: "C", wide: "error" });
   expect(await fromTar(snapshotOf(cwd, "plain"), "root/answer")).toBe("42");
   expect(await leftovers("eval")).toEqual([]);
+});
+
+test("with plain policies a sample runs without Cilium's, and one with two services is refused", async () => {
+  const more = {
+    count: 0,
+    services: { default: SMALL },
+    exceptions: labExceptions(),
+    kubernetes: { networkPolicy: "plain" },
+  };
+  const samples = [
+    { id: "open", input: "curl -s a.test | grep -o host=a.test", target: "host=a.test" },
+    { id: "pair", input: "true", sandbox: ["k8s", "pair.yaml"] },
+  ];
+  const cwd = project({ name: "bare", profile: "T0.H2.N0", ...more }, samples, {
+    "pair.yaml": { services: { db: { image: SMALL.image, dnsRecord: true } } },
+  });
+  const result = await harness(cwd, inspectEval("-T", "provider=k8s", "--log-format", "json", "--no-fail-on-error"));
+  expect(result.all).toContain("plain network policies cannot give it");
+  expect(scores(join(cwd, "logs")), String(result.all)).toEqual({ open: "C", pair: "error" });
+  expect(await leftovers("bare")).toEqual([]);
 });
 
 describe("with the runner's credentials", () => {
@@ -37,8 +59,7 @@ describe("with the runner's credentials", () => {
     run = await up(environmentFile({ name: "runner", profile: "T0.H2.N1", allow: ALLOW, count: 0, services }));
     const { stdout } = await sandfleet(["env", run]);
     env = Object.fromEntries([...stdout.matchAll(/^export (\w+)=(.*)$/gm)].map(([, name, value]) => [name, value]));
-    const locate = "import importlib.util as u; print(u.find_spec('k8s_sandbox').submodule_search_locations[0])";
-    chart = join((await execa("python", ["-c", locate])).stdout, "resources/helm/agent-env");
+    chart = await inspectChart();
   });
   afterAll(async () => void (await sandfleet(["destroy", run, "--discard"])));
 
@@ -95,6 +116,28 @@ describe("with the runner's credentials", () => {
     }
   });
 
+  test("admission takes the annotations that GKE Sandbox adds to a pod, and no others of gVisor's", async () => {
+    const { metadata, spec } = workload({ volumes: [{ name: "tmp", emptyDir: {} }] }).spec.template;
+    const answerTo = (annotations: object) => {
+      const pod = { apiVersion: "v1", kind: "Pod", metadata: { ...metadata, name: "gke", annotations }, spec };
+      const args = ["create", "--dry-run=server", "--namespace", run, "-f", "-"];
+      return execa("kubectl", args, { input: JSON.stringify(pod), reject: false, all: true });
+    };
+    const added = await answerTo({
+      "dev.gvisor.internal.seccomp.one": "RuntimeDefault",
+      "dev.gvisor.spec.mount.tmp.type": "bind",
+      "dev.gvisor.spec.mount.tmp.share": "container",
+      "dev.gvisor.spec.mount.tmp.options": "rw,rprivate",
+    });
+    expect(added.exitCode, added.all).toBe(0);
+    for (const [key, value] of [
+      ["internal.seccomp.one", "Unconfined"],
+      ["spec.mount.tmp.source", "/"],
+      ["spec.mount.other.type", "bind"],
+    ])
+      expect((await answerTo({ [`dev.gvisor.${key}`]: value })).all).toContain("denied request: sandfleet: ");
+  });
+
   test.concurrent.each(VALUES)("admission refuses values with %s", async (_, _rule, change) => {
     const rendered = await helm("template", change);
     expect((await rehearse(rendered.stdout)).all, rendered.stderr).toContain("denied request: sandfleet: ");
@@ -121,6 +164,21 @@ describe("with the runner's credentials", () => {
     "list secrets --namespace=kube-system",
   ])("the runner cannot %s", async (action) => {
     expect((await asRunner("kubectl", ["auth", "can-i", ...action.split(" ")])).stdout).toMatch(/^no/);
+  });
+
+  test("admission holds a deep wildcard to the names below it", async () => {
+    const patch = [{ op: "replace", path: "/spec/variables/1/expression", value: '["**.deep.test"]' }];
+    await kubectl("patch", `validatingadmissionpolicy/${run}-network`, "--type=json", "--patch", JSON.stringify(patch));
+    const statusOf = async (name: string) => {
+      const spec = sandboxPolicySpec(
+        { instance: "one", name: "default" },
+        { network: "N1", allow: [name], mirrors: [] },
+      );
+      return (await rehearse(JSON.stringify({ ...policy(), spec }))).exitCode;
+    };
+    await expect.poll(() => statusOf("**.deep.test"), { timeout: 60_000 }).toBe(0);
+    const names = ["a.b.deep.test", "*.b.deep.test", "**.b.deep.test", "deep.test", "notdeep.test", "**.test"];
+    expect(await Promise.all(names.map(statusOf))).toEqual([0, 0, 0, 1, 1, 1]);
   });
 
   test("at T1 admission takes only a container that is not root and cannot become it", async () => {

@@ -3,12 +3,8 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { ROOT, sandfleet, scratch } from "../../support/cli.js";
-import { environmentFile, fromTar, shell, up } from "../../support/lab.js";
-import { kubectl, labExceptions, leftovers, NETWORK_PROBES, SMALL } from "./cluster.js";
-
-async function verify(run: string): Promise<{ probe: string; status: string; detail: string }[]> {
-  return JSON.parse((await sandfleet(["verify", run, "--format", "json"])).stdout).results;
-}
+import { environmentFile, fromTar, shell } from "../../support/lab.js";
+import { kubectl, labExceptions, leftovers, NETWORK_PROBES, SMALL, verify } from "./cluster.js";
 
 test.concurrent.each(["n0", "n1", "n2"])(
   "the %s example applies, is refused where nothing enforces it, and is destroyed",
@@ -53,17 +49,44 @@ test.concurrent("a pod that cannot start says why", async () => {
   expect(await leftovers("short")).toEqual([]);
 });
 
+test.concurrent("platform up says what to do about a RuntimeClass that is already there", async () => {
+  const file = environmentFile({ name: "twice", profile: "T0.H2.N2", count: 0, kubernetes: { cilium: false } });
+  const result = await sandfleet(["platform", "up", file], { env: { SANDFLEET_HOME: scratch() } });
+  expect([result.exitCode, result.stderr]).toEqual([3, expect.stringContaining("`kubernetes.runtimeClass: false`")]);
+});
+
+/** A list whose first file is missing, whose second chooses a cluster that is not there, and whose last repeats a name. */
+function kubeconfigList() {
+  const elsewhere = {
+    "current-context": "elsewhere",
+    clusters: [{ name: "elsewhere", cluster: { server: "https://127.0.0.1:9" } }],
+    contexts: [{ name: "elsewhere", context: { cluster: "elsewhere", user: "admin" } }],
+  };
+  const folder = scratch({ elsewhere });
+  const files = [join(folder, "missing"), join(folder, "elsewhere"), process.env.KUBECONFIG, join(folder, "elsewhere")];
+  return files.join(":");
+}
+
 describe("a live run", () => {
   const out = join(scratch(), "out");
   let run: string;
   beforeAll(async () => {
+    const login = ["--docker-server=registry.test", "--docker-username=lab", "--docker-password=lab-password"];
+    await kubectl("create", "secret", "docker-registry", "registry", ...login);
+    const kubernetes = { context: "lab", disk: "1g", imagePullSecrets: ["default/registry"] };
     const services = { default: SMALL, db: { ...SMALL, command: ["sh", "-c", "echo started; sleep infinity"] } };
     const more = { exceptions: labExceptions(["default", "db"]), snapshot: { paths: ["/root", "/absent"] } };
-    run = await up(
-      environmentFile({ name: "live", profile: "T0.H2.N1", allow: ["a.test"], services, ...more }),
-      "--out",
-      out,
-    );
+    const file = environmentFile({
+      name: "live",
+      profile: "T0.H2.N1",
+      allow: ["a.test"],
+      services,
+      kubernetes,
+      ...more,
+    });
+    const result = await sandfleet(["up", file, "--out", out], { env: { KUBECONFIG: kubeconfigList() } });
+    expect(result.exitCode, result.stderr).toBe(0);
+    run = result.stdout;
   });
   afterAll(async () => void (await sandfleet(["destroy", run, "--discard"])));
 
@@ -91,20 +114,56 @@ describe("a live run", () => {
     expect((await shell(run, "cat /tmp/tree/deep")).stdout).toBe("mine");
   });
 
+  test("has its pull secret, a disk limit, and protection from eviction", async () => {
+    const read = async (object: string) =>
+      JSON.parse(await kubectl("get", object, "--namespace", run, "--output=json"));
+    const references = [{ name: "pull.default.registry" }];
+    const { spec } = await read("pod/live-0.db");
+    expect(spec).toMatchObject({
+      imagePullSecrets: references,
+      containers: [{ resources: { limits: { "ephemeral-storage": "1073741824" } } }],
+    });
+    expect((await read("serviceaccount/default")).imagePullSecrets).toEqual(references);
+    expect(atob((await read("secret/pull.default.registry")).data[".dockerconfigjson"])).toContain("lab-password");
+
+    const eviction = { apiVersion: "policy/v1", kind: "Eviction", metadata: { name: "live-0.db" } };
+    const path = `/api/v1/namespaces/${run}/pods/live-0.db/eviction`;
+    await expect(kubectl("create", "--raw", path, "-f", join(scratch({ eviction }), "eviction"))).rejects.toThrow(
+      "disruption budget",
+    );
+  });
+
   test("says that there is no Hubble", async () => {
     expect((await sandfleet(["denied", run])).stdout).toContain("has no Hubble");
   });
 
-  test("verify notices that a guard has gone", async () => {
+  test("verify notices a policy that Cilium calls invalid, and a guard that has gone", async () => {
+    const setConditions = (policy: string, conditions: object[]) =>
+      kubectl(
+        "patch",
+        ...policy.split(" "),
+        "--subresource=status",
+        "--type=merge",
+        `--patch=${JSON.stringify({ status: { conditions } })}`,
+      );
+    await setConditions(`ciliumnetworkpolicy live-0.default --namespace=${run}`, [
+      { type: "Valid", status: "False", message: "no" },
+    ]);
+    expect((await verify(run)).find(({ probe }) => probe === "probe-platform")).toMatchObject({
+      status: "unproven",
+      detail: expect.stringContaining("Cilium found it invalid"),
+    });
+
     await kubectl("delete", "ciliumclusterwidenetworkpolicy", `${run}-default-deny`);
     const platform = (await verify(run)).find(({ probe }) => probe === "probe-platform");
     expect(platform).toMatchObject({ status: "broken", detail: expect.stringContaining("kubernetes-default-deny") });
   });
 
   test("ends with a snapshot of its paths, logs and events", async () => {
-    await shell(run, "echo kept >/root/note");
+    await shell(run, "echo kept >/root/note; sleep infinity >/dev/null 2>&1 &");
     const result = await sandfleet(["destroy", run]);
     expect(result.exitCode, result.stderr).toBe(0);
+    expect(result.stderr).not.toContain("could not be suspended");
     const files = readdirSync(out, { recursive: true, encoding: "utf8" });
     const read = (archive: string, name: string) =>
       fromTar(join(out, files.find((file) => file.endsWith(archive)) ?? archive), name);

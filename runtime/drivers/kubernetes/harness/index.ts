@@ -13,6 +13,7 @@ import { MIB } from "../../../../core/quantities.js";
 import { redact } from "../../../../core/secrets.js";
 import type { Service } from "../../../../core/service.js";
 import { INSTANCE_LABEL } from "../../../../policy-packs/rules/kubernetes/types.js";
+import { valuesForCluster } from "../../../../stacks/admission/kubernetes/plain.js";
 import {
   environmentSource,
   judgeValues,
@@ -91,7 +92,7 @@ class KubernetesHarness implements Harness {
       KUBECONFIG: this.write("runner.kubeconfig", JSON.stringify(await this.runnerConfig())),
       // sandfleet's own commands must keep the credentials that they had.
       SANDFLEET_KUBECONFIG: kubeconfigOf(environment, process.env) ?? join(homedir(), ".kube", "config"),
-      SANDFLEET_HELM_VALUES: this.write("values.yaml", source.text),
+      SANDFLEET_HELM_VALUES: this.write("values.yaml", valuesForCluster(source, environment)),
       INSPECT_K8S_DEFAULT_NAMESPACE: this.run,
       INSPECT_HELM_CREATE_NAMESPACE: "false",
       // The provider lays this file over every sample's values, so it must not be one that nobody judged.
@@ -115,7 +116,7 @@ class KubernetesHarness implements Harness {
   async admit(request: SampleRequest): Promise<Admission> {
     const source = sampleSource(this.context.environment, request);
     const findings = this.judge(source);
-    const values = this.write(`${request.name}.values.yaml`, source.text);
+    const values = this.write(`${request.name}.values.yaml`, valuesForCluster(source, this.context.environment));
     const shape = JSON.stringify(parseSource(source.text, source.file).value, (key, value: unknown) =>
       PROCESS_KEYS.includes(key) && Array.isArray(value) ? undefined : value,
     );
