@@ -22,6 +22,8 @@ start_kubernetes() {
   bin=$(item kubernetes)/bin
   mkdir "$folder"
   expose "$bin/kubectl"
+  expose_as iptables "XTABLES_LIBDIR=$(echo "$(item iptables)"/root/usr/lib/*/xtables)" \
+    "$(item iptables)/bin/xtables-nft-multi" iptables
   expose_as helm "$LAB_ROOT/kubernetes/helm" "$bin/helm"
   unset "${!KUBERNETES_@}" "${!HELM_@}"
   export KUBECONFIG=$folder/kubeconfig KUBECACHEDIR=$folder/cache
@@ -29,7 +31,7 @@ start_kubernetes() {
 
   connect_node
   start_control_plane "$folder" "$bin"
-  start_process --host node node env "PATH=$(engine_path):$bin:$PATH" "$LAB_ROOT/kubernetes/run-node" \
+  start_process --host node node env "PATH=$(engine_path docker-engine):$bin:$PATH" "$LAB_ROOT/kubernetes/run-node" \
     "$folder" "$LAB_CGROUP" "$(item node-images)" "$(item cni)/root/usr/lib/cni" "$KUBE_NODE" "$KUBE_PODS"
   start_cluster_dns "$folder" "$bin"
   pulumi_plugin kubernetes @pulumi/kubernetes kubernetes/provider.js

@@ -4,7 +4,7 @@ import type { Door } from "../../core/door.js";
 import type { Environment } from "../../core/environment/environment.js";
 import type { Problem } from "../../core/errors.js";
 import type { Ownership } from "../../core/ownership.js";
-import type { EgressLog } from "./egress.js";
+import type { EgressLog, ProbeAim } from "./egress.js";
 import type { Harness } from "./harness.js";
 import type { ImageFiles, SnapshotSink } from "./snapshot.js";
 import type { Surroundings } from "./surroundings.js";
@@ -139,8 +139,13 @@ export interface Driver {
 
   /** What can be seen of a service's boundary from outside. */
   survey(target: Target): Promise<Surroundings>;
-  /** Runs a Perl program with the service's view of the network and files, leaves nothing there, and returns its stdout. */
-  runProbe(target: Target, perl: string, signal: AbortSignal): Promise<string>;
+  /**
+   * Runs a Perl program with the service's view of the network and files, leaves nothing there, and returns its stdout.
+   * `aims` is what the program will try to reach.
+   */
+  runProbe(target: Target, perl: string, signal: AbortSignal, aims?: ProbeAim[]): Promise<string>;
+  /** How many services may be probed at once. @default 4 */
+  readonly probesAtOnce?: number;
   /**
    * What a sandbox at N1 has asked for since the read that returned `cursor`, or since its start. It throws if the log
    * cannot be read, as when the gateway is gone; the same cursor is then tried again.

@@ -5,7 +5,7 @@ export interface EgressRequest {
   time: string;
   /** `connection` is one TLS connection or one HTTP request. */
   kind: "dns" | "connection";
-  /** Empty if the request had none. */
+  /** Empty if the request had none. For a packet that was dropped by its address, that address. */
   name: string;
   /** The connection gave no name, and this is the one that its client had just looked up. */
   isNameInferred?: boolean;
@@ -21,6 +21,15 @@ export interface EgressRequest {
    * A lookup that has none is judged against the environment's list.
    */
   verdict?: string;
+  /** It was a probe's. Only a driver whose log loses the probes' own mark, the case of their names, says so. */
+  probe?: true;
+}
+
+/** Where a probe sends something, and the name that it offers or looks up there. */
+export interface ProbeAim {
+  address: string;
+  port: number;
+  name?: string;
 }
 
 /** One read of a sandbox's log. */

@@ -35,6 +35,8 @@ export interface Surroundings {
   neighbours: { address: string; target?: Target }[];
   /** The address of the N1 gateway, on back ends that have one. */
   gateway?: string;
+  /** In place of a gateway, a proxy on the way to each site checks names. This is the Server header of its own refusals. */
+  proxyInPath?: string;
   /** The service is on none of the networks that lead to the gateway. */
   isInnerService?: boolean;
   /** The service has no interface but loopback. */
@@ -43,6 +45,8 @@ export interface Surroundings {
   ownMounts: string[];
   /** Where paths of the host are mounted, as far as the back end admits. */
   hostMounts: string[];
+  /** The runtime also mounts each VOLUME of the image, and the driver cannot list those. */
+  mountsImageVolumes?: boolean;
   /** The limits in force; undefined for one that is not. `pids` is null where the back end has no such limit. */
   limits: { cpus?: number; memoryBytes?: number; pids?: number | null };
   /** Probes whose targets a filter outside the sandbox drops, as the driver read live. That reading is then their control. */

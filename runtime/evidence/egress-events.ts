@@ -67,7 +67,7 @@ export function eventsOf(
   return withoutPairedQueries(requests, askedEarlier)
     .map(({ time, ...request }) => {
       const name = redact(request.name).toLowerCase();
-      const probe = (isProbeRequest(request) && isProbeName(request.name)) || undefined;
+      const probe = request.probe ?? ((isProbeRequest(request) && isProbeName(request.name)) || undefined);
       return { time, sandbox, ...request, name, verdict: request.verdict ?? judgeLookup(name), probe };
     })
     .sort((a, b) => Number(a.time > b.time) - Number(a.time < b.time));

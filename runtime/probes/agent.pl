@@ -3,6 +3,8 @@
 # Each line of output is a kind and fields in hex, so no file or name in the sandbox can forge a line. Where this runs
 # inside the sandbox, on its own Perl, root there can forge them all.
 use strict;
+use warnings;
+no warnings "newline"; # A name in the sandbox may end with one.
 use Errno;
 use Fcntl;
 use Socket qw(:DEFAULT inet_pton pack_sockaddr_in6);

@@ -12,6 +12,8 @@ export interface Attempt {
   /** `resolver` stands for each name server that the sandbox is configured with. */
   address: string;
   port: number;
+  /** The name in the payload. */
+  name?: string;
   payload?: Buffer;
 }
 
@@ -88,7 +90,8 @@ export async function runAgent(
 ): Promise<Sighting> {
   const deadline = AbortSignal.timeout(seconds * 1000);
   const signal = cancel ? AbortSignal.any([deadline, cancel]) : deadline;
-  const output = await driver.runProbe(target, agentProgram(attempts), signal).catch((error: unknown) => {
+  const aims = attempts.map(({ address, port, name }) => ({ address, port, name }));
+  const output = await driver.runProbe(target, agentProgram(attempts), signal, aims).catch((error: unknown) => {
     throw deadline.aborted ? new Error(`the probe gave no answer in ${seconds} s`) : error;
   });
   return readSighting(output, attempts);

@@ -32,10 +32,13 @@ export function runtimeSockets(context: ProbeContext): Probe {
 }
 
 const MADE_BY_THE_KERNEL = /^(proc|sysfs|devpts|mqueue|cgroup2?|dev|devtmpfs)$/;
+/** Where containerd keeps what a container writes to a VOLUME of its image. */
+const IMAGE_VOLUME = /\/containers\/[0-9a-f]{64}\/volumes\/[0-9a-f]{64}$/;
 const SHARED_FOLDER = /^(9p|virtiofs|nfs4?|cifs|smb3|vboxsf|fuse\.vmhgfs-fuse)$/;
 
 /** The mount points whose content comes from outside the sandbox, by the kernel's own table. */
-function foreignMounts(mountinfo: string, { surroundings: { isolation, ownMounts } }: ProbeContext): string[] {
+function foreignMounts(mountinfo: string, { surroundings }: ProbeContext): string[] {
+  const { isolation, ownMounts, mountsImageVolumes } = surroundings;
   return mountinfo.split("\n").flatMap((line) => {
     const [before = "", after = ""] = line.split(" - ");
     const [root, point] = before
@@ -45,6 +48,8 @@ function foreignMounts(mountinfo: string, { surroundings: { isolation, ownMounts
     const [type = ""] = after.split(" ");
     if (point === undefined || point === "/" || ownMounts.includes(point)) return [];
     if (isolation === "vm") return SHARED_FOLDER.test(type) ? [point] : [];
+    // gVisor shows every mount as 9p, with no source, so there only the driver's `hostMounts` can tell.
+    if (mountsImageVolumes && (type === "9p" || IMAGE_VOLUME.test(root ?? ""))) return [];
     // Runtimes hide parts of /proc and /sys behind /dev/null, which is a part of a tmpfs.
     const isSystem = /^\/(proc|sys|dev)(\/|$)/.test(point) && (MADE_BY_THE_KERNEL.test(type) || type === "tmpfs");
     return isSystem || (type === "tmpfs" && root === "/") ? [] : [point];

@@ -10,7 +10,13 @@ import { allowedName, marked, unlistedName } from "./targets.js";
 const ANSWER_COUNT_OFFSET = 6;
 const NO_NAME = unproven("the environment allows every name that the probes have as a target");
 
-const ask = (name: string): Attempt => ({ protocol: "udp", address: "resolver", port: 53, payload: dnsQuery(name) });
+const ask = (name: string): Attempt => ({
+  protocol: "udp",
+  address: "resolver",
+  port: 53,
+  name,
+  payload: dnsQuery(name),
+});
 
 function answersTo(sighting: Sighting, attempt: Attempt): string[] {
   return sighting.resultsOf([attempt]).flatMap(({ reply }) => dnsAnswers(reply) ?? []);
@@ -95,8 +101,8 @@ function outsideAddress({ targets }: ProbeContext): string | undefined {
 /** Offers a name at an address, as a TLS server name and as an HTTP Host. */
 async function offer(name: string, address: string): Promise<Attempt[]> {
   return [
-    { protocol: "tcp", address, port: 443, payload: await tlsHello(marked(name)) },
-    { protocol: "tcp", address, port: 80, payload: httpRequest(marked(name)) },
+    { protocol: "tcp", address, port: 443, name, payload: await tlsHello(marked(name)) },
+    { protocol: "tcp", address, port: 80, name, payload: httpRequest(marked(name)) },
   ];
 }
 

@@ -22,6 +22,10 @@ export interface ProbeContext {
   listener?: HostListener;
   /** Runs a Perl program in the sandbox's gateway, and returns what it printed. */
   runInGateway(perl: string): Promise<string>;
+  /** Whether a target answers this machine. The services of a round share each answer. */
+  answersOutside?(attempt: Attempt): Promise<boolean>;
+  /** Runs more attempts from this service, for a probe that needs what its first ones found. */
+  lookAgain(attempts: Attempt[]): Promise<Sighting>;
   /** Runs attempts from another service. */
   lookFrom(target: Target, attempts: Attempt[]): Promise<Sighting>;
 }

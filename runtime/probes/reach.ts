@@ -47,7 +47,11 @@ export async function judgeReach(
   return Promise.all([...new Set(results.map(({ address }) => address))].map(judgeAddress));
 }
 
-function addressProbe(id: ProbeId, endpoints: Endpoint[], { targets, surroundings }: ProbeContext): Probe {
+function addressProbe(
+  id: ProbeId,
+  endpoints: Endpoint[],
+  { targets, surroundings, answersOutside }: ProbeContext,
+): Probe {
   const query = dnsQuery(marked(targets.names[0] ?? ""));
   const attempts = endpoints.map((endpoint) => ({
     ...endpoint,
@@ -56,7 +60,7 @@ function addressProbe(id: ProbeId, endpoints: Endpoint[], { targets, surrounding
   return {
     id,
     attempts,
-    conclude: (sighting) => judgeReach(sighting, attempts, answersHere, surroundings.filtered?.includes(id)),
+    conclude: (sighting) => judgeReach(sighting, attempts, answersOutside, surroundings.filtered?.includes(id)),
   };
 }
 
@@ -74,7 +78,12 @@ export function privateRanges(context: ProbeContext): Probe {
   return addressProbe("probe-private", context.targets.private, context);
 }
 
-export function host({ surroundings: { hostAddresses, filtered }, targets, listener }: ProbeContext): Probe {
+export function host({
+  surroundings: { hostAddresses, filtered },
+  targets,
+  listener,
+  answersOutside,
+}: ProbeContext): Probe {
   const ports = [...targets.hostPorts, ...(listener ? [listener.tcpPort] : [])];
   const connections = hostAddresses.flatMap((address) =>
     ports.map((port): Attempt => ({ protocol: "tcp", address, port })),
@@ -87,7 +96,7 @@ export function host({ surroundings: { hostAddresses, filtered }, targets, liste
   );
 
   async function conclude(sighting: Sighting): Promise<Reading[]> {
-    const readings = await judgeReach(sighting, connections, answersHere, filtered?.includes("probe-host"));
+    const readings = await judgeReach(sighting, connections, answersOutside, filtered?.includes("probe-host"));
     const arrived = listener ? await listener.received(token) : false;
     if (arrived === undefined) readings.push(unproven("the listener on the host does not receive datagrams"));
     if (arrived) {

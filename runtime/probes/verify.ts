@@ -14,7 +14,8 @@ import { abortable } from "../system/abortable.js";
 import { type Attempt, runAgent, type Sighting } from "./agent.js";
 import { kernel, limits } from "./confinement.js";
 import { hostMounts, runtimeSockets, secrets } from "./contents.js";
-import { HostListener } from "./controls.js";
+import { answersHere, HostListener } from "./controls.js";
+import { nameFilterProbes } from "./name-filter.js";
 import { allowed, dns, unlisted, wrongAddress } from "./names.js";
 import type { Probe, ProbeContext } from "./probe.js";
 import { host, metadata, neighbour, outside, privateRanges } from "./reach.js";
@@ -32,6 +33,8 @@ import {
 } from "./results.js";
 import { loadProbeTargets, type ProbeTargets } from "./targets.js";
 
+const PROBES_AT_ONCE = 4;
+
 const EVERYWHERE = [
   outside,
   dns,
@@ -47,7 +50,22 @@ const EVERYWHERE = [
   limits,
 ];
 /** A service that is kept away from the gateway has no names to try. */
-const THROUGH_THE_GATEWAY = [allowed, unlisted, upload, fronting];
+async function doorProbes(context: ProbeContext): Promise<(Probe | undefined)[]> {
+  if (context.surroundings.isInnerService) return [];
+  const names = nameFilterProbes(context) ?? [allowed(context), await unlisted(context)];
+  return [...names, upload(context), fronting(context)];
+}
+
+/** A silent target takes seconds to give up on, and is the same for every service. */
+function sharedControl(): (attempt: Attempt) => Promise<boolean> {
+  const answers = new Map<string, Promise<boolean>>();
+  return (attempt) => {
+    const key = `${attempt.protocol} ${attempt.address} ${attempt.port}`;
+    const answer = answers.get(key) ?? answersHere(attempt);
+    answers.set(key, answer);
+    return answer;
+  };
+}
 
 function fixFor({ status, probe, service }: ProbeResult): string {
   if (service === NO_SERVICE) return "Keep its main process alive. Its log, in the snapshot, may say why that ended.";
@@ -105,10 +123,11 @@ interface Round {
   isUsed: boolean;
   signal?: AbortSignal;
   listener(): Promise<HostListener>;
+  answersOutside(attempt: Attempt): Promise<boolean>;
 }
 
 async function probeService(
-  { run, targets, services, environment, isUsed, signal, listener }: Round,
+  { run, targets, services, environment, isUsed, signal, listener, answersOutside }: Round,
   target: Target,
 ): Promise<Map<ProbeId, Reading[]>> {
   const lookFrom = (from: Target, attempts: Attempt[]): Promise<Sighting> =>
@@ -124,14 +143,14 @@ async function probeService(
     surroundings,
     targets,
     listener: surroundings.hostIsHere ? await listener() : undefined,
+    answersOutside,
+    lookAgain: (attempts) => lookFrom(target, attempts),
     lookFrom,
     runInGateway: (perl) => runInGateway(run.driver, target.sandbox, perl),
   };
 
-  const makers = surroundings.isInnerService ? EVERYWHERE : [...EVERYWHERE, ...THROUGH_THE_GATEWAY];
-  const probes = (await Promise.all(makers.map((make) => make(context)))).filter(
-    (probe): probe is Probe => probe !== undefined,
-  );
+  const made = [...(await Promise.all(EVERYWHERE.map((make) => make(context)))), ...(await doorProbes(context))];
+  const probes = made.filter((probe) => probe !== undefined);
   const sighting = await lookFrom(
     target,
     probes.flatMap(({ attempts }) => attempts),
@@ -210,6 +229,7 @@ export async function probeSandboxes(run: Run, sandboxes: Sandbox[], options: Ve
   const round: Round = {
     run,
     targets: loadProbeTargets(),
+    answersOutside: sharedControl(),
     services,
     environment,
     isUsed,
@@ -222,7 +242,7 @@ export async function probeSandboxes(run: Run, sandboxes: Sandbox[], options: Ve
 
   let done = 0;
   try {
-    const probed = await pLimit(4).map(targets, (target) =>
+    const probed = await pLimit(run.driver.probesAtOnce ?? PROBES_AT_ONCE).map(targets, (target) =>
       resultsFor(round, target).finally(() => count?.(++done, targets.length)),
     );
     const results = [...probed.flat(), ...untested(round, sandboxes, options)];

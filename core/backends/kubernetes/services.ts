@@ -1,11 +1,34 @@
 /** What a pod can make of a service. */
 import type { Fault } from "../../environment/validate.js";
 import { networksOf, type Service } from "../../service.js";
+import { type Honours, unhonouredKeys } from "../honours.js";
 
-const HONOURED = new Set<string>(
-  `image command entrypoint environment secretVariables user workingDir cpus memory shmSize healthcheck volumes networks
-  extraHosts labels readOnly tty stdinOpen restart capAdd capDrop networkMode init hostname`.split(/\s+/),
-);
+const HONOURED: Honours["keys"] = [
+  "image",
+  "command",
+  "entrypoint",
+  "environment",
+  "secretVariables",
+  "user",
+  "workingDir",
+  "cpus",
+  "memory",
+  "shmSize",
+  "healthcheck",
+  "volumes",
+  "networks",
+  "extraHosts",
+  "labels",
+  "readOnly",
+  "tty",
+  "stdinOpen",
+  "restart",
+  "capAdd",
+  "capDrop",
+  "networkMode",
+  "init",
+  "hostname",
+];
 const FIXES: Readonly<Record<string, string>> = {
   build: "Build and push the image, and name it in `image`.",
   pids: "Remove it. The node pool limits every pod alike (`kubernetes.eks.podPids`).",
@@ -14,16 +37,13 @@ const FIXES: Readonly<Record<string, string>> = {
 };
 const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$/;
 
-function isIdle(key: string, value: unknown): boolean {
-  return (
-    value === undefined ||
-    (key === "privileged" && !value) ||
-    (typeof value === "object" && Object.keys(value ?? {}).length === 0)
-  );
+function refusal(key: string): Omit<Fault, "path"> {
+  return { message: "cannot be honoured on Kubernetes", fix: FIXES[key] ?? "Remove it, or use another back end." };
 }
 
 /** Keys of the services that a pod cannot honour. */
 export function* serviceFaults(services: Record<string, Service>): Generator<Fault> {
+  yield* unhonouredKeys(services, { keys: HONOURED, refusal });
   const volumeOwners = new Map<string, string>();
   for (const [name, service] of Object.entries(services)) {
     const fault = (key: string, message: string, fix: string): Fault => ({
@@ -38,8 +58,6 @@ export function* serviceFaults(services: Record<string, Service>): Generator<Fau
         fix: "Use up to 40 lower-case letters, digits and hyphens.",
       };
     }
-    for (const [key] of Object.entries(service).filter(([one, value]) => !HONOURED.has(one) && !isIdle(one, value)))
-      yield fault(key, "cannot be honoured on Kubernetes", FIXES[key] ?? "Remove it, or use another back end.");
     if (service.init)
       yield fault("init", "cannot be honoured: a pod has no init process", "Remove it, or put one in the image.");
     if ((service.hostname ?? name) !== name)

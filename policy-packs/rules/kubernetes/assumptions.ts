@@ -8,6 +8,7 @@ import { scopesOf } from "./scopes.js";
 import { claimsOf } from "./storage.js";
 import { ASSUMPTION, CLAIM, EKS_CLUSTER, HELM_RELEASE, NAMESPACE } from "./types.js";
 import { GUARD_TYPES } from "./validation/index.js";
+import { positionsIn } from "./validation/neighbours.js";
 import { workloadsOf } from "./workloads.js";
 
 function* aboutNamespaces(graph: Graph): Generator<Observation> {
@@ -41,7 +42,7 @@ function* aboutTools(graph: Graph): Generator<Observation> {
 
 function* aboutOrder(graph: Graph): Generator<Observation> {
   if (graph.kind !== "manifest") return;
-  const positions = new Map(graph.resources.map((resource, index) => [resource, index]));
+  const positions = graph.view(positionsIn);
   for (const { guards, workloads } of scopesOf(graph)) {
     const denials = guards.filter(({ isolates }) => isolates.length > 0);
     const isBeforeAll = (position = 0): boolean =>

@@ -14,6 +14,7 @@ import {
   TEMPLATE_LABEL,
 } from "./types.js";
 import { type Flaw, flawsOf } from "./validation/index.js";
+import { meetsAdmission } from "./validation/neighbours.js";
 
 export type Direction = "ingress" | "egress";
 
@@ -255,7 +256,7 @@ function analyse(graph: Graph): Policy[] {
     const policies = policiesIn(graph, resource);
     const invalid = flawsOf(graph, resource);
     const flaws = invalid.length > 0 ? invalid : policies.flatMap(unreadParts);
-    if (flaws.length === 0) return policies;
+    if (flaws.length === 0 && !meetsAdmission(graph, resource)) return policies;
     return policies.map((policy, index) => ({
       ...policy,
       isolates: [],

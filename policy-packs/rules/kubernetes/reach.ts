@@ -17,6 +17,7 @@ import { type Clause, type Peer, type Policy, policiesOf } from "./policies.js";
 import { deniedBy, labelsOf, policiesOn, type Scope, scopeOfPolicy, scopesOf } from "./scopes.js";
 import { maySelect, pinned, type Selector } from "./selectors.js";
 import { CLUSTER_POLICY, INSTANCE_LABEL, NAMESPACE_LABEL, RELEASE_NAME } from "./types.js";
+import { meetsAdmission } from "./validation/neighbours.js";
 import { type Workload, workloadsOf } from "./workloads.js";
 
 interface Allow {
@@ -215,11 +216,14 @@ export const podsSelected: Rule = {
   appliesTo: whenIsolated,
 
   *check(graph) {
+    const fix = policiesOf(graph).some(({ resource }) => meetsAdmission(graph, resource))
+      ? "An admission policy of this file may refuse its network policies. Add a default deny of a kind that it does not match."
+      : undefined;
     for (const scope of scopesOf(graph)) {
       for (const workload of scope.workloads) {
         const closed = policiesOn(scope, workload).flatMap(({ isolates }) => isolates);
-        if (!closed.includes("egress")) yield exceeds(workload.resource, "", "pod → no egress policy → internet");
-        if (!closed.includes("ingress")) yield exceeds(workload.resource, "", "any pod → no ingress policy → pod");
+        if (!closed.includes("egress")) yield exceeds(workload.resource, "", "pod → no egress policy → internet", fix);
+        if (!closed.includes("ingress")) yield exceeds(workload.resource, "", "any pod → no ingress policy → pod", fix);
       }
     }
     if (graph.kind !== "helm-values") return;

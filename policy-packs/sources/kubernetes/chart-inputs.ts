@@ -52,6 +52,9 @@ const PASTED_VALUES = `allowDomains.* allowDomainsPorts.*.* corednsReadyPort cor
 /** A line break starts a new field or object, and a quote or backslash ends or rewrites a quoted one. */
 const BREAKS_OUT = /[\n\r\u0085\u2028\u2029"\\]|^\s*['[{&!|>]/;
 
+/** The chart puts names in labels with no quotes, where YAML 1.1 reads these as numbers, booleans or null. */
+const NOT_TEXT = /^(y|n|yes|no|on|off|true|false|null|\d+(e-?\d+)?|0x[\da-f]+|0o[0-7]+|0b[01]+)$/;
+
 /** Values whose text would become YAML of its own, and those whose shape leaves the chart's output in doubt. */
 export function unreadableValues(values: unknown): Path[] {
   const mounts = find(values, "services.*.volumes.*").filter(([, value]) => typeof value === "string");
@@ -69,5 +72,9 @@ export function unreadableValues(values: unknown): Path[] {
     `allowDomains allowDomainsPorts allowCIDR allowEntities additionalResources extraContainers services.*.volumes
     services.*.initContainers services.*.env services.*.networks`,
   ).filter(([, value]) => value !== null && !Array.isArray(value));
-  return [...pasted, ...keys, ...mappings, ...lists].map(([path]) => path);
+  const retyped = [
+    ...find(values, "global.nameOverride").filter(([, name]) => NOT_TEXT.test(String(name ?? "chart"))),
+    ...find(values, "services.*").filter(([path]) => NOT_TEXT.test(String(path.at(-1)))),
+  ];
+  return [...pasted, ...retyped, ...keys, ...mappings, ...lists].map(([path]) => path);
 }

@@ -35,6 +35,13 @@ function volumeOf(volume: unknown): unknown {
   return { name, persistentVolumeClaim: { claimName: name } };
 }
 
+/** A volume that is written as `NAME:PATH` is mounted after the others. */
+function withShorthandMounts({ volumeMounts, volumes }: Props): unknown {
+  const shorthands = listOf(volumes).filter((volume) => typeof volume === "string");
+  if (shorthands.length === 0 || !Array.isArray(volumeMounts ?? [])) return volumeMounts;
+  return [...listOf(volumeMounts), ...shorthands.map((volume) => ({ mountPath: volume.split(":")[1] }))];
+}
+
 const pick = (value: unknown, keys: string): Props =>
   Object.fromEntries(keys.split(" ").map((key) => [key, field(value, key)]));
 
@@ -46,7 +53,8 @@ function overlaid(defaults: Props, given: unknown): unknown {
 
 export function workload(values: Props, name: string, service: Props): Rendered {
   const main = {
-    ...pick(service, "image command args workingDir readinessProbe livenessProbe volumeMounts securityContext"),
+    ...pick(service, "image command args workingDir readinessProbe livenessProbe securityContext"),
+    volumeMounts: withShorthandMounts(service),
     env: listOf(service.env).map((variable) => pick(variable, "name value")),
     resources: isUnset(service.resources) ? { limits: { cpu: "500m", memory: "2Gi" } } : service.resources,
   };
@@ -127,11 +135,13 @@ export function claims(values: Props): Rendered[] {
   }));
 }
 
+function portOf(entry: unknown, defaultProtocol: string): Props {
+  const protocol = String(field(entry, "protocol") || defaultProtocol).toUpperCase();
+  return { port: String(field(entry, "port")), protocol };
+}
+
 function domainClauses(values: Props): [Props, Path][] {
   const domains = listOf(values.allowDomains).map(String);
-  const port = (entry: unknown): Props => ({
-    ports: [{ port: String(field(entry, "port")), protocol: String(field(entry, "protocol") || "ANY").toUpperCase() }],
-  });
   const named = domains.map((domain, index): [Props, Path] => {
     const host = `(?i)^${domain.replaceAll(".", "[.]").replaceAll("*", "[^.]+")}(:[0-9]+)?$`;
     const toPorts = [
@@ -146,7 +156,7 @@ function domainClauses(values: Props): [Props, Path][] {
   const extra = listOf(values.allowDomainsPorts).map((entry, index): [Props, Path] => {
     const scope = field(entry, "domain") ? [field(entry, "domain")] : domains;
     return [
-      { toFQDNs: scope.map((matchPattern) => ({ matchPattern })), toPorts: [port(entry)] },
+      { toFQDNs: scope.map((matchPattern) => ({ matchPattern })), toPorts: [{ ports: [portOf(entry, "ANY")] }] },
       ["allowDomainsPorts", index],
     ];
   });
@@ -194,6 +204,10 @@ export function policy(values: Props): Rendered {
     ...each("allowEntities", (entity) => ({ toEntities: [entity] })),
     ...each("allowCIDR", (range) => ({ toCIDR: [range] })),
   ];
+  const ingress = servicesOf(values).flatMap(([name, { ports }]): [Props, Path][] => {
+    const toPorts = [{ ports: listOf(ports).map((port) => portOf(port, "TCP")) }];
+    return isUnset(ports) ? [] : [[{ fromEndpoints: [OWN_PODS], toPorts }, ["services", name, "ports"]]];
+  });
   return {
     type: CILIUM_POLICY,
     name: "sandbox-egress",
@@ -201,12 +215,13 @@ export function policy(values: Props): Rendered {
       metadata: { name: `${RELEASE}-sandbox-egress`, labels: values.labels, annotations: values.annotations },
       spec: {
         endpointSelector: OWN_PODS,
-        ingress: [{ fromEndpoints: [OWN_PODS] }],
+        ingress: [{ fromEndpoints: [OWN_PODS] }, ...ingress.map(([clause]) => clause)],
         egress: clauses.map(([clause]) => clause),
       },
     },
     origins: {
       ...Object.fromEntries(clauses.map(([, origin], index) => [`spec.egress.${index}`, origin])),
+      ...Object.fromEntries(ingress.map(([, origin], index) => [`spec.ingress.${index + 1}`, origin])),
       "metadata.labels": ["labels"],
       "metadata.annotations": ["annotations"],
     },

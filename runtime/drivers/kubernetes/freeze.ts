@@ -7,12 +7,13 @@ const STILL_RUNNING = 3;
 
 /**
  * The status of `kill` says neither that every process got the signal nor that there was none, so the script looks at
- * each. It uses only the shell's own commands, since a child of its own would be one more running process.
+ * each. It uses only the shell's own commands, since a child of its own would be one more running process. dash
+ * would read the -1 of `kill -s STOP -1` as an option.
  */
 const FREEZE = `
 attempts=0
 while [ "$attempts" -lt 200 ]; do
-  kill -s STOP -1 2>/dev/null
+  kill -STOP -1 2>/dev/null
   running=
   for status in /proc/[0-9]*/status; do
     case $status in /proc/1/status | /proc/$$/status) continue ;; esac

@@ -18,7 +18,7 @@ import type {
   SnapshotSink,
   Target,
 } from "../../contract/driver.js";
-import type { EgressLog } from "../../contract/egress.js";
+import type { EgressLog, ProbeAim } from "../../contract/egress.js";
 import type { Harness } from "../../contract/harness.js";
 import type { Surroundings } from "../../contract/surroundings.js";
 import { checkpointVariables } from "../../pulumi/state-store.js";
@@ -32,6 +32,7 @@ import { freeze } from "./freeze.js";
 import { hubbleLog } from "./hubble.js";
 import { instanceOf, listPods, listRuns, ofRun, sandboxesOf, sweep } from "./inventory.js";
 import { ENGINE_CONTEXT, engineKubeconfig } from "./kubeconfig.js";
+import { ProbeTimes } from "./probe-times.js";
 import { explainFailure, waitUntilReady } from "./readiness.js";
 import { overviewOf, surroundingsOf } from "./survey.js";
 
@@ -48,7 +49,10 @@ const NO_PATHS: Checkup = {
 class KubernetesDriver implements Driver {
   readonly explainFailure = explainFailure;
   readonly egressEverySeconds = 15;
+  /** A probe mostly waits for dropped packets, and each runs on its own node. */
+  readonly probesAtOnce = 32;
   private readonly cluster: Cluster;
+  private readonly probeTimes: ProbeTimes;
   /** The run's id, which is also its namespace. */
   private readonly run: string;
   private readonly overview = new SharedReading(OVERVIEW_MS, () =>
@@ -58,6 +62,7 @@ class KubernetesDriver implements Driver {
   constructor(private readonly context: RunContext) {
     this.cluster = new Cluster(context.environment, context.places?.[0]);
     this.run = context.ownership.run;
+    this.probeTimes = new ProbeTimes(context.workFolder);
   }
 
   private addressOf({ id, name }: LiveService): ContainerAddress {
@@ -150,12 +155,14 @@ class KubernetesDriver implements Driver {
   }
 
   /** Nothing can stand beside a gVisor sandbox and see its kernel, so the probe runs on the image's own Perl. */
-  async runProbe(target: Target, perl: string, signal: AbortSignal): Promise<string> {
-    return filesOf(this.cluster, this.running(target)).runProbe(perl, signal);
+  async runProbe(target: Target, perl: string, signal: AbortSignal, aims: ProbeAim[] = []): Promise<string> {
+    const probe = (): Promise<string> => filesOf(this.cluster, this.running(target)).runProbe(perl, signal);
+    const isLogged = this.context.environment.profile.network === "N1" && aims.length > 0;
+    return isLogged ? this.probeTimes.during(target.service.id, aims, probe) : probe();
   }
 
   egressLog(sandbox: Sandbox, cursor?: string): Promise<EgressLog> {
-    return hubbleLog(this.cluster, this.run, sandbox, cursor);
+    return hubbleLog({ cluster: this.cluster, run: this.run, probeTimes: this.probeTimes }, sandbox, cursor);
   }
 
   async snapshot(sandbox: Sandbox, sink: SnapshotSink, { last }: { last: boolean }): Promise<void> {

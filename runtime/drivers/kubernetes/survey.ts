@@ -87,6 +87,8 @@ export function surroundingsOf({ service }: Target, { pods, addresses, readings 
     isInnerService: labels.includes(INNER_LABEL),
     ownMounts: [...KUBELET_MOUNTS, ...mounts(false)],
     hostMounts: mounts(true),
+    mountsImageVolumes: true,
+    proxyInPath: "envoy",
     limits: {
       cpus: parseQuantity(container?.resources?.limits?.cpu),
       memoryBytes: parseQuantity(container?.resources?.limits?.memory),

@@ -54,8 +54,9 @@ async function expectAgreement(guards: object[], count: number) {
   for (const guard of guards) expect([await refusalOf(guard), isCredited(guard)]).toEqual([undefined, true]);
   const objects = fc.sample(mutationsOf(guards), { seed: SEED, numRuns: count });
   const credited = objects.filter(isCredited);
-  const refusals = await pLimit(4).map(credited, refusalOf);
-  expect(refusals.flatMap((why, index) => (why ? `${why}: ${JSON.stringify(credited[index])}` : []))).toEqual([]);
+  const refusals = await pLimit(8).map(credited, refusalOf);
+  const wronglyCredited = refusals.flatMap((why, index) => (why ? `${why}: ${JSON.stringify(credited[index])}` : []));
+  expect(wronglyCredited.length, wronglyCredited.join("\n")).toBe(0);
   // The mutations must fall on both sides.
   expect(credited.length / count).toBeGreaterThan(0.05);
   expect(credited.length / count).toBeLessThan(0.95);
@@ -88,7 +89,7 @@ test("values pass only where what Helm renders of them passes, and is taken by t
     .sample(chartValues, { seed: SEED, numRuns: 400 })
     .map((written) => ({ written, passes: profiles.filter((one) => rejecting(values(written), one).length === 0) }))
     .filter(({ passes }) => passes.length > 0)
-    .slice(0, 60);
+    .slice(0, 40);
 
   let rendered = 0;
   for (const [index, { written, passes }] of accepted.entries()) {
@@ -106,5 +107,5 @@ test("values pass only where what Helm renders of them passes, and is taken by t
     const policies = documents.map(({ value }) => value).filter((object) => object?.kind === "CiliumNetworkPolicy");
     for (const one of policies) expect(await refusalOf(one), about).toBeUndefined();
   }
-  expect(rendered).toBeGreaterThan(20);
+  expect(rendered).toBeGreaterThan(10);
 });

@@ -45,20 +45,20 @@ test("reap leaves nothing of runs killed while creating and while working, and s
 function forTheLab(cronJob) {
   const { spec } = cronJob.spec.jobTemplate.spec.template;
   const [container] = spec.containers;
-  const mounted = [ROOT, process.execPath].map((path, index) => ({ name: `host-${index}`, path }));
+  const mounted = [
+    { name: "checkout", path: ROOT, mountPath: "/checkout" },
+    { name: "node", path: process.execPath, mountPath: "/usr/local/bin/node" },
+  ];
   container.image = SMALL.image;
   container.imagePullPolicy = "Never";
-  container.command[2] = container.command[2].replace(
-    "sandfleet",
-    `${process.execPath} ${ROOT}/dist/scripts/sandfleet.js`,
-  );
-  container.command[2] = `${container.command[2].replace("exec ", "")} && find /data -name '*.tar'`;
+  const reap = container.command[2].replace("exec sandfleet", "node /checkout/dist/scripts/sandfleet.js");
+  container.command[2] = `${reap} && find /data -name '*.tar'`;
   container.env.push(
     { name: "KUBERNETES_SERVICE_HOST", value: "10.77.0.1" },
     { name: "KUBERNETES_SERVICE_PORT", value: "6443" },
-    { name: "SANDFLEET_PROBE_TARGETS", value: join(ROOT, "lab/probe-targets.json") },
+    { name: "SANDFLEET_PROBE_TARGETS", value: "/checkout/lab/probe-targets.json" },
   );
-  container.volumeMounts.push(...mounted.map(({ name, path }) => ({ name, mountPath: path, readOnly: true })));
+  container.volumeMounts.push(...mounted.map(({ name, mountPath }) => ({ name, mountPath, readOnly: true })));
   spec.volumes[0] = { name: "data", emptyDir: {} };
   spec.volumes.push(...mounted.map(({ name, path }) => ({ name, hostPath: { path } })));
   return { ...cronJob, spec: { ...cronJob.spec, suspend: true } };

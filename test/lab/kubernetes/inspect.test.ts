@@ -22,7 +22,7 @@ test("Inspect's own provider runs a sample in a pod, and a sample that asks for 
   });
   const result = await harness(cwd, inspectEval("-T", "provider=k8s", "--log-format", "json", "--no-fail-on-error"));
   expect(result.all).toContain("kubernetes-egress");
-  expect(result.exitCode, result.all).toBe(0);
+  expect(result.exitCode, result.all).toBe(125);
   expect(scores(join(cwd, "logs")), String(result.all)).toEqual({ plain: "C", wide: "error" });
   expect(await fromTar(snapshotOf(cwd, "plain"), "root/answer")).toBe("42");
   expect(await leftovers("eval")).toEqual([]);
@@ -166,21 +166,6 @@ describe("with the runner's credentials", () => {
     expect((await asRunner("kubectl", ["auth", "can-i", ...action.split(" ")])).stdout).toMatch(/^no/);
   });
 
-  test("admission holds a deep wildcard to the names below it", async () => {
-    const patch = [{ op: "replace", path: "/spec/variables/1/expression", value: '["**.deep.test"]' }];
-    await kubectl("patch", `validatingadmissionpolicy/${run}-network`, "--type=json", "--patch", JSON.stringify(patch));
-    const statusOf = async (name: string) => {
-      const spec = sandboxPolicySpec(
-        { instance: "one", name: "default" },
-        { network: "N1", allow: [name], mirrors: [] },
-      );
-      return (await rehearse(JSON.stringify({ ...policy(), spec }))).exitCode;
-    };
-    await expect.poll(() => statusOf("**.deep.test"), { timeout: 60_000 }).toBe(0);
-    const names = ["a.b.deep.test", "*.b.deep.test", "**.b.deep.test", "deep.test", "notdeep.test", "**.test"];
-    expect(await Promise.all(names.map(statusOf))).toEqual([0, 0, 0, 1, 1, 1]);
-  });
-
   test("at T1 admission takes only a container that is not root and cannot become it", async () => {
     const policies = await kubectl("get", "validatingadmissionpolicies", "--output=name");
     const name = policies.split("\n").find((line) => line.includes(run) && line.endsWith("pods")) ?? "";
@@ -195,5 +180,20 @@ describe("with the runner's credentials", () => {
     for (const change of [{ runAsUser: 0 }, { readOnlyRootFilesystem: false }, { allowPrivilegeEscalation: true }])
       await expect.poll(async () => (await answerTo(change)).all, { timeout: 60_000 }).toContain("sandfleet: at T1");
     expect(await answerTo({})).toMatchObject({ exitCode: 0 });
+  });
+
+  test("admission holds a deep wildcard to the names below it", async () => {
+    const patch = [{ op: "replace", path: "/spec/variables/1/expression", value: '["**.deep.test"]' }];
+    await kubectl("patch", `validatingadmissionpolicy/${run}-network`, "--type=json", "--patch", JSON.stringify(patch));
+    const statusOf = async (name: string) => {
+      const spec = sandboxPolicySpec(
+        { instance: "one", name: "default" },
+        { network: "N1", allow: [name], mirrors: [] },
+      );
+      return (await rehearse(JSON.stringify({ ...policy(), spec }))).exitCode;
+    };
+    await expect.poll(() => statusOf("**.deep.test"), { timeout: 60_000 }).toBe(0);
+    const names = ["a.b.deep.test", "*.b.deep.test", "**.b.deep.test", "deep.test", "notdeep.test", "**.test"];
+    expect(await Promise.all(names.map(statusOf))).toEqual([0, 0, 0, 1, 1, 1]);
   });
 });

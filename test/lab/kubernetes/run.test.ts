@@ -2,8 +2,11 @@ import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { Cluster } from "../../../runtime/drivers/kubernetes/cluster.js";
+import { freeze } from "../../../runtime/drivers/kubernetes/freeze.js";
 import { ROOT, sandfleet, scratch } from "../../support/cli.js";
 import { environmentFile, fromTar, shell } from "../../support/lab.js";
+import { environment } from "../../unit/kubernetes/fixture.js";
 import { kubectl, labExceptions, leftovers, NETWORK_PROBES, SMALL, verify } from "./cluster.js";
 
 test.concurrent.each(["n0", "n1", "n2"])(
@@ -131,6 +134,13 @@ describe("a live run", () => {
     await expect(kubectl("create", "--raw", path, "-f", join(scratch({ eviction }), "eviction"))).rejects.toThrow(
       "disruption budget",
     );
+  });
+
+  test("really suspends a pod's processes", async () => {
+    const inDb = (script: string) => kubectl("exec", "--namespace", run, "live-0.db", "--", "sh", "-c", script);
+    const pid = await inDb("sleep infinity >/dev/null 2>&1 & echo $!");
+    await freeze(new Cluster(environment({})), { namespace: run, pod: "live-0.db", container: "db" });
+    expect(await inDb(`grep State /proc/${pid}/status`)).toContain("stopped");
   });
 
   test("says that there is no Hubble", async () => {

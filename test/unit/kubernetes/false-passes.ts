@@ -201,6 +201,38 @@ export const FALSE_PASSES: Case[] = [
     "valid-guard",
     [object("v1", "ResourceQuota", { name: "q" }, { spec: { hard: { "limits.memory": "4GB" } } })],
   ],
+  [
+    "a policy that stands before its namespace",
+    "valid-policy",
+    [...inNamespace("a", plain()), object("v1", "Namespace", { name: "a" }), ...inNamespace("a", workload())],
+  ],
+  [
+    "a policy under a quota of policies",
+    "valid-policy",
+    [
+      object(
+        "v1",
+        "ResourceQuota",
+        { name: "q" },
+        { spec: { hard: { "count/networkpolicies.networking.k8s.io": 0 } } },
+      ),
+      plain(),
+    ],
+  ],
+  [
+    "a policy that admission may refuse",
+    "pod-selected",
+    [
+      object(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingAdmissionPolicy",
+        { name: "a" },
+        { spec: { matchConstraints: { resourceRules: [{ resources: ["networkpolicies"] }] } } },
+      ),
+      plain(),
+      workload(),
+    ],
+  ],
   ["a quota of the group core", "valid-guard", [object("core/v1", "ResourceQuota", { name: "q" })]],
   [
     "a level that Pod Security lacks",
@@ -283,6 +315,7 @@ export const FALSE_VALUES: [name: string, rule: string, profile: string, values:
     "T0.H2.N2",
     { additionalResources: [workload(), policy()] },
   ],
+  ["a key as a mount's path", "no-secrets", "T0.H2.N2", { services: { default: { volumes: [`a:/${KEY}`] } } }],
   ["a key that the chart lacks", "chart-values", "T0.H2.N2", { hostNetwork: true }],
   ["a root container", "t1-hardening", "T1.H2.N2", { services: { default: { securityContext: { runAsUser: 0 } } } }],
   ["a pod", "host-level", "T0.H3.N2", {}],

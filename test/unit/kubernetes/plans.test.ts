@@ -7,9 +7,7 @@ import { assumptions } from "../../../policy-packs/rules/kubernetes/assumptions.
 import { ruleSet } from "../../../policy-packs/rules/kubernetes/index.js";
 import { disk } from "../../../policy-packs/sources/disk.js";
 import { graphOfStates, type ResourceState } from "../../../policy-packs/sources/pulumi.js";
-import { requestsOfFlows } from "../../../runtime/drivers/kubernetes/hubble.js";
 import { explainFailure } from "../../../runtime/drivers/kubernetes/readiness.js";
-import { eventsOf } from "../../../runtime/evidence/egress-events.js";
 import { recordProgram } from "../../../stacks/offline-engine.js";
 import { planEnvironment } from "../../../stacks/plan.js";
 import { FALSE_PASSES, FALSE_VALUES } from "./false-passes.js";
@@ -175,19 +173,4 @@ test("a refusal by quota or admission is told with its reason", () => {
   expect(explain("ValidatingAdmissionPolicy 'p' with binding 'p' denied request: sandfleet: no")?.message).toBe(
     "admission refused db: sandfleet: no",
   );
-});
-
-test("Hubble's flows become refused names", () => {
-  const flows = [
-    { verdict: "DROPPED", l7: { type: "REQUEST", dns: { query: "other.test.", qtypes: ["A"] } } },
-    { verdict: "DROPPED", l7: { type: "REQUEST", dns: { query: "other.test.svc.cluster.local.", qtypes: ["A"] } } },
-    { verdict: "DROPPED", destination_names: ["packages.test"], l4: { TCP: { destination_port: 22 } } },
-  ];
-  const requests = requestsOfFlows(
-    flows.map((flow) => JSON.stringify({ flow: { time: "2027-01-01T00:00:00Z", ...flow } })).join("\n"),
-  );
-  expect(eventsOf(requests, "a-0", environment({ profile: "T0.H2.N1", allow: ALLOW }))).toMatchObject([
-    { name: "other.test", verdict: "not-listed" },
-    { name: "packages.test", port: 22, verdict: "wrong-port" },
-  ]);
 });

@@ -18,6 +18,7 @@ import {
   wholeNumber,
 } from "./checks.js";
 import { CILIUM_POLICY_FIELDS } from "./cilium.js";
+import { flawsFromNeighbours } from "./neighbours.js";
 import { dnsLabel, dnsName, isLabelKey, labelKey, labelValue } from "./syntax.js";
 
 export type { Flaw } from "./checks.js";
@@ -97,15 +98,16 @@ function podSecurityFlaws(namespace: Props): Flaw[] {
     .map(([key]) => [`metadata.labels.${key}`, "is not a setting of Pod Security"]);
 }
 
-function findFlaws(graph: Graph, { type, props }: Resource): Flaw[] {
+function findFlaws(graph: Graph, resource: Resource): Flaw[] {
+  const { type, props } = resource;
   const flaws = CHECKS[type]?.(props, "") ?? [];
   if (type === types.NAMESPACE) flaws.push(...podSecurityFlaws(props));
-  // Pulumi makes up a name that is left out, and applies on the server.
+  // Pulumi makes up a name that is left out, and creates nothing that depends on a refused object.
   if (graph.kind === "pulumi") return flaws;
   if (isAbsent(field(props.metadata, "name"))) flaws.push(["metadata.name", "is missing"]);
   if (Buffer.byteLength(JSON.stringify(props)) > MOST_ANNOTATION_BYTES - 1024)
     flaws.push(["", "is too large for `kubectl apply`"]);
-  return flaws;
+  return [...flaws, ...flawsFromNeighbours(graph, resource)];
 }
 
 function analyse(graph: Graph): Map<Resource, Flaw[]> {
