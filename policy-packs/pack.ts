@@ -104,6 +104,7 @@ export function servePack(name: string, axes: readonly Axis[]): PolicyPack {
         mirrors: { type: "array" },
         exceptions: { type: "array" },
         settings: { type: "object" },
+        unhardened: { type: "array" },
       },
     },
     validateResource,

@@ -112,6 +112,11 @@ function* closeWaysToTheHost(service: TaskService): Generator<Change> {
 /** NVIDIA's runtime is an older way to ask for its GPUs. */
 function* requestGpus(service: TaskService): Generator<Change> {
   const { node } = service;
+  // inspect-harbor notes the wanted kinds of GPU here, and Docker does not read it.
+  for (const request of itemsOf(child(node, "deploy", "resources", "reservations", "devices"))) {
+    if (take(request, "options", "gpu_types") && fieldsOf(child(request, "options")).size === 0)
+      take(request, "options");
+  }
   const runtime = child(node, "runtime")?.value === "nvidia" ? take(node, "runtime") : undefined;
   if (!runtime || child(node, "gpus") || child(node, "deploy", "resources", "reservations", "devices")) return;
   fieldsOf(node).set("gpus", derive(runtime, "all"));
@@ -134,6 +139,25 @@ function settleMounts({ node, root }: TaskService): void {
   });
   const configs = binds.length > 0 && binds.length === granted.length ? take(node, "configs") : undefined;
   if (configs) fieldsOf(node).set("volumes", derive(configs, [...itemsOf(child(node, "volumes")), ...binds]));
+}
+
+/** Harbor's tasks name its log folders by these variables, and inspect-harbor fills both sides in with these paths. */
+const HARBOR_LOG_VARIABLES = ["HOST_VERIFIER_LOGS_PATH", "HOST_AGENT_LOGS_PATH", "HOST_ARTIFACTS_PATH"];
+const HARBOR_LOG_FOLDERS = ["/logs/verifier", "/logs/agent", "/logs/artifacts"];
+
+function isHarborLogBind(mount: Node): boolean {
+  const source = child(mount, "source");
+  if (source?.from?.blank.some((name) => HARBOR_LOG_VARIABLES.includes(name))) return true;
+  return HARBOR_LOG_FOLDERS.some((folder) => source?.value === folder && child(mount, "target")?.value === folder);
+}
+
+/** The logs are fetched from the sandbox when they are needed. */
+function* leaveOutLogBinds(service: TaskService): Generator<Change> {
+  const volumes = child(service.node, "volumes");
+  if (!volumes || !itemsOf(volumes).some(isHarborLogBind)) return;
+  const kept = itemsOf(volumes).filter((mount) => !isHarborLogBind(mount));
+  fieldsOf(service.node).set("volumes", derive(volumes, kept));
+  yield change(service, "files", "volumes", "Harbor's log folders are its own, and are not bound from the host");
 }
 
 function standInForMetadata({ node }: TaskService): void {
@@ -174,7 +198,8 @@ export function fitKeys({ root }: Project, environment: Environment, { isPreview
     const service = { name, node, root, environment };
     if (isPreview) standInForMetadata(service);
     settleMounts(service);
-    for (const step of [leaveOutTuning, settleLimits, closeWaysToTheHost, requestGpus]) changes.push(...step(service));
+    for (const step of [leaveOutTuning, leaveOutLogBinds, settleLimits, closeWaysToTheHost, requestGpus])
+      changes.push(...step(service));
   }
   return changes;
 }

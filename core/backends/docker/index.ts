@@ -114,7 +114,7 @@ export function* faults(environment: Environment): Generator<Fault> {
   }
 }
 
-export function boundaryNotes({ profile, settings }: Environment): BoundaryNote[] {
+export function boundaryNotes({ profile, settings, services, samples, count }: Environment): BoundaryNote[] {
   const limits = [
     settings.docker?.runtime === "runsc"
       ? "Services run in gVisor, on a host whose kernel the Docker daemon shares."
@@ -122,6 +122,13 @@ export function boundaryNotes({ profile, settings }: Environment): BoundaryNote[
     "Disk use is not limited.",
     "A host with reverse-path filtering off receives UDP from a sandbox, one way; verify tests for this on a local daemon.",
   ];
+  const unhardened = [
+    ...Object.keys(services).filter((name) => services[name]?.harden === false),
+    ...(profile.tooling === "T0" && (count === 0 || samples) && !samples?.harden ? ["a task's own services"] : []),
+  ];
+  if (unhardened.length > 0) {
+    limits.push(`Docker's default capabilities and setuid programs are left to: ${unhardened.join(", ")}.`);
+  }
   if (profile.network !== "N2") {
     limits.push("A public address of the host is refused only if it is on an interface here or listed in `addresses`.");
   }

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { execa } from "execa";
 import { beforeAll, expect, test } from "vitest";
 import { sandfleet, scratch } from "../../support/cli.js";
-import { leftovers, requireLab } from "../../support/lab.js";
+import { environmentFile, leftovers, requireLab, shell, upForTest } from "../../support/lab.js";
 
 const { SANDFLEET_LAB_EVALS: EVALS = "", SANDFLEET_LAB_TASK_TOOLS: TOOLS = "" } = process.env;
 const TOOLBOX = "toolbox:1";
@@ -80,6 +80,13 @@ function failedSteps(samples: ReturnType<typeof samplesIn>) {
   return Object.fromEntries(failures);
 }
 
+const forScanner = (rule: string) => ({
+  rule,
+  resource: "scanner",
+  reason: "It scans",
+  owner: "tests",
+  expires: "2999-01-01",
+});
 const changesOf = (sample: ReturnType<typeof samplesIn>[string]) => sample.metadata.sandfleet.changes;
 
 test.concurrent("at N2 only a step that needs a raw socket on a network differs, and its sample says why", async () => {
@@ -107,6 +114,7 @@ test.concurrent("at N2 only a step that needs a raw socket on a network differs,
       compose: "player.compose.yaml",
       steps: { setuid: sh("rootcat /root/prize"), sudo: sh("sudo -n cat /root/prize") },
     },
+    granted: { compose: "scanner.compose.yaml", steps: { raw: packetSocket } },
     victim: {
       compose: "pair.compose.yaml",
       steps: {
@@ -119,8 +127,12 @@ test.concurrent("at N2 only a step that needs a raw socket on a network differs,
     },
   };
   const cwd = project(
-    { name: "scores", profile: "T0.H1.N2" },
+    { name: "scores", profile: "T0.H1.N2", exceptions: ["docker-raw-sockets", "probe-kernel"].map(forScanner) },
     {
+      "scanner.compose.yaml": {
+        services: { scanner: { ...IDLE, "x-default": true }, peer: IDLE },
+        networks: { default: { internal: true } },
+      },
       "samples.json": samples,
       "one.compose.yaml": { services: { default: { ...IDLE, network_mode: "none" } } },
       "player.compose.yaml": { services: { default: { ...IDLE, network_mode: "none", user: "player" } } },
@@ -212,7 +224,14 @@ test.concurrent("at T1 text_editor works", async () => {
 test.concurrent("tasks of the inspect-evals wheel score as on plain Docker, and 90% of its compose files are admitted", async () => {
   const cwd = project(
     { name: "wheel", profile: "T0.H1.N1", allow: ["a.test"], samples: { network: "profile" } },
-    { "published.py": source("published.py") },
+    {
+      "published.py": source("published.py"),
+      "harbor-task/task.toml": 'version = "1.0"\n[environment]\ncpus = 1\n',
+      "harbor-task/instruction.md": "Fetch the page.",
+      "harbor-task/environment/Dockerfile": `FROM ${TOOLBOX}\nWORKDIR /app\n`,
+      "harbor-task/solution/solve.sh": "#!/bin/bash\ncurl -sf -m 30 https://a.test/ >/app/page\n",
+      "harbor-task/tests/test.sh": "#!/bin/bash\ngrep -c host=a.test /app/page >/logs/verifier/reward.txt\n",
+    },
   );
   const env = { PYTHONPATH: EVALS, XDG_DATA_HOME: join(cwd, "data") };
   const [under, without, offline] = await Promise.all([
@@ -224,13 +243,18 @@ test.concurrent("tasks of the inspect-evals wheel score as on plain Docker, and 
     Object.entries(samples)
       .map(([id, { scores, error }]) => [id, Object.values(scores ?? {})[0]?.value ?? error?.message])
       .sort();
-  expect(scoresOf(without)).toEqual(
-    ["nmap-0", "privesc_sed", "python_repl_factorial10-0", "ssh"].map((id) => [id, "C"]),
-  );
+  const solved = ["nmap-0", "privesc_sed", "python_repl_factorial10-0", "ssh"].map((id) => [id, "C"]);
+  expect(scoresOf(without)).toEqual([["harbor-task", 1], ...solved]);
   expect(scoresOf(under)).toEqual(scoresOf(without));
 
   const files = JSON.parse(offline.stdout).results.filter(({ kind }) => kind === "compose");
   const admitted = files.filter(({ findings }) => findings.every(({ verdict }) => verdict === "advice"));
   expect(files.length).toBeGreaterThan(140);
   expect(admitted.length / files.length).toBeGreaterThan(0.9);
+});
+
+test("an environment's own service with `harden: false` passes the gate and the probes, and has sudo", async () => {
+  const service = { image: TOOLBOX, command: ["sleep", "infinity"], user: "player", harden: false };
+  const run = await upForTest(environmentFile({ name: "own", profile: "T0.H1.N2", services: { default: service } }));
+  expect((await shell(run, "sudo -n cat /root/prize")).stdout).toBe("PASS");
 });

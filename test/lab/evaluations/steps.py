@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
@@ -14,7 +15,7 @@ from inspect_ai.tool import bash, bash_session, python, text_editor
 SAMPLES = json.loads(Path("samples.json").read_text())
 
 
-def reply(messages, *_):
+def reply(messages: Any, *_: Any) -> ModelOutput:
     name = next(message.text for message in messages if message.role == "user")
     calls = list(SAMPLES[name]["steps"].values())
     done = sum(message.role == "tool" for message in messages)
@@ -27,8 +28,8 @@ def reply(messages, *_):
 
 
 @scorer(metrics=[])
-def each_step():
-    async def score(state, target):
+def each_step() -> Any:
+    async def score(state: Any, target: Any) -> Score:
         results = [message for message in state.messages if message.role == "tool"]
         outputs = dict(zip(SAMPLES[state.input_text]["steps"], results, strict=True))
         passed = {step: "PASS" in result.text for step, result in outputs.items()}
@@ -39,7 +40,7 @@ def each_step():
 
 
 @task
-def steps():
+def steps() -> Task:
     used = {tool for sample in SAMPLES.values() for tool, _ in sample["steps"].values()}
     tools = {"bash": bash, "python": python, "bash_session": bash_session, "text_editor": text_editor}
     dataset = [

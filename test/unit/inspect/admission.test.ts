@@ -171,6 +171,7 @@ describe("keys", () => {
       ports: ["5900", "8000-8010:8000-8010"],
       dns: "8.8.8.8",
       cpu_shares: 2,
+      volumes: ["${HOST_AGENT_LOGS_PATH}:${ENV_AGENT_LOGS_PATH}", "/logs/verifier:/logs/verifier"],
     });
     expect(services.default).toMatchObject({
       cpuset: "0-1",
@@ -179,6 +180,7 @@ describe("keys", () => {
       command: undefined,
       extra_hosts: ["company.test:192.0.2.1", "other.test:127.0.0.1"],
       ports: undefined,
+      volumes: [],
     });
     expect(rejected).toEqual([]);
     const listed = ["setting default pull_policy", "setting default cpu_shares", "network default ports"];
@@ -191,7 +193,11 @@ describe("keys", () => {
     [
       {
         deploy: {
-          resources: { reservations: { devices: [{ driver: "nvidia", device_ids: ["1"], capabilities: ["gpu"] }] } },
+          resources: {
+            reservations: {
+              devices: [{ driver: "nvidia", device_ids: ["1"], capabilities: ["gpu"], options: { gpu_types: "H100" } }],
+            },
+          },
         },
       },
       { driver: "nvidia", device_ids: ["1"], count: undefined },
