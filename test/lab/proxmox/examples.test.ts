@@ -5,6 +5,9 @@ import { execa } from "execa";
 import { beforeAll, describe, expect, test } from "vitest";
 import { Client } from "../../../lab/proxmox/client.js";
 import type { Vm } from "../../../lab/proxmox/cluster.js";
+import { Guest } from "../../../runtime/drivers/proxmox/agent.js";
+import { isGateway, type LiveVm, labelledVms } from "../../../runtime/drivers/proxmox/inventory.js";
+import { settle } from "../../../runtime/drivers/proxmox/start.js";
 import { ROOT, scratch } from "../../support/cli.js";
 import { GATEWAY_ALLOW, GATEWAY_MIRRORS, gatewayCases } from "../../support/gateway-cases.js";
 import { exampleFile, newCluster, type TestCluster } from "./cluster.js";
@@ -116,6 +119,20 @@ describe("the gateway VM's user data", () => {
   test("logs what it refused", async () => {
     expect(await cluster.succeed("denied", `${runs.n1}`)).toMatch(/other\.test +not on the list/);
   });
+});
+
+test("peers' names go into cloud-init's template of /etc/hosts too, and a gateway with no resolver is not ready", async () => {
+  const api = cluster.driverApi();
+  const vms = await labelledVms(api, runs.n1);
+  const guest = vms.find((vm) => !isGateway(vm)) as LiveVm;
+  const gateway = vms.find(isGateway) as LiveVm;
+  const template = "/etc/cloud/templates/hosts.debian.tmpl";
+  await new Guest(api, guest.path).step(`install -D /dev/null ${template}`);
+  await settle(api, guest);
+  expect(await new Guest(api, guest.path).step(`cat ${template}`)).toMatch(/^\S+ default\n\S+ target\n$/);
+
+  await new Guest(api, gateway.path).step("sed 's/^/#/' /etc/resolv.conf >/tmp/off; cat /tmp/off >/etc/resolv.conf");
+  await expect(settle(api, gateway)).rejects.toThrow("names no resolver");
 });
 
 test("verify reads the live switches, NICs and devices", async () => {
