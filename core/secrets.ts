@@ -51,6 +51,9 @@ export const CREDENTIAL_FORMATS: Readonly<Record<string, RegExp>> = {
 
 const SECRET_NAME =
   /(^|_)(SECRETS?|TOKEN|(PG)?PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?|(API|ACCESS|PRIVATE)_?KEY)(_|$)/i;
+/** `_KEY` alone is also the name of public keys, such as GPG_KEY in Python's images. */
+const PROVIDER_KEY_NAME =
+  /(^|_)((OPENAI|OPENROUTER|ANTHROPIC|GEMINI|GROQ|MISTRAL|AZURE|AWS|HF|WANDB)_KEY|(GH|GITHUB|GITLAB)_PAT)$/i;
 const ABOUT_A_SECRET = /_(FILE|PATH|DIR|URL|NAME|LIMIT|COUNT|LENGTH|TTL|ENABLED)$/i;
 
 const AWS_SECRET_KEY = /(aws_secret_access_key["']?\s{0,4}[=:]\s{0,4}["']?)[\w/+]{40}/i;
@@ -70,7 +73,7 @@ export function credentialIn(text: string): string | undefined {
 
 /** Whether a variable's name says that its value is a secret. */
 export function isSecretName(name: string): boolean {
-  return SECRET_NAME.test(name) && !ABOUT_A_SECRET.test(name);
+  return (SECRET_NAME.test(name) || PROVIDER_KEY_NAME.test(name)) && !ABOUT_A_SECRET.test(name);
 }
 
 /** Whether `NAME=value` has a long, random-looking secret of no known format. A task's own may be harmless. */

@@ -19,6 +19,9 @@ export function knownResourceType(types: readonly string[]): Rule {
 
     *check(graph) {
       for (const resource of graph.resources) {
+        // Any program can give a component this type, and the other rules would take it for a guard.
+        if (resource.isComponent && understood.has(resource.type))
+          yield unproven(resource, "", "has a provider's type, but is a component, so no provider creates it");
         if (resource.isComponent || understood.has(resource.type) || INERT.test(resource.type)) continue;
         yield { ...unproven(resource, "", `no rule understands the type ${resource.type}`), cause: resource.urn };
       }

@@ -36,7 +36,8 @@ export const noHostNamespaces: Rule = {
     for (const [container, attachments] of topologyOf(graph).attachments) {
       for (const { kind, path } of attachments) {
         if (kind === "host") yield exceeds(container, path, "shares the host's network namespace");
-        if (kind === "unknown" && path === "networkMode") yield unproven(container, path);
+        if (kind === "unknown" && path === "networkMode")
+          yield { ...unproven(container, path), cause: `${container.urn} ${path}` };
       }
       for (const input of ["pidMode", "ipcMode", "usernsMode", "cgroupnsMode", "utsMode"]) {
         const mode = text(container.props[input]);

@@ -26,7 +26,8 @@ export const networkMode: Rule = {
     for (const [container, attachments] of topologyOf(graph).attachments) {
       for (const attachment of attachments) {
         const { kind, path } = attachment;
-        if (kind === "unknown") yield unproven(container, path, undefined, REFER_BY_NAME);
+        if (kind === "unknown")
+          yield { ...unproven(container, path, undefined, REFER_BY_NAME), cause: `${container.urn} ${path}` };
         if (kind === "host") yield exceeds(container, path, `${container.name} → the host's own network → internet`);
         if (kind === "default-bridge")
           yield exceeds(container, path, `${container.name} → the default bridge → internet`);

@@ -69,6 +69,8 @@ class Builder implements ProjectContext {
   private isPerProject(kind: "network" | "volume", key: string, name: Node): boolean {
     const { open = [], inserted = [] } = name.from ?? {};
     if (!inserted.includes(PROJECT_NAME) || open.some((variable) => variable !== PROJECT_NAME)) return false;
+    // The engine reads `container:NAME` as a network mode.
+    if (!/^[\w.-]+$/.test(textOf(name))) return false;
     const project = this.project.scope.lookup(PROJECT_NAME).value;
     const definitions = fieldsOf(child(this.project.root, `${kind}s`));
     const nameOf = (other: string): unknown => child(definitions.get(other), "name")?.value ?? `${project}_${other}`;

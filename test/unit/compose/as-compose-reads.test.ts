@@ -151,6 +151,18 @@ test.each<[string, string, Files, string]>([
     { ".env": line },
     "unproven docker-compose-whole",
   ]),
+  [
+    "a name that is a network mode",
+    sealed("name: 'container:${COMPOSE_PROJECT_NAME}'"),
+    {},
+    "unproven docker-sandbox-isolation name",
+  ],
+  [
+    "a provider's key by its short name",
+    offline("environment: [OPENAI_KEY, GPG_KEY]"),
+    {},
+    "unproven docker-no-secrets environment.OPENAI_KEY",
+  ],
   ["a secret as the host name", offline("hostname: $MODEL_API_KEY"), {}, "unproven docker-no-secrets hostname"],
   [
     "a key in base64",

@@ -105,12 +105,7 @@ const CASES: [string, string, ...string[]][] = [
   ],
   [offline("", "allowDomains: []"), "unproven unproven", "unproven compose-whole"],
 
-  [
-    service("network_mode: '${NET:-none}'"),
-    "unproven unproven",
-    "unproven network-mode network_mode",
-    "unproven no-host-namespaces network_mode",
-  ],
+  [service("network_mode: '${NET:-none}'"), "unproven unproven", "unproven network-mode network_mode"],
   [
     service("network_mode: '${NET:-bridge}'"),
     "unproven N0",

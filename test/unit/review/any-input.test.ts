@@ -124,6 +124,11 @@ describe("what a preview or export shows beyond its inputs", () => {
     expect(await judged(withStep(step))).toEqual(["exceeds docker-no-privileged privileged"]);
   });
 
+  test("a component that poses as a network guards nothing", async () => {
+    const stack = cleanStack().map((one) => (one.urn.endsWith("::net") ? { ...one, custom: false } : one));
+    expect(await judged(previewOf(stack))).toEqual(["unproven known-resource-type"]);
+  });
+
   test("an import is unproven", async () => {
     expect(await judged(withStep({ op: "import", newState: box }, rest))).toEqual(["unproven created-by-stack"]);
     expect(await judged(exportOf([...rest, { ...box, importID: "abc" }]))).toEqual(["unproven created-by-stack"]);

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { LABELS } from "../../../../core/ownership.js";
 import { ruleSet } from "../../../../policy-packs/rules/docker/index.js";
-import { NETWORK } from "../../../../policy-packs/rules/docker/types.js";
+import { HARBOR_NETWORK, NETWORK } from "../../../../policy-packs/rules/docker/types.js";
 import { objections, reviewOf } from "../../review/memory.js";
 import { BRIDGE, changed, cleanStack, container, LATER, state, verdicts } from "./fixture.js";
 
@@ -16,7 +16,7 @@ const CHANGES: [string, object, ...string[]][] = [
   ["box", { networkMode: "bridge", networksAdvanced: [] }, "exceeds network-mode networkMode"],
   ["box", { networksAdvanced: [] }, "exceeds network-mode networkMode"],
   ["box", { networkMode: "host" }, "exceeds network-mode networkMode", "exceeds no-host-namespaces networkMode"],
-  ["box", { networkMode: LATER }, "unproven network-mode networkMode", "unproven no-host-namespaces networkMode"],
+  ["box", { networkMode: LATER }, "unproven network-mode networkMode"],
   ["box", { networkMode: "container:stranger" }, "unproven network-mode networkMode"],
   ["box", { networksAdvanced: [{ name: "net" }, { name: "bridge" }] }, "exceeds network-mode networksAdvanced.1.name"],
   ["box", { networksAdvanced: [{ name: "elsewhere" }] }, "unproven network-mode networksAdvanced.0.name"],
@@ -212,6 +212,7 @@ test("every rule rejects some stack", async () => {
   const found = [
     ...CHANGES.flatMap(([name, inputs]) => verdicts(changed(cleanStack(), `::${name}`, { ...inputs }), "T1.H1.N2")),
     ...verdicts(cleanStack(), "T0.H2.N2"),
+    ...verdicts([state(HARBOR_NETWORK, "task", { allowedHosts: ["example.org"] })], "T0.H1.N2"),
     ...verdicts([...cleanStack(), container("one", inSandbox("one")), container("two", inSandbox("two"))], "T0.H1.N2"),
     ...verdicts(
       [state(NETWORK, "uplink", { internal: false, options: { [`${BRIDGE}.enable_icc`]: "false" } })],
