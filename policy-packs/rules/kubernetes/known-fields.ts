@@ -133,6 +133,9 @@ export const INERT_ANNOTATION = new RegExp(
     "(deployment\\.kubernetes\\.io/revision|kubernetes\\.io/(description|limit-ranger))$",
   ].join("|")})`,
 );
+/** What a cluster records on a pod or claim once it exists. */
+const ADDED_BY_THE_CLUSTER =
+  /^(dev\.gvisor\.(internal\.seccomp|spec\.mount)\.|(pv|volume|volume\.beta)\.kubernetes\.io\/(?!storage-class$))/;
 /** Labels that Cilium reserves, or that ask a webhook to add containers or credentials. */
 const ACTIVE_LABEL = /:|^io\.(cilium|kubernetes)\.|inject|istio\.io\/|^azure\.workload\.identity\/|amazonaws\.com\//;
 
@@ -142,6 +145,7 @@ function* markings(resource: Resource, metadata: unknown, path: string): Generat
   if (labels === UNKNOWN) yield unproven(resource, `${path}.labels`);
   for (const [key, value] of Object.entries(annotations)) {
     if (INERT_ANNOTATION.test(key) || isAbsent(value)) continue;
+    if (resource.isFromOutputs?.(path) && ADDED_BY_THE_CLUSTER.test(key)) continue;
     if (key.startsWith("container.apparmor.security.beta.kubernetes.io/") && value === "runtime/default") continue;
     const place = `${path}.annotations.${key}`;
     if (key.startsWith("dev.gvisor.")) yield exceeds(resource, place, "changes how gVisor confines the pod");

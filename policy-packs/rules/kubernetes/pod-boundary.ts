@@ -14,7 +14,7 @@ import {
 import { field, isUnset, items, number, record, text } from "../../values.js";
 import { canonicalCapability, givesHost } from "../capabilities.js";
 import { at, findBeside, isAbsent, nameOf } from "./objects.js";
-import { LIMIT_RANGE, POD_TEMPLATES, RUNTIME_CLASS } from "./types.js";
+import { LIMIT_RANGE, POD, POD_TEMPLATES, RUNTIME_CLASS } from "./types.js";
 import { securityContexts, workloadsOf } from "./workloads.js";
 
 export const hostLevel: Rule = {
@@ -239,6 +239,8 @@ export const placement: Rule = {
       for (const key of ["nodeName", "priorityClassName", "priority", "schedulerName"]) {
         const value = field(spec, key);
         if (isUnset(value) || (key === "schedulerName" && value === "default-scheduler")) continue;
+        // A pod that has been scheduled has its node's name.
+        if (key === "nodeName" && resource.type === POD && resource.isFromOutputs?.(specPath)) continue;
         yield exceeds(resource, `${specPath}.${key}`, "overrides the scheduler's choice");
       }
       yield* tolerationFaults(resource, spec, specPath);

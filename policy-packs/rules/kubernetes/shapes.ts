@@ -2,8 +2,11 @@
 import { fields, onlyDefault, type Shape } from "../shape.js";
 import * as types from "./types.js";
 
-const METADATA = fields(`name generateName namespace labels annotations creationTimestamp generation managedFields
-  resourceVersion uid`);
+const METADATA = fields(
+  `name generateName namespace labels annotations creationTimestamp generation managedFields
+  resourceVersion uid`,
+  { finalizers: onlyDefault("kubernetes.io/pvc-protection") },
+);
 const SELECTOR = fields("matchLabels", { matchExpressions: fields("key operator values") });
 const HANDLER = {
   exec: fields("command"),
@@ -179,8 +182,12 @@ export const SHAPES: Readonly<Record<string, Shape>> = {
     upgradePolicy version`,
     {
       accessConfig: fields("authenticationMode bootstrapClusterCreatorAdminPermissions"),
-      kubernetesNetworkConfig: fields("ipFamily serviceIpv4Cidr"),
-      vpcConfig: fields("endpointPrivateAccess endpointPublicAccess publicAccessCidrs securityGroupIds subnetIds"),
+      kubernetesNetworkConfig: fields("ipFamily serviceIpv4Cidr", {
+        elasticLoadBalancing: fields("", { enabled: onlyDefault(false) }),
+      }),
+      vpcConfig: fields(
+        "clusterSecurityGroupId endpointPrivateAccess endpointPublicAccess publicAccessCidrs securityGroupIds subnetIds vpcId",
+      ),
     },
   ),
   [types.NODE_GROUP]: fields(

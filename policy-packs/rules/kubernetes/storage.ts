@@ -73,6 +73,8 @@ export const noHostMounts: Rule = {
     }
     for (const { resource, path, spec } of claimsOf(graph)) {
       for (const key of ["volumeName", "selector", "dataSource", "dataSourceRef"]) {
+        // A claim that has been provisioned has its volume's name.
+        if (key === "volumeName" && resource.isFromOutputs?.(path)) continue;
         // Even an empty selector keeps a claim from being provisioned.
         if ((field(spec, key) ?? "") !== "")
           yield unproven(resource, `${path}.${key}`, "binds to data that is defined elsewhere");

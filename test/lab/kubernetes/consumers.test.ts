@@ -5,13 +5,14 @@ import { execa } from "execa";
 import fc from "fast-check";
 import pLimit from "p-limit";
 import { beforeAll, expect, test } from "vitest";
+import { defaultDenySpec } from "../../../components/kubernetes/network-policy.js";
 import { parseSources } from "../../../core/document.js";
 import { flawsOf } from "../../../policy-packs/rules/kubernetes/validation/index.js";
 import { graphOfManifests } from "../../../policy-packs/sources/kubernetes/index.js";
 import { ApiError, Cluster } from "../../../runtime/drivers/kubernetes/cluster.js";
 import { scratch } from "../../support/cli.js";
 import { requireLab } from "../../support/lab.js";
-import { DROPPED_BY_AGENT, PLAIN_REFUSED, REFUSED_BY_SCHEMA } from "../../unit/kubernetes/false-passes.js";
+import { DROPPED_BY_AGENT, object, PLAIN_REFUSED, REFUSED_BY_SCHEMA } from "../../unit/kubernetes/false-passes.js";
 import { environment, manifests, rejecting, values } from "../../unit/kubernetes/fixture.js";
 import { policy } from "../../unit/kubernetes/widenings.js";
 import { inspectChart, kubectl } from "./cluster.js";
@@ -24,6 +25,16 @@ const NAMESPACE = "dry-runs";
 const NO_CRDS = "Cilium's CRDs are absent; docs/kubernetes.md says where to get them";
 const hasCrds = process.env.SANDFLEET_LAB_CILIUM !== undefined;
 const cluster = new Cluster(environment({}));
+
+/** Values cannot express this, so they are judged as if the cluster had it. */
+const DEFAULT_DENY = object(
+  "cilium.io/v2",
+  "CiliumClusterwideNetworkPolicy",
+  { name: "deny" },
+  {
+    spec: defaultDenySpec(NAMESPACE, { network: "N0", allow: [], mirrors: [] }),
+  },
+);
 
 const COLLECTIONS: Record<string, string> = {
   NetworkPolicy: `/apis/networking.k8s.io/v1/namespaces/${NAMESPACE}/networkpolicies`,
@@ -38,15 +49,15 @@ const COLLECTIONS: Record<string, string> = {
 };
 
 /** Why the API server refuses the object in a dry run, as strict as kubectl's; undefined if it takes it. */
-async function refusalOf(object): Promise<string | undefined> {
-  return cluster.send("POST", `${COLLECTIONS[object.kind]}?dryRun=All&fieldValidation=Strict`, object).then(
+async function refusalOf(guard): Promise<string | undefined> {
+  return cluster.send("POST", `${COLLECTIONS[guard.kind]}?dryRun=All&fieldValidation=Strict`, guard).then(
     () => undefined,
     (error) => (error instanceof ApiError ? error.message : Promise.reject(error)),
   );
 }
 
-function isCredited(object: object) {
-  const graph = manifests(object);
+function isCredited(guard: object) {
+  const graph = manifests(guard);
   return flawsOf(graph, graph.resources[0]).length === 0;
 }
 
@@ -101,10 +112,13 @@ test("values pass only where what Helm renders of them passes, and is taken by t
     // Helm then creates nothing.
     if (helm.failed) continue;
     rendered++;
-    const documents = parseSources(helm.stdout, "rendered.yaml");
+    const documents = parseSources(`${JSON.stringify(DEFAULT_DENY)}\n${helm.stdout}`, "rendered.yaml");
     const about = JSON.stringify(written);
     for (const profile of passes) expect(rejecting(graphOfManifests(documents), profile), about).toEqual([]);
-    const policies = documents.map(({ value }) => value).filter((object) => object?.kind === "CiliumNetworkPolicy");
+    // The run's default deny must not hide a release that has no policy of its own.
+    const ownPolicies = rejecting(graphOfManifests(documents.slice(1)), "T0.H2.N0");
+    expect(ownPolicies, about).not.toContain("pod-selected");
+    const policies = documents.map(({ value }) => value).filter((one) => one?.kind === "CiliumNetworkPolicy");
     for (const one of policies) expect(await refusalOf(one), about).toBeUndefined();
   }
   expect(rendered).toBeGreaterThan(10);

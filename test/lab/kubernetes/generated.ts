@@ -121,7 +121,7 @@ const service = sparse({
   workingDir: fc.constantFrom("/a", "/a #b", "/a\n        tty: true"),
   securityContext: context,
   resources: fc.constantFrom(null, {}, { limits: { cpu: 1, memory: "1Gi" } }),
-  networks: listOf("front", "back"),
+  networks: fc.subarray(["front", "back"]),
   networkIsolated: fc.boolean(),
   dnsRecord: fc.boolean(),
   ports: listOf(

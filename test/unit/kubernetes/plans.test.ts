@@ -6,6 +6,7 @@ import { effectiveLevels } from "../../../policy-packs/judge.js";
 import { assumptions } from "../../../policy-packs/rules/kubernetes/assumptions.js";
 import { ruleSet } from "../../../policy-packs/rules/kubernetes/index.js";
 import { disk } from "../../../policy-packs/sources/disk.js";
+import { withLastSeen } from "../../../policy-packs/sources/outputs.js";
 import { graphOfStates, type ResourceState } from "../../../policy-packs/sources/pulumi.js";
 import { explainFailure } from "../../../runtime/drivers/kubernetes/readiness.js";
 import { recordProgram } from "../../../stacks/offline-engine.js";
@@ -125,6 +126,22 @@ describe("a plan with a new cluster", () => {
     const owner = steps.slice(0, -1).reduce((parent, step) => Reflect.get(parent, step), target?.inputs as object);
     Reflect.set(owner, steps.at(-1) ?? "", value);
     expect(rejecting(graphOfStates(states.filter((state) => value !== GONE || state !== target)))).toContain(rule);
+  });
+
+  test("passes with what the provider and the cluster add to its outputs, and not with a policy that has drifted", () => {
+    const asCreated = (drift: object) =>
+      plan.map((state) => {
+        if (!/^kubernetes:(?!helm)/.test(state.type)) return state;
+        const { metadata, spec } = state.inputs;
+        const annotations = { ...metadata.annotations, "dev.gvisor.internal.seccomp.db": "RuntimeDefault" };
+        const scheduled = { metadata: { ...metadata, annotations }, spec: { ...spec, nodeName: "node", priority: 0 } };
+        const drifted = state.type.endsWith(":CiliumNetworkPolicy") && { spec: { ...spec, ...drift } };
+        const live = { metadata: { ...metadata, uid: "1" }, ...(state.type.endsWith(":Pod") && scheduled), ...drifted };
+        return { ...state, outputs: { ...state.inputs, __inputs: state.inputs, __fieldManager: "pulumi", ...live } };
+      });
+    const lastSeen = (drift: object) => withLastSeen(graphOfStates(asCreated(drift)))[1];
+    expect(rejecting(lastSeen({}))).toEqual([]);
+    expect(rejecting(lastSeen({ egress: [{ toEntities: ["world"] }] }))).toContain("egress");
   });
 
   test("is rejected when nothing orders the guards before the pods and the runner", () => {

@@ -2,7 +2,7 @@
 import { AddressSet, addressAt, prefixLength } from "../../../../core/addresses.js";
 import type { Props } from "../../../graph.js";
 import { items } from "../../../values.js";
-import { isAbsent } from "../objects.js";
+import { at, isAbsent } from "../objects.js";
 import {
   anyText,
   anything,
@@ -16,7 +16,17 @@ import {
   oneOf,
   wholeNumber,
 } from "./checks.js";
-import { cidr, dnsLabel, dnsName, isLabelKey, isPortName, labelKey, labelValue, selector } from "./syntax.js";
+import {
+  cidr,
+  dnsLabel,
+  dnsName,
+  isDnsName,
+  isLabelKey,
+  isPortName,
+  labelKey,
+  labelValue,
+  selector,
+} from "./syntax.js";
 
 const labelSelector = selector(labelKey);
 
@@ -157,20 +167,17 @@ export const RUNTIME_CLASS_FIELDS = {
 const words = listOf(anyText);
 const someWords = listOf(anyText, { least: 1 });
 
-export const ROLE_FIELDS = {
-  rules: listOf(
-    mapping(
-      { apiGroups: words, nonResourceURLs: words, resourceNames: words, resources: words, verbs: someWords },
-      {
-        required: ["verbs"],
-        together: ({ apiGroups, resources, nonResourceURLs }) =>
-          lengthOf(nonResourceURLs) > 0 || (lengthOf(apiGroups) > 0 && lengthOf(resources) > 0)
-            ? undefined
-            : "lacks `apiGroups` or `resources`",
-      },
-    ),
-  ),
-};
+/** Only a ClusterRole may grant paths of the API server, in a rule that names no resource. */
+export function roleFields({ hasPaths }: { hasPaths: boolean }): Record<string, Check> {
+  function together({ apiGroups, resources, resourceNames, nonResourceURLs }: Props): string | undefined {
+    if (lengthOf(nonResourceURLs) === 0)
+      return lengthOf(apiGroups) > 0 && lengthOf(resources) > 0 ? undefined : "lacks `apiGroups` or `resources`";
+    const namesResources = [apiGroups, resources, resourceNames].some((list) => lengthOf(list) > 0);
+    return hasPaths && !namesResources ? undefined : "cannot have `nonResourceURLs`";
+  }
+  const rule = { apiGroups: words, nonResourceURLs: words, resourceNames: words, resources: words, verbs: someWords };
+  return { rules: listOf(mapping(rule, { required: ["verbs"], together })) };
+}
 
 /** The rules credit only the policies whose text they know, so this is what that text leaves open. */
 const matchResources: Check = mapping({
@@ -215,6 +222,12 @@ export const ADMISSION_BINDING_FIELDS = {
   ),
 };
 
+function claimConflict(spec: Props): string | undefined {
+  const modes = new Set(items(spec.accessModes, "").map(([, mode]) => mode));
+  if (modes.has("ReadWriteOncePod") && modes.size > 1) return "has ReadWriteOncePod beside another mode";
+  return Number.parseFloat(amountOf(at(spec, "resources.requests.storage"))) > 0 ? undefined : "asks for no storage";
+}
+
 export const CLAIM_FIELDS = {
   spec: mapping(
     {
@@ -226,11 +239,11 @@ export const CLAIM_FIELDS = {
         { required: ["requests"] },
       ),
       selector: labelSelector,
-      storageClassName: anyText,
+      storageClassName: isText("the name of a class", (name) => name === "" || isDnsName(name)),
       volumeMode: oneOf("Filesystem", "Block"),
       volumeName: anyText,
     },
-    { required: ["accessModes", "resources"] },
+    { required: ["accessModes", "resources"], together: claimConflict },
   ),
-  status: anything,
+  status: mapping({ accessModes: words, capacity: anything, conditions: anything, phase: anyText }),
 };

@@ -12,6 +12,7 @@ import {
   is,
   isText,
   listOf,
+  type MappingLimits,
   mapOf,
   mapping,
   orComputed,
@@ -38,7 +39,7 @@ const time = isText(
 const annotationKey = isText("a valid key for an annotation", (key) => isLabelKey(key.toLowerCase()));
 const roleName = isText("a name", (name) => /^[^/%]+$/.test(name) && name !== "." && name !== "..");
 
-function object(fields: Record<string, Check>, name = dnsName, required: string[] = []): Check {
+function object(fields: Record<string, Check>, name = dnsName, limits: MappingLimits = {}): Check {
   const metadata = mapping({
     annotations: orComputed(mapOf(annotationKey, orEmpty(anyText))),
     creationTimestamp: time,
@@ -57,7 +58,7 @@ function object(fields: Record<string, Check>, name = dnsName, required: string[
   });
   // Pulumi's type tokens call the group with no name `core`, and the API server does not.
   const apiVersion = isText("a version of the API", (version) => !version.startsWith("core/"));
-  return mapping({ apiVersion, kind: anyText, metadata, ...fields }, { required });
+  return mapping({ apiVersion, kind: anyText, metadata, ...fields }, limits);
 }
 
 const sandboxTemplate: Check = (value, path) => {
@@ -65,19 +66,25 @@ const sandboxTemplate: Check = (value, path) => {
   return isAbsent(policy) ? [] : mapping(builtIn.PLAIN_POLICY_CLAUSES)(policy, `${path}spec.networkPolicy`);
 };
 
+const WITH_SPEC = { required: ["spec"] };
+
+const ciliumPolicy = object(CILIUM_POLICY_FIELDS, dnsName, {
+  together: ({ spec, specs }) => (isAbsent(spec) && isAbsent(specs) ? "has neither `spec` nor `specs`" : undefined),
+});
+
 const CHECKS: Readonly<Record<string, Check>> = {
   [types.NETWORK_POLICY]: object(builtIn.NETWORK_POLICY_FIELDS),
-  [types.CILIUM_POLICY]: object(CILIUM_POLICY_FIELDS),
-  [types.CLUSTER_POLICY]: object(CILIUM_POLICY_FIELDS),
+  [types.CILIUM_POLICY]: ciliumPolicy,
+  [types.CLUSTER_POLICY]: ciliumPolicy,
   ...Object.fromEntries(types.SANDBOX_TEMPLATES.map((type) => [type, sandboxTemplate])),
   [types.NAMESPACE]: object(builtIn.NAMESPACE_FIELDS, dnsLabel),
   [types.QUOTA]: object(builtIn.QUOTA_FIELDS),
-  [types.RUNTIME_CLASS]: object(builtIn.RUNTIME_CLASS_FIELDS, dnsName, ["handler"]),
-  [types.ROLE]: object(builtIn.ROLE_FIELDS, roleName),
-  [types.CLUSTER_ROLE]: object(builtIn.ROLE_FIELDS, roleName),
-  [types.ADMISSION_POLICY]: object(builtIn.ADMISSION_POLICY_FIELDS, dnsName, ["spec"]),
-  [types.ADMISSION_BINDING]: object(builtIn.ADMISSION_BINDING_FIELDS, dnsName, ["spec"]),
-  [types.CLAIM]: object(builtIn.CLAIM_FIELDS, dnsName, ["spec"]),
+  [types.RUNTIME_CLASS]: object(builtIn.RUNTIME_CLASS_FIELDS, dnsName, { required: ["handler"] }),
+  [types.ROLE]: object(builtIn.roleFields({ hasPaths: false }), roleName),
+  [types.CLUSTER_ROLE]: object(builtIn.roleFields({ hasPaths: true }), roleName),
+  [types.ADMISSION_POLICY]: object(builtIn.ADMISSION_POLICY_FIELDS, dnsName, WITH_SPEC),
+  [types.ADMISSION_BINDING]: object(builtIn.ADMISSION_BINDING_FIELDS, dnsName, WITH_SPEC),
+  [types.CLAIM]: object(builtIn.CLAIM_FIELDS, dnsName, WITH_SPEC),
 };
 
 /** The kinds on whose existence some rule relies. */
@@ -99,7 +106,10 @@ function podSecurityFlaws(namespace: Props): Flaw[] {
 }
 
 function findFlaws(graph: Graph, resource: Resource): Flaw[] {
-  const { type, props } = resource;
+  const { type } = resource;
+  // Pulumi's provider keeps notes of its own, such as `__inputs`, among an object's outputs.
+  const isNote = (key: string): boolean => key.startsWith("__") && resource.isFromOutputs?.(key) === true;
+  const props = Object.fromEntries(Object.entries(resource.props).filter(([key]) => !isNote(key)));
   const flaws = CHECKS[type]?.(props, "") ?? [];
   if (type === types.NAMESPACE) flaws.push(...podSecurityFlaws(props));
   // Pulumi makes up a name that is left out, and creates nothing that depends on a refused object.
