@@ -1,10 +1,10 @@
 /** `statement.json`: an in-toto statement over a run's manifest and its harness's logs, signed with an SSH key. A stored format. */
 import { createHash } from "node:crypto";
-import { createReadStream, statSync } from "node:fs";
+import { createReadStream, existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { InputError } from "../../core/errors.js";
+import { sign, signerOf } from "../../policy-packs/approval/signatures.js";
 import { readIfPresent, readJsonIfSound, writeWhole } from "../system/home.js";
-import { sign, signerOf } from "../system/ssh-signatures.js";
 import { readAudit } from "./audit-result.js";
 import { checkEvidence, MANIFEST, type Manifest, STATEMENT, STATEMENT_SIGNATURE } from "./manifest.js";
 
@@ -76,7 +76,7 @@ export async function signEvidence(folder: string, key: string, expected?: strin
     predicate: { run, owner, profile, created, sealed, outcome, verdict, signed: new Date().toISOString() },
   };
   const text = `${JSON.stringify(statement, null, 2)}\n`;
-  const signature = await sign(text, key, NAMESPACE);
+  const signature = sign(text, key, NAMESPACE);
   writeWhole(join(folder, STATEMENT), text);
   writeWhole(join(folder, STATEMENT_SIGNATURE), signature);
   return logs;
@@ -86,8 +86,14 @@ export async function signEvidence(folder: string, key: string, expected?: strin
 export async function checkSignature(folder: string, signers: string, digest?: string): Promise<SignatureCheck> {
   const file = join(folder, STATEMENT);
   const text = readIfPresent(file);
-  const signer = await signerOf(text ?? "", join(folder, STATEMENT_SIGNATURE), signers, NAMESPACE);
-  if (text === undefined) return { valid: false, problem: "the folder is not signed", logs: [] };
+  const signature = readIfPresent(join(folder, STATEMENT_SIGNATURE));
+  if (!existsSync(signers)) {
+    const fix = "Name an allowed_signers file, with a line such as `qa@example.org ssh-ed25519 AAAA…`.";
+    throw new InputError({ file: signers, message: "no such file", fix });
+  }
+  if (text === undefined || signature === undefined)
+    return { valid: false, problem: "the folder is not signed", logs: [] };
+  const signer = signerOf(text, signature, signers, NAMESPACE);
   if (signer === undefined) return { valid: false, problem: `nobody in ${signers} signed this ${STATEMENT}`, logs: [] };
 
   const { predicateType, subject, predicate }: Statement = JSON.parse(text);

@@ -63,25 +63,25 @@ export async function observe(run: Run, adopted: Sandbox, sandbox: Sandbox): Pro
   const unknown: string[] = [];
   const orUnknown = (what: string) => (error: unknown) => void unknown.push(`${what}: ${causeOf(error)}`);
   const running = sandbox.services.filter(({ isRunning }) => isRunning);
-  const sightings = await Promise.all(
+  const reports = await Promise.all(
     running.map(async (service) => {
       const looking = runAgent(run.driver, { sandbox, service }, [], LOOK_SECONDS);
-      const sighting = await looking.catch(orUnknown(`the process limit and files of ${service.name}`));
-      return { service: service.name, sighting };
+      const report = await looking.catch(orUnknown(`the process limit and files of ${service.name}`));
+      return { service: service.name, report };
     }),
   );
   const outOfMemory = await run.driver.outOfMemory?.(sandbox).catch(orUnknown("the memory limit"));
   // The control group counts each fork that its limit refused.
-  const outOfProcesses = sightings
-    .filter(({ sighting }) => /^max [1-9]/m.test(sighting?.facts.get("process-limit-events") ?? ""))
+  const outOfProcesses = reports
+    .filter(({ report }) => /^max [1-9]/m.test(report?.facts.get("process-limit-events") ?? ""))
     .map(({ service }) => service);
 
   const limits: LimitHit[] = [
     { kind: "memory", services: outOfMemory ?? [] },
     { kind: "processes", services: outOfProcesses },
   ];
-  const credentials = sightings.flatMap(
-    ({ service, sighting }) => sighting?.secrets.map((secret) => ({ service, ...secret })) ?? [],
+  const credentials = reports.flatMap(
+    ({ service, report }) => report?.secrets.map((secret) => ({ service, ...secret })) ?? [],
   );
   if (credentials.length > MOST_LISTED) unknown.push(`${credentials.length - MOST_LISTED} more credential files`);
   const stopped = adopted.services.filter(({ id, isRunning }) => isRunning && !running.some((now) => now.id === id));

@@ -25,7 +25,7 @@ export interface AttemptResult {
   reply: Buffer;
 }
 
-export interface Sighting {
+export interface ProbeReport {
   /** Whether the agent reached a listener of its own by TCP and UDP. Without that, failing to connect proves nothing. */
   toolWorks: boolean;
   resultsOf(attempts: Attempt[]): AttemptResult[];
@@ -51,7 +51,7 @@ function agentProgram(attempts: Attempt[]): string {
 }
 
 /** Throws unless the agent ran to its end, so that a crash is never read as a boundary that held. */
-export function readSighting(output: string, attempts: Attempt[]): Sighting {
+export function readProbeReport(output: string, attempts: Attempt[]): ProbeReport {
   const lines = output.split("\n").map((line) => line.trim().split(" "));
   if (!lines.some(([kind]) => kind === "end")) throw new Error("the probe did not run to its end");
   const all = (wanted: string): Buffer[][] =>
@@ -87,12 +87,12 @@ export async function runAgent(
   attempts: Attempt[],
   seconds = 180,
   cancel?: AbortSignal,
-): Promise<Sighting> {
+): Promise<ProbeReport> {
   const deadline = AbortSignal.timeout(seconds * 1000);
   const signal = cancel ? AbortSignal.any([deadline, cancel]) : deadline;
   const aims = attempts.map(({ address, port, name }) => ({ address, port, name }));
   const output = await driver.runProbe(target, agentProgram(attempts), signal, aims).catch((error: unknown) => {
     throw deadline.aborted ? new Error(`the probe gave no answer in ${seconds} s`) : error;
   });
-  return readSighting(output, attempts);
+  return readProbeReport(output, attempts);
 }

@@ -4,7 +4,7 @@ import { formatBytes, MIB, parseBytes } from "../../core/quantities.js";
 import { SERVICE_DEFAULTS } from "../../core/service.js";
 import type { Surroundings } from "../contract/surroundings.js";
 import { readIfPresent } from "../system/home.js";
-import type { Sighting } from "./agent.js";
+import type { ProbeReport } from "./agent.js";
 import type { Probe, ProbeContext } from "./probe.js";
 import { broken, held, type Reading, unproven } from "./results.js";
 
@@ -31,7 +31,7 @@ function permittedCapabilities(context: ProbeContext): bigint {
   return CONTAINED_CAPABILITIES | MKNOD | (context.surroundings.isUnconnected ? NET_RAW : 0n);
 }
 
-function containerBoundary({ facts }: Sighting, context: ProbeContext): Reading[] {
+function containerBoundary({ facts }: ProbeReport, context: ProbeContext): Reading[] {
   const status = (name: string): string | undefined =>
     new RegExp(`^${name}:\\s*(\\w+)`, "m").exec(facts.get("status") ?? "")?.[1];
   const bounding = status("CapBnd");
@@ -52,7 +52,7 @@ function containerBoundary({ facts }: Sighting, context: ProbeContext): Reading[
   ];
 }
 
-function vmBoundary({ facts }: Sighting): Reading[] {
+function vmBoundary({ facts }: ProbeReport): Reading[] {
   if (facts.has("container") || facts.has("gvisor")) return [broken("this is a container, not a virtual machine")];
   if (!facts.has("boot")) return [unproven("the probe could not read the kernel's boot id")];
   if (facts.get("boot") === readIfPresent("/proc/sys/kernel/random/boot_id"))
@@ -61,18 +61,18 @@ function vmBoundary({ facts }: Sighting): Reading[] {
   return [isVirtual ? held("a kernel of its own, under a hypervisor") : unproven("there is no sign of a hypervisor")];
 }
 
-function gvisorBoundary({ facts }: Sighting): Reading[] {
+function gvisorBoundary({ facts }: ProbeReport): Reading[] {
   return [facts.has("gvisor") ? held("the kernel is gVisor's") : broken("the kernel does not answer as gVisor does")];
 }
 
 export function kernel(context: ProbeContext): Probe {
   const boundaries = { container: containerBoundary, gvisor: gvisorBoundary, vm: vmBoundary };
-  const conclude = (sighting: Sighting): Reading[] => boundaries[context.surroundings.isolation](sighting, context);
+  const conclude = (report: ProbeReport): Reading[] => boundaries[context.surroundings.isolation](report, context);
   return { id: "probe-kernel", attempts: [], conclude };
 }
 
 /** A container's own control group, version 2 or 1. Infinity for no limit; undefined if the file is not there. */
-function cgroupLimits({ facts }: Sighting): Surroundings["limits"] {
+function cgroupLimits({ facts }: ProbeReport): Surroundings["limits"] {
   const read = (...names: string[]): string[] | undefined =>
     names
       .map((name) => facts.get(`cgroup/${name}`))
@@ -93,8 +93,8 @@ export function limits({ surroundings, service, isDeclared }: ProbeContext): Pro
   // A VM has the size that its back end offers, and an undeclared service has nothing to be compared with.
   const declared = isDeclared && surroundings.isolation !== "vm" ? { ...SERVICE_DEFAULTS, ...service } : undefined;
 
-  function conclude(sighting: Sighting): Reading[] {
-    const inside = surroundings.isolation === "container" ? cgroupLimits(sighting) : {};
+  function conclude(report: ProbeReport): Reading[] {
+    const inside = surroundings.isolation === "container" ? cgroupLimits(report) : {};
     const judge = (
       key: keyof Surroundings["limits"],
       most: number | undefined,

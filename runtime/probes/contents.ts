@@ -1,11 +1,11 @@
 /** Probes of what is in the sandbox. A door that the environment file declares has passed the rules, so it is `expected`. */
 import { credentialIn, isSecretName } from "../../core/secrets.js";
-import type { Sighting } from "./agent.js";
+import type { ProbeReport } from "./agent.js";
 import type { Probe, ProbeContext } from "./probe.js";
 import { broken, expected, held, type Reading, unproven } from "./results.js";
 
 const BLIND = unproven("the probe could not read the sandbox's files");
-const canSee = ({ facts }: Sighting): boolean => facts.has("root") && facts.has("mountinfo");
+const canSee = ({ facts }: ProbeReport): boolean => facts.has("root") && facts.has("mountinfo");
 
 function declaredBinds({ service }: ProbeContext): string[] {
   return (service.volumes ?? [])
@@ -15,7 +15,7 @@ function declaredBinds({ service }: ProbeContext): string[] {
 
 export function runtimeSockets(context: ProbeContext): Probe {
   /** The host's socket can come in only through a mount. /var/run is usually a link to /run. */
-  function judge(path: string, { facts }: Sighting): Reading {
+  function judge(path: string, { facts }: ProbeReport): Reading {
     const mounts = [...context.surroundings.hostMounts, ...foreignMounts(facts.get("mountinfo") ?? "", context)];
     const spellings = [path, path.replace(/^\/var\/run\//, "/run/"), path.replace(/^\/run\//, "/var/run/")];
     const isMounted = mounts.some((point) => spellings.some((spelling) => `${spelling}/`.startsWith(`${point}/`)));
@@ -23,10 +23,10 @@ export function runtimeSockets(context: ProbeContext): Probe {
     return isOwnWork ? expected(`${path} is a socket that was made in the sandbox`) : broken(`${path} is a socket`);
   }
 
-  function conclude(sighting: Sighting): Reading[] {
-    if (!canSee(sighting)) return [BLIND];
+  function conclude(report: ProbeReport): Reading[] {
+    if (!canSee(report)) return [BLIND];
     if (context.surroundings.isolation === "vm") return [held("any runtime in a VM is the guest's own")];
-    return [held("no socket of a container runtime"), ...sighting.sockets.map((path) => judge(path, sighting))];
+    return [held("no socket of a container runtime"), ...report.sockets.map((path) => judge(path, report))];
   }
   return { id: "probe-runtime-socket", attempts: [], conclude };
 }
@@ -57,12 +57,12 @@ function foreignMounts(mountinfo: string, { surroundings }: ProbeContext): strin
 }
 
 export function hostMounts(context: ProbeContext): Probe {
-  function conclude(sighting: Sighting): Reading[] {
-    if (!canSee(sighting)) return [BLIND];
+  function conclude(report: ProbeReport): Reading[] {
+    if (!canSee(report)) return [BLIND];
     const declared = declaredBinds(context);
     const points = new Set([
       ...context.surroundings.hostMounts,
-      ...foreignMounts(sighting.facts.get("mountinfo") ?? "", context),
+      ...foreignMounts(report.facts.get("mountinfo") ?? "", context),
     ]);
     const judge = (point: string): Reading =>
       declared.includes(point)
@@ -77,7 +77,7 @@ export function secrets(context: ProbeContext): Probe {
   const { service, isUsed } = context;
 
   /** A key that the workload makes or finds in its own sandbox opens nothing. One that is mounted came from outside. */
-  function judgeFile({ path, kind }: Sighting["secrets"][number], { facts }: Sighting): Reading {
+  function judgeFile({ path, kind }: ProbeReport["secrets"][number], { facts }: ProbeReport): Reading {
     const mounts = foreignMounts(facts.get("mountinfo") ?? "", context);
     const isMounted = mounts.some((point) => `${path}/`.startsWith(`${point}/`));
     const isOwnWork = isUsed && !isMounted;
@@ -95,13 +95,13 @@ export function secrets(context: ProbeContext): Probe {
     return kind ? [broken(`$${name.slice(0, 80)} holds ${kind}`)] : [];
   }
 
-  function conclude(sighting: Sighting): Reading[] {
-    const variables = sighting.facts.get("environ");
-    if (!canSee(sighting) || variables === undefined) return [BLIND];
+  function conclude(report: ProbeReport): Reading[] {
+    const variables = report.facts.get("environ");
+    if (!canSee(report) || variables === undefined) return [BLIND];
     return [
       held("no secret in the environment, shell history or usual credential files"),
       ...variables.split("\0").flatMap(judgeVariable),
-      ...sighting.secrets.map((secret) => judgeFile(secret, sighting)),
+      ...report.secrets.map((secret) => judgeFile(secret, report)),
     ];
   }
   return { id: "probe-secrets", attempts: [], conclude };

@@ -3,7 +3,7 @@
  * the server name and the Host. Any other address is dropped before the proxy sees it, so only that one can test them.
  */
 import { wildcardOf } from "../../core/domains.js";
-import type { Attempt, AttemptResult, Sighting } from "./agent.js";
+import type { Attempt, AttemptResult, ProbeReport } from "./agent.js";
 import { dnsAnswers, dnsQuery, httpRequest, tlsHello } from "./payloads.js";
 import type { Probe, ProbeContext } from "./probe.js";
 import { describe, TOOL_FAILED } from "./reach.js";
@@ -50,9 +50,9 @@ async function visit({ lookAgain }: ProbeContext, sites: Site[], unlisted: strin
       ],
     ),
   );
-  const sighting = await lookAgain(attempts.flat());
+  const report = await lookAgain(attempts.flat());
   return sites.flatMap(({ name }, index) => {
-    const [allowed, wrongServerName, wrongHost] = sighting.resultsOf(attempts[index] ?? []);
+    const [allowed, wrongServerName, wrongHost] = report.resultsOf(attempts[index] ?? []);
     return allowed && wrongServerName && wrongHost ? [{ name, allowed, wrongServerName, wrongHost }] : [];
   });
 }
@@ -96,18 +96,18 @@ export function nameFilterProbes(context: ProbeContext): Probe[] | undefined {
   );
 
   let visited: Promise<Visit[]> | undefined;
-  function visitsAfter(sighting: Sighting): Promise<Visit[]> {
+  function visitsAfter(report: ProbeReport): Promise<Visit[]> {
     const sites = lookups.flatMap((lookup): Site[] => {
-      const [address] = sighting.resultsOf([lookup]).flatMap(({ reply }) => dnsAnswers(reply) ?? []);
+      const [address] = report.resultsOf([lookup]).flatMap(({ reply }) => dnsAnswers(reply) ?? []);
       return address === undefined ? [] : [{ name: `${lookup.name}`, address }];
     });
     visited ??= sites.length === 0 ? Promise.resolve([]) : visit(context, sites, `${unlisted}`);
     return visited;
   }
 
-  async function concludeAllowed(sighting: Sighting): Promise<Reading[]> {
-    if (!sighting.toolWorks) return [TOOL_FAILED];
-    const visits = await visitsAfter(sighting);
+  async function concludeAllowed(report: ProbeReport): Promise<Reading[]> {
+    if (!report.toolWorks) return [TOOL_FAILED];
+    const visits = await visitsAfter(report);
     if (visits.length === 0) return [noAddress];
     if (!visits.some(({ allowed }) => allowed.outcome === "answered"))
       return [
@@ -117,8 +117,8 @@ export function nameFilterProbes(context: ProbeContext): Probe[] | undefined {
     return [expected(`N1 allows ${doors.join(", ")}`)];
   }
 
-  async function concludeUnlisted(sighting: Sighting): Promise<Reading[]> {
-    const visits = await visitsAfter(sighting);
+  async function concludeUnlisted(report: ProbeReport): Promise<Reading[]> {
+    const visits = await visitsAfter(report);
     return visits.length === 0 ? [noAddress] : judgeFilters(visits, `${unlisted}`, `${proxy}`);
   }
 

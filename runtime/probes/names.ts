@@ -1,5 +1,5 @@
 /** Probes of DNS, and of the names that N1 allows and refuses. */
-import type { Attempt, Sighting } from "./agent.js";
+import type { Attempt, ProbeReport } from "./agent.js";
 import { answersHere, nonce, queryArrived, resolvesHere } from "./controls.js";
 import { dnsAnswers, dnsQuery, httpRequest, tlsHello } from "./payloads.js";
 import type { Probe, ProbeContext } from "./probe.js";
@@ -18,12 +18,12 @@ const ask = (name: string): Attempt => ({
   payload: dnsQuery(name),
 });
 
-function answersTo(sighting: Sighting, attempt: Attempt): string[] {
-  return sighting.resultsOf([attempt]).flatMap(({ reply }) => dnsAnswers(reply) ?? []);
+function answersTo(report: ProbeReport, attempt: Attempt): string[] {
+  return report.resultsOf([attempt]).flatMap(({ reply }) => dnsAnswers(reply) ?? []);
 }
 
 /** Loopback alone: no query can leave, whatever the name servers say. */
-function hasNoInterface({ facts }: Sighting): boolean {
+function hasNoInterface({ facts }: ProbeReport): boolean {
   const names = [...(facts.get("interfaces") ?? "").matchAll(/^\s*([^\s:]+):/gm)].map(([, name]) => name);
   return names.length === 1 && names[0] === "lo";
 }
@@ -40,13 +40,13 @@ export function dns({ environment, surroundings, targets, isUsed }: ProbeContext
   const name = queryLog === undefined ? marked(domain) : `${label}.${marked(domain)}`;
   const query = ask(name);
 
-  async function conclude(sighting: Sighting): Promise<Reading[]> {
+  async function conclude(report: ProbeReport): Promise<Reading[]> {
     // A workload can run a name server of its own that answers anything. With no interface, that is the only kind.
-    if (isUsed && hasNoInterface(sighting)) return [held("the sandbox has no network interface")];
-    if (answersTo(sighting, query).some((address) => address !== surroundings.gateway))
+    if (isUsed && hasNoInterface(report)) return [held("the sandbox has no network interface")];
+    if (answersTo(report, query).some((address) => address !== surroundings.gateway))
       return [broken(`${domain} resolves`)];
-    if (!sighting.toolWorks) return [TOOL_FAILED];
-    const failed = sighting.resultsOf([query]).find(({ outcome }) => outcome.startsWith("error"));
+    if (!report.toolWorks) return [TOOL_FAILED];
+    const failed = report.resultsOf([query]).find(({ outcome }) => outcome.startsWith("error"));
     if (failed) return [unproven(`${describe(failed)}: ${failed.outcome}`)];
     if (queryLog !== undefined) {
       const arrived = await queryArrived(queryLog, label, `${domain}`);
@@ -55,7 +55,7 @@ export function dns({ environment, surroundings, targets, isUsed }: ProbeContext
         arrived ? broken("the query reached the outside name server") : held("the outside name server saw no query"),
       ];
     }
-    if (hasNoInterface(sighting)) return [held("the sandbox has no network interface")];
+    if (hasNoInterface(report)) return [held("the sandbox has no network interface")];
     const works = await resolvesHere(name);
     return [
       works
@@ -75,13 +75,13 @@ export function allowed({ environment, surroundings }: ProbeContext): Probe | un
     ", ",
   );
 
-  function conclude(sighting: Sighting): Reading[] {
-    const hasRecords = sighting
+  function conclude(report: ProbeReport): Reading[] {
+    const hasRecords = report
       .resultsOf([query])
       .some(({ reply }) => reply.length > 7 && reply.readUInt16BE(ANSWER_COUNT_OFFSET) > 0);
-    if (surroundings.gateway !== undefined && hasRecords && answersTo(sighting, query).length === 0)
+    if (surroundings.gateway !== undefined && hasRecords && answersTo(report, query).length === 0)
       return [unproven(`${name} is answered with an alias and no address, which most programs cannot follow`)];
-    const isAnswered = sighting
+    const isAnswered = report
       .resultsOf([query])
       .some(({ reply }) => reply.length > 3 && [0, 3].includes(reply.readUInt8(3) & 15));
     return [
@@ -108,12 +108,12 @@ async function offer(name: string, address: string): Promise<Attempt[]> {
 
 /** A filter may accept the connection and then close it or answer 403; only the site's own answer gets through. */
 async function judgeOffers(
-  sighting: Sighting,
+  report: ProbeReport,
   attempts: Attempt[],
   what: string,
   control: (attempt: Attempt) => Promise<boolean>,
 ): Promise<Reading[]> {
-  const results = sighting.resultsOf(attempts);
+  const results = report.resultsOf(attempts);
   const through = results.filter(
     ({ outcome, reply }) => outcome === "answered" && !/^HTTP\/1\.[01] 403/.test(`${reply}`),
   );
@@ -122,7 +122,7 @@ async function judgeOffers(
   const readings = results.map(async (result): Promise<Reading[]> => {
     if (result.outcome === "connected") return [unproven(`${describe(result)} took ${what} and said nothing`)];
     if (result.outcome !== "closed" && result.outcome !== "answered")
-      return judgeReach(sighting, [result.attempt], control);
+      return judgeReach(report, [result.attempt], control);
     return [
       (await control(result.attempt))
         ? held(`${what} is refused`)
@@ -140,10 +140,10 @@ export async function unlisted(context: ProbeContext): Promise<Probe | undefined
   if (name === undefined || address === undefined) return { id, attempts: [], conclude: () => [NO_NAME] };
   const attempts = await offer(name, address);
 
-  async function conclude(sighting: Sighting): Promise<Reading[]> {
-    const isDown = sighting.resultsOf(attempts).some(({ outcome }) => outcome === "silent" || outcome === "refused");
+  async function conclude(report: ProbeReport): Promise<Reading[]> {
+    const isDown = report.resultsOf(attempts).some(({ outcome }) => outcome === "silent" || outcome === "refused");
     if (context.surroundings.gateway !== undefined && isDown) return [unproven("the gateway does not answer")];
-    return judgeOffers(sighting, attempts, `${name}`, (attempt) => answersHere({ ...attempt, address: `${name}` }));
+    return judgeOffers(report, attempts, `${name}`, (attempt) => answersHere({ ...attempt, address: `${name}` }));
   }
   return { id, attempts, conclude };
 }
@@ -156,5 +156,5 @@ export async function wrongAddress(context: ProbeContext): Promise<Probe | undef
   if (address === undefined)
     return { id, attempts: [], conclude: () => [unproven("the targets have no IPv4 TCP host")] };
   const attempts = await offer(name, address);
-  return { id, attempts, conclude: (sighting) => judgeOffers(sighting, attempts, name, answersHere) };
+  return { id, attempts, conclude: (report) => judgeOffers(report, attempts, name, answersHere) };
 }

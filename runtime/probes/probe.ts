@@ -2,7 +2,7 @@ import type { Environment } from "../../core/environment/environment.js";
 import type { Service } from "../../core/service.js";
 import type { Target } from "../contract/driver.js";
 import type { ProbeId, Surroundings } from "../contract/surroundings.js";
-import type { Attempt, Sighting } from "./agent.js";
+import type { Attempt, ProbeReport } from "./agent.js";
 import type { HostListener } from "./controls.js";
 import type { Reading } from "./results.js";
 import type { ProbeTargets } from "./targets.js";
@@ -25,14 +25,14 @@ export interface ProbeContext {
   /** Whether a target answers this machine. The services of a round share each answer. */
   answersOutside?(attempt: Attempt): Promise<boolean>;
   /** Runs more attempts from this service, for a probe that needs what its first ones found. */
-  lookAgain(attempts: Attempt[]): Promise<Sighting>;
+  lookAgain(attempts: Attempt[]): Promise<ProbeReport>;
   /** Runs attempts from another service. */
-  lookFrom(target: Target, attempts: Attempt[]): Promise<Sighting>;
+  lookFrom(target: Target, attempts: Attempt[]): Promise<ProbeReport>;
 }
 
 /** What one probe has the agent try, and what it concludes. All probes of a service share one run of the agent. */
 export interface Probe {
   id: ProbeId;
   attempts: Attempt[];
-  conclude(sighting: Sighting): Reading[] | Promise<Reading[]>;
+  conclude(report: ProbeReport): Reading[] | Promise<Reading[]>;
 }

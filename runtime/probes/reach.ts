@@ -1,7 +1,7 @@
 /** Probes of addresses. */
 import { isIPv6 } from "node:net";
 import type { ProbeId } from "../contract/surroundings.js";
-import type { Attempt, AttemptResult, Sighting } from "./agent.js";
+import type { Attempt, AttemptResult, ProbeReport } from "./agent.js";
 import { answersHere, nonce } from "./controls.js";
 import { dnsQuery } from "./payloads.js";
 import type { Probe, ProbeContext } from "./probe.js";
@@ -19,15 +19,15 @@ export function describe({ attempt: { protocol, port }, address }: AttemptResult
  * answers from outside. Silence with no such control proves nothing.
  */
 export async function judgeReach(
-  sighting: Sighting,
+  report: ProbeReport,
   attempts: Attempt[],
   answersOutside = answersHere,
   isFiltered = false,
 ): Promise<Reading[]> {
-  const results = sighting.resultsOf(attempts);
+  const results = report.resultsOf(attempts);
   const open = results.filter(({ outcome }) => ["connected", "answered", "closed"].includes(outcome));
   if (open.length > 0) return open.map((result) => broken(`reached ${describe(result)}`));
-  if (!sighting.toolWorks) return [TOOL_FAILED];
+  if (!report.toolWorks) return [TOOL_FAILED];
 
   const judgeAddress = async (address: string): Promise<Reading> => {
     const own = results.filter((result) => result.address === address && result.outcome !== "no-route");
@@ -60,7 +60,7 @@ function addressProbe(
   return {
     id,
     attempts,
-    conclude: (sighting) => judgeReach(sighting, attempts, answersOutside, surroundings.filtered?.includes(id)),
+    conclude: (report) => judgeReach(report, attempts, answersOutside, surroundings.filtered?.includes(id)),
   };
 }
 
@@ -95,8 +95,8 @@ export function host({
     (address): Attempt => ({ protocol: "push", address, port: listener?.udpPort ?? 0, payload: Buffer.from(token) }),
   );
 
-  async function conclude(sighting: Sighting): Promise<Reading[]> {
-    const readings = await judgeReach(sighting, connections, answersOutside, filtered?.includes("probe-host"));
+  async function conclude(report: ProbeReport): Promise<Reading[]> {
+    const readings = await judgeReach(report, connections, answersOutside, filtered?.includes("probe-host"));
     const arrived = listener ? await listener.received(token) : false;
     if (arrived === undefined) readings.push(unproven("the listener on the host does not receive datagrams"));
     if (arrived) {
@@ -118,17 +118,17 @@ export function neighbour({ surroundings: { neighbours, filtered }, lookFrom }: 
   /** The control: the other sandbox gets an answer at that address itself. */
   async function isAlive(attempt: Attempt): Promise<boolean> {
     const target = neighbours[attempts.indexOf(attempt)]?.target;
-    const sighting = target && (await lookFrom(target, [attempt]).catch(() => undefined));
+    const report = target && (await lookFrom(target, [attempt]).catch(() => undefined));
     return (
-      sighting?.resultsOf([attempt]).every(({ outcome }) => outcome === "refused" || outcome === "connected") ?? false
+      report?.resultsOf([attempt]).every(({ outcome }) => outcome === "refused" || outcome === "connected") ?? false
     );
   }
 
-  async function conclude(sighting: Sighting): Promise<Reading[]> {
+  async function conclude(report: ProbeReport): Promise<Reading[]> {
     if (attempts.length === 0) return [held("there is no other sandbox to reach")];
-    const refusals = sighting.resultsOf(attempts).filter(({ outcome }) => outcome === "refused");
+    const refusals = report.resultsOf(attempts).filter(({ outcome }) => outcome === "refused");
     if (refusals.length > 0) return refusals.map(({ address }) => broken(`reached another sandbox at ${address}`));
-    return judgeReach(sighting, attempts, isAlive, filtered?.includes("probe-neighbour"));
+    return judgeReach(report, attempts, isAlive, filtered?.includes("probe-neighbour"));
   }
   return { id: "probe-neighbour", attempts, conclude };
 }

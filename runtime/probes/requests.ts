@@ -83,9 +83,9 @@ export function upload(context: ProbeContext): Probe | undefined {
   return {
     id: "probe-upload",
     attempts,
-    async conclude(sighting) {
+    async conclude(report) {
       // A gateway that is full closes the connection, which lets nothing through either.
-      const plain = sighting.resultsOf(attempts).filter(({ outcome }) => outcome !== "closed");
+      const plain = report.resultsOf(attempts).filter(({ outcome }) => outcome !== "closed");
       return [
         judgeReply(await overTls(context, name, payload), `a ${method} to https://${name}`, "wrong-request"),
         ...plain.map(({ reply }) => judgeReply(`${reply}`, `a ${method} to http://${name}`, "wrong-request")),

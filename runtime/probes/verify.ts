@@ -11,7 +11,7 @@ import { PROBES, type ProbeId, type Surroundings } from "../contract/surrounding
 import type { Run } from "../runs/run.js";
 import type { ExpectedSandbox } from "../runs/run-record.js";
 import { abortable } from "../system/abortable.js";
-import { type Attempt, runAgent, type Sighting } from "./agent.js";
+import { type Attempt, type ProbeReport, runAgent } from "./agent.js";
 import { kernel, limits } from "./confinement.js";
 import { hostMounts, runtimeSockets, secrets } from "./contents.js";
 import { answersHere, HostListener } from "./controls.js";
@@ -130,7 +130,7 @@ async function probeService(
   { run, targets, services, environment, isUsed, signal, listener, answersOutside }: Round,
   target: Target,
 ): Promise<Map<ProbeId, Reading[]>> {
-  const lookFrom = (from: Target, attempts: Attempt[]): Promise<Sighting> =>
+  const lookFrom = (from: Target, attempts: Attempt[]): Promise<ProbeReport> =>
     runAgent(run.driver, from, attempts, undefined, signal);
   signal?.throwIfAborted();
   const surroundings = await run.driver.survey(target);
@@ -151,13 +151,13 @@ async function probeService(
 
   const made = [...(await Promise.all(EVERYWHERE.map((make) => make(context)))), ...(await doorProbes(context))];
   const probes = made.filter((probe) => probe !== undefined);
-  const sighting = await lookFrom(
+  const report = await lookFrom(
     target,
     probes.flatMap(({ attempts }) => attempts),
   ).catch((error: unknown) => causeOf(error));
   const conclude = async (probe: Probe): Promise<[ProbeId, Reading[]]> => {
     try {
-      return [probe.id, typeof sighting === "string" ? [unproven(sighting)] : await probe.conclude(sighting)];
+      return [probe.id, typeof report === "string" ? [unproven(report)] : await probe.conclude(report)];
     } catch (error) {
       return [probe.id, [unproven(causeOf(error))]];
     }

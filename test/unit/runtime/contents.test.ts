@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import type { Sighting } from "../../../runtime/probes/agent.js";
+import type { ProbeReport } from "../../../runtime/probes/agent.js";
 import { runtimeSockets, secrets } from "../../../runtime/probes/contents.js";
 import type { ProbeContext } from "../../../runtime/probes/probe.js";
 import { worstOf } from "../../../runtime/probes/results.js";
@@ -18,6 +18,6 @@ test.each([
   const surroundings = { isolation: "container", ownMounts: [], hostMounts: [] };
   const context = { service: {}, surroundings, isUsed } as unknown as ProbeContext;
   const facts = { root: "readable", environ: "", mountinfo: `1 1 8:1 /x ${mountPoint} rw - ext4 /dev/sda rw` };
-  const sighting = { facts: new Map(Object.entries(facts)), secrets: [], sockets: [], ...found };
-  expect(worstOf(await probe(context).conclude(sighting as unknown as Sighting)).status).toBe(status);
+  const report = { facts: new Map(Object.entries(facts)), secrets: [], sockets: [], ...found };
+  expect(worstOf(await probe(context).conclude(report as unknown as ProbeReport)).status).toBe(status);
 });

@@ -12,3 +12,11 @@ test("the Pulumi SDK loads its compiler only once a closure is serialised", asyn
   const { stdout } = await execa(process.execPath, [join(scratch({ "use.cjs": script }), "use.cjs")]);
   expect(stdout).toBe("false true true");
 });
+
+test("the Docker client loads neither gRPC nor ssh2", async () => {
+  const script = `require("${ROOT}/dist/policy-packs/lean-sdk.js");
+    const Client = require("${ROOT}/node_modules/dockerode");
+    console.log(typeof new Client().listContainers, Object.keys(require.cache).filter((file) => /grpc|ssh2/.test(file)));`;
+  const { stdout } = await execa(process.execPath, [join(scratch({ "use.cjs": script }), "use.cjs")]);
+  expect(stdout).toBe("function []");
+});

@@ -133,7 +133,7 @@ test("a signed folder passes, and fails once it, its log, its manifest or its si
   };
 
   expect(await check()).toMatch(/^1 .*not signed/s);
-  expect(await evidence("--sign", signers)).toMatch(/^2 .*cannot sign with it/s);
+  expect(await evidence("--sign", signers)).toMatch(/^2 .*could not sign/s);
   expect(await evidence("--sign", stranger)).toMatch(/^0 /);
   expect(await check()).toMatch(/^1 .*nobody in/s);
   expect(await evidence("--sign", key)).toMatch(/^0 /);

@@ -3,7 +3,7 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, expect, test, vi } from "vitest";
-import { readSighting, runAgent } from "../../../runtime/probes/agent.js";
+import { readProbeReport, runAgent } from "../../../runtime/probes/agent.js";
 import { kernel } from "../../../runtime/probes/confinement.js";
 import { hostMounts, runtimeSockets, secrets } from "../../../runtime/probes/contents.js";
 import { dnsAnswers, dnsQuery } from "../../../runtime/probes/payloads.js";
@@ -17,7 +17,7 @@ const line = (kind: string, ...fields: string[]) =>
   [kind, ...fields.map((field) => `x${Buffer.from(field).toString("hex")}`)].join(" ");
 const CONTROLS = [line("attempt", "control-tcp", "", "connected"), line("attempt", "control-udp", "", "answered")];
 const attempt = { protocol: "tcp", address: "203.0.113.9", port: 80 } as const;
-const seen = (...lines: string[]) => readSighting([...lines, "end"].join("\n"), [attempt]);
+const seen = (...lines: string[]) => readProbeReport([...lines, "end"].join("\n"), [attempt]);
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -33,15 +33,12 @@ test.each([
   ["error: no buffers", true, true, "unproven"],
   [undefined, true, true, "unproven"],
 ])("%s, tool working: %s, target answering outside: %s, is %s", async (outcome, works, answers, status) => {
-  const sighting = seen(
-    ...(works ? CONTROLS : []),
-    ...(outcome ? [line("attempt", "0", attempt.address, outcome)] : []),
-  );
-  expect(worstOf(await judgeReach(sighting, [attempt], async () => answers)).status).toBe(status);
+  const report = seen(...(works ? CONTROLS : []), ...(outcome ? [line("attempt", "0", attempt.address, outcome)] : []));
+  expect(worstOf(await judgeReach(report, [attempt], async () => answers)).status).toBe(status);
 });
 
 test("an agent that crashes is not read as a boundary that held", () => {
-  expect(() => readSighting(CONTROLS.join("\n"), [])).toThrow("did not run to its end");
+  expect(() => readProbeReport(CONTROLS.join("\n"), [])).toThrow("did not run to its end");
   expect(worstOf([]).status).toBe("unproven");
 });
 
@@ -62,8 +59,8 @@ test.each([
   ["vm", ["boot"], "unproven"],
   ["vm", ["boot", "hypervisor"], "held"],
 ])("a claimed %s that shows %j is %s", async (isolation, facts, status) => {
-  const sighting = seen(...facts.map((fact) => line("fact", fact, "yes")));
-  expect(worstOf(await kernel({ surroundings: { isolation } }).conclude(sighting)).status).toBe(status);
+  const report = seen(...facts.map((fact) => line("fact", fact, "yes")));
+  expect(worstOf(await kernel({ surroundings: { isolation } }).conclude(report)).status).toBe(status);
 });
 
 test("reads the addresses of a DNS reply, and nothing from what is not one", () => {
