@@ -93,12 +93,10 @@ export function domainGatewaySpec(
       `SERVER_NAME_PROGRAM=${serverName}`,
     ],
     tmpfs: { [CONFIG_FOLDER]: "size=1m,mode=755" },
-    ...(opensTls && {
-      mounts: [{ type: "volume", source: KEYS_VOLUME, target: KEYS_FOLDER, readOnly: true }],
-      // For two TLS sessions on each of the most connections that it takes.
-      memory: 384,
-      memorySwap: 384,
-    }),
+    // Enough for full buffers on the most connections that it takes, which is far more than it needs in use.
+    memory: opensTls ? 1536 : 256,
+    memorySwap: opensTls ? 1536 : 256,
+    ...(opensTls && { mounts: [{ type: "volume", source: KEYS_VOLUME, target: KEYS_FOLDER, readOnly: true }] }),
     // KILL lets Docker's init, which stays root, pass a signal on.
     capabilities: capabilitySet(["KILL", "NET_ADMIN", "SETGID", "SETUID"]),
     sysctls: { ...NO_IPV6, "net.ipv4.ip_forward": "0", "net.ipv4.ip_unprivileged_port_start": "0" },

@@ -312,7 +312,6 @@ export function haproxyConfig(plan: ProxyPlan): string[] {
       "nbthread 1",
       // An inspected connection counts twice.
       `maxconn ${2 * MOST_CONNECTIONS + 200}`,
-      "tune.bufsize 40960",
       "tune.maxrewrite 8192",
       "tune.pipesize 524288",
       "tune.ssl.cachesize 1000",
@@ -323,6 +322,9 @@ export function haproxyConfig(plan: ProxyPlan): string[] {
       `ssl-default-server-ciphersuites ${CIPHERS}`,
       "expose-experimental-directives",
       "log stdout len 8192 format raw daemon",
+      "# buffers",
+      // Larger buffers save system calls where bytes must be copied. Unopened connections are spliced.
+      `tune.bufsize ${plan.rules.length > 0 ? 139_264 : 40_960}`,
       "# helpers",
       ...(plan.hasHelpers ? [`lua-load ${CONFIG_FOLDER}/server-name.lua`] : []),
     ]),

@@ -113,6 +113,7 @@ function requestShapes(acls: Acls, grants: Grant[]): Shape[] {
 
 /** Lines that choose between ways of doing the same thing. Leaving one out closes the gateway. */
 const CHOICES = new Map<string, Shape[]>([
+  ["buffers", [["tune\\.bufsize \\d+"]]],
   ["helpers", [exactly("lua-load /etc/sandfleet/server-name.lua")]],
   ["name servers", [["parse-resolv-conf"], exactly("nameserver helper 127.0.0.1:5353"), ["timeout retry \\d+s"]]],
   ["split hellos", [["tcp-request content lua\\.server_name unless \\{ var\\(txn\\.asked\\) -m found \\}"]]],

@@ -209,6 +209,7 @@ class DockerDriver implements Driver {
       addresses: [...daemon.host.publicAddresses, ...(await hostAddresses(daemon.host))],
       isLocal: isLocal(daemon.host),
       runtime: this.context.environment.settings.docker?.runtime,
+      keepsGateways: this.context.environment.profile.network !== "N2",
     };
     return daemon.call((docker) => surveyContainer(docker, target, host));
   }

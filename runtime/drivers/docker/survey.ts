@@ -21,6 +21,8 @@ export interface SurveyHost {
   addresses: string[];
   isLocal: boolean;
   runtime?: string;
+  /** At N2, a service's name server can only be setup's gateway, which is meant to be gone. */
+  keepsGateways: boolean;
 }
 
 /** A volume can be a bind in disguise, which only its options show. */
@@ -82,7 +84,7 @@ export async function surveyContainer(docker: Dockerode, target: Target, host: S
   const gatewayAddress = networks
     .map(({ Name }) => gateway?.NetworkSettings.Networks[Name]?.IPAMConfig?.IPv4Address)
     .find(Boolean);
-  const isStopped = gateway ? !gateway.State.Running : wasGivenGateway(container);
+  const isStopped = gateway ? !gateway.State.Running : host.keepsGateways && wasGivenGateway(container);
   return {
     isolation: host.runtime === "runsc" ? "gvisor" : "container",
     // With many networks on a daemon, the host has many addresses that all stand for the same thing.

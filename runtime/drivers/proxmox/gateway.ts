@@ -99,7 +99,7 @@ export async function installTrust(
 
 function serveCommands(folder: string, log: string): string[] {
   return [
-    `setsid sh ${SERVE_SCRIPT_PATH} ${folder} ${log} </dev/null >/dev/null 2>&1`,
+    `setsid --wait sh ${SERVE_SCRIPT_PATH} ${folder} ${log} </dev/null >/dev/null 2>&1`,
     `for _ in $(seq 1200); do ${GATEWAY_LISTENS} && exit; sleep 0.1; done`,
     "exit 1",
   ];
