@@ -9,6 +9,7 @@ import { promisify } from "node:util";
 import { InputError } from "../../core/errors.js";
 import { findProgram } from "../system/programs.js";
 import { progress } from "../system/progress.js";
+import { requireHarborAdapter } from "./harbor.js";
 import { installAdvice } from "./variables.js";
 
 /** How long Inspect gets to write its log and to save its samples. The run's end snapshots whatever it leaves. */
@@ -17,7 +18,7 @@ const GRACE_SECONDS = 120;
 const FINDS_PLUGIN = "import importlib.util; print(importlib.util.find_spec('sandfleet_inspect') is not None)";
 
 export function isKnownHarness([program = ""]: string[]): boolean {
-  return ["inspect"].includes(basename(program));
+  return ["inspect", "harbor"].includes(basename(program));
 }
 
 /** What can be known before anything is created. In any other command, Inspect itself stops if it lacks the plugin. */
@@ -27,6 +28,7 @@ export async function requireRunnable([program = ""]: string[]): Promise<void> {
     const fix = "Activate the Python environment that has the harness, or give the program's path.";
     throw new InputError({ message: `there is no program "${program}" on this machine`, fix });
   }
+  if (basename(file) === "harbor") return requireHarborAdapter(file);
   if (basename(file) !== "inspect") return;
   const python = /^#!(\/\S*python[\d.]*)\n/.exec(readFileSync(file, "utf8"))?.[1];
   const answer = python && (await promisify(execFile)(python, ["-c", FINDS_PLUGIN]).catch(() => undefined));
@@ -39,6 +41,8 @@ export interface CommandOptions {
   signal: AbortSignal;
   /** Whether something that the command started is still at work, though the command itself has ended. */
   isBusy(): boolean;
+  /** Keeps standard output free for what sandfleet itself prints. */
+  printsToStderr?: boolean;
 }
 
 /**
@@ -46,9 +50,14 @@ export interface CommandOptions {
  * Every reason to stop becomes SIGINT, the only signal after which Inspect cleans up.
  */
 export async function runCommand([program = "", ...args]: string[], options: CommandOptions): Promise<number> {
-  const { variables, signal, isBusy } = options;
+  const { variables, signal, isBusy, printsToStderr } = options;
   signal.throwIfAborted();
-  const child = spawn(program, args, { detached: true, stdio: "inherit", env: { ...process.env, ...variables } });
+  const output = printsToStderr ? process.stderr : "inherit";
+  const child = spawn(program, args, {
+    detached: true,
+    stdio: ["inherit", output, "inherit"],
+    env: { ...process.env, ...variables },
+  });
   const send = (name: NodeJS.Signals): void => {
     try {
       if (child.pid !== undefined) process.kill(-child.pid, name);

@@ -84,6 +84,7 @@ async function evaluate(run: Run, command: string[], snapshots: SnapshotMode, si
     variables,
     signal: AbortSignal.any([signal, stop.signal]),
     isBusy,
+    printsToStderr: run.record.environment.logsNames,
   }).finally(() => {
     clearInterval(watch);
     endWatch?.();

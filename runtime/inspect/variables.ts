@@ -1,4 +1,4 @@
-/** The variables that point Inspect at a run. */
+/** The variables that point a harness at a run. */
 
 import { join } from "node:path";
 import { PACKAGE_ROOT } from "../../core/package-root.js";
@@ -7,6 +7,7 @@ import { shellWord } from "../../core/shell.js";
 import { emptyNote } from "../evidence/sample-note.js";
 import type { Run } from "../runs/run.js";
 import { homePath, privateFolder } from "../system/home.js";
+import { harborVariables } from "./harbor.js";
 import { contactFile } from "./presence.js";
 import { PROTOCOL, type SnapshotMode } from "./protocol.js";
 
@@ -39,6 +40,9 @@ export async function harnessVariables(run: Run, snapshots: SnapshotMode): Promi
     INSPECT_REQUIRED_HOOKS: [...hooks].filter(Boolean).join(","),
     SANDFLEET_HOME: homePath(),
     SANDFLEET_RUN: run.id,
+    ...harborVariables(),
+    SANDFLEET_GUARD: JSON.stringify(settings),
+    // The name that the Inspect plugin reads.
     SANDFLEET_INSPECT: JSON.stringify(settings),
   };
 }

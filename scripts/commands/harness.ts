@@ -16,7 +16,7 @@ function addRun(program: Command): void {
     .argument(...ENV)
     .argument("<command...>", "the program and its arguments, after a --")
     .option(...OUT)
-    .option("--harness", "run the command on this machine, pointed at the environment: inspect eval …")
+    .option("--harness", "run the command on this machine, pointed at the environment: inspect eval …, harbor run …")
     .addOption(snapshotOption())
     .action(lazy(() => import("../actions/run.js")));
 }
@@ -37,7 +37,7 @@ function addLearn(program: Command): void {
 function addEnv(program: Command): void {
   program
     .command("env")
-    .description('print the variables that point Inspect at a live run: eval "$(sandfleet env RUN)"')
+    .description('print the variables that point a harness at a live run: eval "$(sandfleet env RUN)"')
     .argument(...RUN)
     .addOption(snapshotOption())
     .addOption(formatOption())
@@ -47,7 +47,7 @@ function addEnv(program: Command): void {
 function addAudit(program: Command): void {
   program
     .command("audit")
-    .description("compare each sample of Inspect's logs with the run's profile")
+    .description("compare each sample of Inspect's logs or Harbor's results with the run's profile")
     .argument(...RUN)
     .argument("<logs...>", ".eval and .json logs, or folders of them")
     .addOption(formatOption())
@@ -57,7 +57,7 @@ function addAudit(program: Command): void {
 function addGuard(program: Command): void {
   program
     .command("guard", { hidden: true })
-    .description("answer the Inspect plugin, which starts this itself")
+    .description("answer a harness's adapter, which starts this itself")
     .argument(...RUN)
     .addOption(snapshotOption())
     .action(lazy(() => import("../actions/guard.js")));
