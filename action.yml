@@ -21,11 +21,6 @@ inputs:
 runs:
   using: composite
   steps:
-    - name: Build sandfleet
-      shell: bash
-      working-directory: ${{ github.action_path }}
-      run: npm ci --ignore-scripts --no-audit --no-fund --include=dev && npm run build
-
     - name: Check
       shell: bash
       # Inputs go through the environment, so that none of them is read as shell code.
@@ -43,7 +38,7 @@ runs:
         arguments+=(--)
         while read -r path; do if [[ -n $path ]]; then arguments+=("$path"); fi; done <<<"$CHECK_PATHS"
 
-        check=(node "$GITHUB_ACTION_PATH/dist/scripts/sandfleet.js" check)
+        check=("$GITHUB_ACTION_PATH/scripts/check-on-demand")
         "${check[@]}" --format sarif "${arguments[@]}" >"$CHECK_SARIF" 2>/dev/null || true
 
         # The report quotes the files under review, which must not be able to give the runner commands.

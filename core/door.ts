@@ -15,8 +15,8 @@ export interface Credential {
 export interface RequestRule {
   /** A name or pattern. */
   name: string;
-  /** GET and HEAD with no body, and git's fetch. */
-  access?: "read";
+  /** Only `read`: GET and HEAD with no body, and git's fetch. Pulumi's schema has no type for a single word. */
+  access?: string;
   methods?: string[];
   /** Each is a whole path, or the start of one and then `*`. */
   paths?: string[];

@@ -12,6 +12,7 @@ import { RULES } from "../../policy-packs/rules/index.js";
 import { PROBES } from "../../runtime/contract/surroundings.js";
 import { createProgram } from "../../scripts/program.js";
 import { ROOT } from "../support/cli.js";
+import { apiReference } from "./api-reference.js";
 import { newlyRequired, typeLines } from "./api-types.js";
 
 function commandLines(command: Command, prefix: string): string[] {
@@ -39,10 +40,12 @@ async function exportLines() {
   return (await Promise.all(lists)).flat();
 }
 
-function entryFiles() {
+/** Each entry point's source file, by the name under which it is imported. */
+function entryFiles(): Record<string, string> {
   const { exports } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
-  return Object.values(exports).flatMap(({ types }) =>
-    types ? join(ROOT, types.replace(/^\.\/dist\/(.*)\.d/, "$1")) : [],
+  const typed = Object.entries(exports).filter(([, { types }]) => types);
+  return Object.fromEntries(
+    typed.map(([entry, { types }]) => [join("sandfleet", entry), join(ROOT, types.replace(/dist\/(.*)\.d/, "$1"))]),
   );
 }
 
@@ -66,7 +69,7 @@ test("the public API only grows", async () => {
     ...[...RULES.map(({ id }) => id), ...Object.keys(PROBES)].map((id) => `rule ${id}`),
     ...(await exportLines()),
     ...(await componentLines()),
-    ...typeLines(ROOT, entryFiles()),
+    ...typeLines(ROOT, Object.values(entryFiles())),
   ];
   expect(current).toContain("schema sandfleet:index:DockerFleet takes services");
   expect(current).toContain("json verify.holds is boolean");
@@ -84,4 +87,10 @@ test("a new argument is a break unless it may be left out", () => {
   const recorded = ["type FleetArgs.count is number"];
   const added = ["type FleetArgs.a is string", "type FleetArgs.b is string", "type FleetArgs.b is undefined"];
   expect(newlyRequired(recorded, [...recorded, ...added, "type NewArgs.c is string"])).toEqual(["type FleetArgs.a"]);
+});
+
+test("docs/api.md is current", async () => {
+  // The root only repeats some of the others' exports, for the component package.
+  const { sandfleet: _root, ...entries } = entryFiles();
+  await expect(apiReference(ROOT, entries)).toMatchFileSnapshot(join(ROOT, "docs/api.md"));
 });

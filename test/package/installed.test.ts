@@ -1,5 +1,5 @@
 /** `scripts/test-package` makes the installs, since the lab has no registry. */
-import { existsSync, readdirSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
@@ -41,9 +41,13 @@ describe.concurrent.each(["packed", "cloned"])("the %s package", (name) => {
       export const wrong = () => new DockerFleet("x", { profile: "T0.H1.N2" });
       console.log([${Object.values(entries)}].map(({ name }) => name).join());`;
     writeFileSync(join(cwd, "program.ts"), program);
+    // Once is enough: the cloud SDKs' types take long to read.
+    const examples =
+      name === "packed" ? readdirSync(join(ROOT, "examples")).filter((file) => file.endsWith(".ts")) : [];
+    for (const file of examples) cpSync(join(ROOT, "examples", file), join(cwd, file));
     await execa(
       join(ROOT, "node_modules/.bin/tsc"),
-      ["--strict", "--skipLibCheck", "--module", "nodenext", "program.ts"],
+      ["--strict", "--skipLibCheck", "--module", "nodenext", "--types", "node", "program.ts", ...examples],
       { cwd },
     );
     expect((await execa(process.execPath, ["program.js"], { cwd })).stdout).toBe(Object.values(entries).join());
