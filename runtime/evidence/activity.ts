@@ -4,7 +4,7 @@ import { counted } from "../../core/quantities.js";
 import { blocks, type ProbeRound, type ProbeStatus, worstOf } from "../probes/results.js";
 import { LineFollower } from "../system/line-follower.js";
 import { explainDenial, summarizeDenials } from "./egress.js";
-import type { EgressEvent } from "./egress-events.js";
+import { type EgressEvent, isFailureBeyondGateway } from "./egress-events.js";
 import type { SampleNote } from "./sample-note.js";
 
 export interface ActivityEvent {
@@ -114,7 +114,8 @@ export class Activity {
   }
 
   private refusalsAdded(): Event[] {
-    const lines = this.egress.added();
+    // A site that is down must not trip a wire, and so end a sample that did nothing wrong.
+    const lines = this.egress.added().filter((line) => !isFailureBeyondGateway(line));
     const { denied, unavailable } = summarizeDenials(lines);
     const firstTimes = new Map(lines.toReversed().map(({ sandbox, name, time }) => [`${sandbox} ${name}`, time]));
     const latest = lines.at(-1)?.time ?? "";

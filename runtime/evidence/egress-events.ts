@@ -25,9 +25,9 @@ export const SERVICE_LABELS = /^_https?\._tcp\./;
 /** The gateway let the request pass, and it failed further on. */
 const FAILURES = ["unresolved", "unreachable", "bad-certificate", "handshake"];
 
-/** Whether the sandbox asked for something that it may not have. */
-export function isRefusal({ kind, verdict }: Pick<EgressEvent, "kind" | "verdict">): boolean {
-  return kind !== "gap" && !["allowed", "unknown", ...FAILURES].includes(verdict);
+/** Whether the request failed through no wish of the sandbox's to have more than it may. */
+export function isFailureBeyondGateway({ verdict }: Pick<EgressEvent, "verdict">): boolean {
+  return FAILURES.includes(verdict);
 }
 
 export function gapEvent(sandbox: string, reason: string): EgressEvent {

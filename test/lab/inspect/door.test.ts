@@ -53,7 +53,7 @@ test.concurrent("learn gathers the names of every sample", async () => {
   const args = ["learn", "env.yaml", "--harness", "--format", "json", "--", ...inspectEval(...JSON_LOG)];
   const { exitCode, stdout, stderr } = await sandfleet(args, { cwd });
   expect(exitCode, stderr).toBe(0);
-  expect(JSON.parse(stdout.slice(stdout.lastIndexOf('{\n  "run"')))).toMatchObject({
+  expect(JSON.parse(stdout)).toMatchObject({
     allow: ["a.learned.test", "b.learned.test"],
     gaps: [],
   });
