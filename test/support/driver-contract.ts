@@ -14,7 +14,7 @@ import { runAgent } from "../../runtime/probes/agent.js";
 import { openRun } from "../../runtime/runs/find-runs.js";
 import { Run } from "../../runtime/runs/run.js";
 import { packedFiles, untarred } from "../../runtime/system/tar-streams.js";
-import { RunHandle } from "../../scripts/api/index.js";
+import { RunHandle } from "../../scripts/api/run-handle.js";
 
 /** `start` returns the id of a live run at N2 that has two sandboxes, whose snapshots hold /root. */
 export function driverContract(backend: string, start: () => Promise<string>, { hasPrograms = true } = {}) {
