@@ -47,7 +47,7 @@ function agentProgram(attempts: Attempt[]): string {
     ([kind, format]) => `${literal(kind)}, ${literal(format.source)}`,
   );
   const agent = readFileSync(join(PACKAGE_ROOT, "runtime/probes/agent.pl"), "utf8");
-  return `our @ATTEMPTS = (${jobs.join(", ")});\nour %FORMATS = (${formats.join(", ")});\n${agent}`;
+  return `@main::ATTEMPTS = (${jobs.join(", ")});\n%main::FORMATS = (${formats.join(", ")});\n${agent}`;
 }
 
 /** Throws unless the agent ran to its end, so that a crash is never read as a boundary that held. */
