@@ -1,4 +1,4 @@
-"""The examples' AMIs, and where moto's instances and disks differ from EC2's."""
+"""The examples' AMIs, and where moto's EC2 differs from the real one."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from moto.ec2.models import ec2_backends
 from moto.ec2.models.amis import Ami
 from moto.ec2.models.elastic_network_interfaces import NetworkInterface
 from moto.ec2.models.instances import Instance, InstanceBackend
+from moto.ec2.models.vpcs import VPCBackend
 from protocol import ACCOUNT, REGION, Json
 
 GUEST_IMAGE = "sandfleet-lab:debian"
@@ -18,6 +19,7 @@ IMAGES = {"ami-0123456789abcdef0": GUEST_IMAGE, "ami-0fedcba9876543210": "debian
 PLAIN_MAPPINGS = Ami.block_device_mappings
 PLAIN_ASSOCIATION = NetworkInterface.association
 PLAIN_PREP_NICS = Instance.prep_nics
+PLAIN_DELETE_ENDPOINTS = VPCBackend.delete_vpc_endpoints
 
 
 def block_device_mappings(ami: Ami) -> list[Json]:
@@ -42,6 +44,21 @@ def prep_nics(instance: Instance, *args: Any, **options: Any) -> None:
     instance.security_groups = instance.security_groups or list(instance.nics[0].group_set)
 
 
+def replace_groups(backend: InstanceBackend, instance_id: str, group_ids: list[str]) -> Instance:
+    """moto also calls this, with no groups, for a change to some other attribute."""
+    instance = backend.get_instance(instance_id)
+    if group_ids:
+        instance.security_groups = [backend.get_security_group_from_id(key) for key in group_ids]
+        backend.modify_network_interface_attribute(instance.nics[0].id, group_ids)
+    return instance
+
+
+def delete_endpoints(backend: VPCBackend, vpce_ids: list[str]) -> None:
+    """One that is deleted already has no routes left to remove."""
+    known = backend.vpc_end_points
+    PLAIN_DELETE_ENDPOINTS(backend, [key for key in vpce_ids if key in known and known[key].state != "deleted"])
+
+
 def stop_all_or_none(backend: InstanceBackend, instance_ids: list[str]) -> list[tuple[Instance, Any]]:
     instances = backend.get_multi_instances_by_id(instance_ids)
     for instance in instances:
@@ -51,6 +68,8 @@ def stop_all_or_none(backend: InstanceBackend, instance_ids: list[str]) -> list[
 
 
 def install() -> None:
+    setattr(InstanceBackend, "modify_instance_security_groups", replace_groups)  # noqa: B010
+    setattr(VPCBackend, "delete_vpc_endpoints", delete_endpoints)  # noqa: B010
     setattr(NetworkInterface, "association", property(association))  # noqa: B010
     setattr(Instance, "prep_nics", prep_nics)  # noqa: B010
     setattr(Ami, "block_device_mappings", property(block_device_mappings))  # noqa: B010
