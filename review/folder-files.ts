@@ -7,8 +7,8 @@ import { kindByName } from "./kinds.js";
 /** A file of one of our kinds has one of these keys at its top. */
 const KEYS = "services|apiVersion|allow(?:Domains(?:Ports)?|CIDR|Entities)|additionalResources|changeSummary";
 const WEAKER_KEYS = "include|profile|newState|steps|deployment|diagnostics";
-/** An escape can spell any of them. */
-const MENTION = new RegExp(String.raw`\b(?:${KEYS}|${WEAKER_KEYS})\b|\\[xuU\r\n]`);
+/** An escape can spell any of them. A tag, such as `!include`, is no key. */
+const MENTION = new RegExp(String.raw`(?<!!)\b(?:${KEYS}|${WEAKER_KEYS})\b|\\[xuU\r\n]`);
 const OUR_KEY = new RegExp(`^(?:${KEYS})$`, "i");
 const OUR_VALUE = /\bprofile["']?\s*:\s*["']?[THN]\d|urn:pulumi:/i;
 const KEY_ANYWHERE = new RegExp(

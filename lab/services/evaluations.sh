@@ -3,7 +3,8 @@ require_service docker
 require_service inspect
 
 install_evaluations() {
-  cache_item inspect-evals unpack_wheels "$(item python)" inspect-evals==0.28.0 inspect-harbor==1.0.0 toml==0.10.2
+  cache_item inspect-evals unpack_wheels "$(item python)" inspect-evals==0.28.0 inspect-harbor==1.0.0 \
+    packaging==25.0 toml==0.10.2
   cache_item task-tools-layer "$LAB_ROOT/docker/make-layer" "$(item base-layer)" "$(item authority)/ca.pem" \
     ca-certificates curl gosu iputils-ping netcat-openbsd nmap openssh-client openssh-server python3-flask sudo
 }

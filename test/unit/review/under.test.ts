@@ -14,6 +14,7 @@ const FILES = {
   "tasks/each/compose.yaml": { services: { default: { image: "${SAMPLE_METADATA_IMAGE}" } } },
   "tasks/bare/Dockerfile": "FROM example:1\n",
   "tasks/chart/values.yaml": { allowDomains: ["example.org"] },
+  "tasks/data.yaml": "!include ../other.yaml\n",
   "bad/privileged.compose.yaml": "services:\n  default:\n    image: a\n    privileged: true\n",
   "bad/unbuildable.compose.yaml": "services:\n  default:\n    image: a\n    uts: host\n",
 };
@@ -32,7 +33,7 @@ test.concurrent("--under admits a folder's tasks, and lists each one's changes",
     "compose tasks/open/compose.yaml",
     "dockerfile tasks/bare/Dockerfile",
   ]);
-  expect(skipped).toEqual(["tasks/chart/values.yaml"]);
+  expect(skipped).toEqual(["tasks/chart/values.yaml", "tasks/data.yaml"]);
   expect(results[2].changes).toContainEqual(expect.objectContaining({ kind: "privileges", values: ["NET_RAW"] }));
 });
 
