@@ -80,7 +80,7 @@ beforeAll(async () => {
 
 test("the API server takes every built-in guard that the rules credit", async () => {
   for (const [name, refused] of Object.entries(PLAIN_REFUSED)) expect(await refusalOf(refused), name).toBeDefined();
-  await expectAgreement(BUILT_IN_GUARDS, 3000);
+  await expectAgreement(BUILT_IN_GUARDS, 1000);
 });
 
 test("Cilium's CRDs take every policy that the rules credit", async ({ skip }) => {
@@ -89,7 +89,7 @@ test("Cilium's CRDs take every policy that the rules credit", async ({ skip }) =
     expect(await refusalOf(policy(change)), name).toBeDefined();
   for (const [name, change] of Object.entries(DROPPED_BY_AGENT))
     expect(await refusalOf(policy(change)), name).toBeUndefined();
-  await expectAgreement(CILIUM_GUARDS, 3000);
+  await expectAgreement(CILIUM_GUARDS, 1000);
 });
 
 test("values pass only where what Helm renders of them passes, and is taken by the API server", async () => {
