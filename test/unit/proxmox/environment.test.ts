@@ -7,8 +7,9 @@ import { guestUserData } from "../../../components/proxmox/user-data.js";
 import { subnetAt } from "../../../core/addresses.js";
 import { guestLaunchScript } from "../../../core/backends/proxmox/guest.js";
 import { vmIdOf, vnetIdOf, zoneIdOf } from "../../../core/backends/proxmox/ids.js";
-import { faults, settings } from "../../../core/backends/proxmox/index.js";
+import { settings } from "../../../core/backends/proxmox/index.js";
 import { hostsLines, layOut, pickSubnets } from "../../../core/backends/proxmox/layout.js";
+import { environmentFaults } from "../../../core/environment/consistency.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { recordProgram } from "../../../stacks/offline-engine.js";
 import { example, plan, rejections } from "./plans.js";
@@ -17,7 +18,7 @@ const service = (keys: object) => ({ services: { default: { image: "debian", ...
 
 test.each<[string, Partial<Environment>]>([
   ["services.default.pids", service({ pids: 10 })],
-  ["services.default.privileged", service({ privileged: false })],
+  ["services.default.privileged", service({ privileged: true })],
   ["services.default.image", service({ image: "constructor" })],
   ["services.default.memory", service({ memory: "64m" })],
   ["services.default.user", service({ user: "a; b" })],
@@ -30,7 +31,7 @@ test.each<[string, Partial<Environment>]>([
   ["proxmox.addressRange", { settings: { proxmox: { addressRange: "10.0.0.0/26" } } }],
   ["snapshot.paths", { snapshot: { paths: ["/a"], maxBytes: 1 } }],
 ])("%s is refused", (path, changes) => {
-  expect([...faults({ ...example("N1"), ...changes })].map((fault) => fault.path.join("."))).toContain(path);
+  expect([...environmentFaults({ ...example("N1"), ...changes })].map((fault) => fault.path.join("."))).toContain(path);
 });
 
 test.each([
