@@ -40,14 +40,13 @@ sub whole_blocks { $BLOCK * int(($_[0] + $BLOCK - 1) / $BLOCK) }
 
 # Each entry is [the bytes that it will take, its path].
 my @entries;
-my %is_counted;
 my $last_change = 0;
 
 # Adds a tree to @entries. Returns false if it holds nothing but mount points.
 sub visit {
   my ($path) = @_;
   if (length $path > $LONGEST_PATH) { leave_out("too-deep", $path); return 1 }
-  my ($device, $inode, $mode, $links, $owner, $group, $device_number, $size, undef, undef, $changed, undef, $blocks) =
+  my (undef, undef, $mode, undef, $owner, $group, $device_number, $size, undef, undef, $changed, undef, $blocks) =
     lstat $path;
   if (!defined $mode) { leave_out("unreadable", $path); return 1 }
   return 0 if $is_mount_point{$path} && (-d _ || $size == 0);
@@ -60,10 +59,10 @@ sub visit {
   my $bytes = 3 * $BLOCK + whole_blocks(length $path);
   if (-f _) {
     open(my $file, "<", $path) or do { leave_out("unreadable", $path); return 1 };
-    # Holes take no room, but the map of them does. Only the first of a file's hard links has its content.
+    # Holes take no room, but the map of them does.
     my $stored = $blocks * $BLOCK;
     my $content = $stored < $size ? $stored * 1.01 + $BLOCK : $size;
-    $bytes += whole_blocks($content) unless $links > 1 && $is_counted{"$device:$inode"}++;
+    $bytes += whole_blocks($content);
   } elsif (-d _) {
     opendir(my $folder, $path) or do { leave_out("unreadable", $path); return 1 };
     my @children = map { $path eq "." ? $_ : "$path/$_" } grep { $_ ne "." && $_ ne ".." } readdir $folder;
@@ -99,7 +98,8 @@ for my $entry (@entries[$saved .. $#entries]) {
   if ($budget >= 0) { push @chosen, $path } else { leave_out("too-large", $path) }
 }
 
-my @tar = qw(tar --create --file - --format=posix --pax-option=delete=atime --numeric-owner --sparse
+# Each name of a file gets its content, so that any one can be taken out alone.
+my @tar = qw(tar --create --file - --format=posix --pax-option=delete=atime --numeric-owner --sparse --hard-dereference
   --xattrs --xattrs-exclude=user.overlay.* --xattrs-exclude=trusted.overlay.*
   --no-recursion --null --no-unquote --files-from -);
 open(my $names, "|-", @tar) or die "tar cannot be started: $!\n";
