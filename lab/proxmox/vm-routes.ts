@@ -38,7 +38,7 @@ function stored(vmid: string, key: string, value: Fields[string]): Fields[string
   if (key === "tags") return `${value}`.replaceAll(",", ";");
   if (!isDrive(key)) return value;
   return `${value}`
-    .replace(/:cloudinit$/, `:vm-${vmid}-cloudinit,media=cdrom`)
+    .replace(/:(cloudinit$|vm-\d+-cloudinit,media=cdrom)/, `:vm-${vmid}-cloudinit,media=cdrom`)
     .replace(/:(\d+|(base|vm)-\d+-disk-\d+),/, `:vm-${vmid}-disk-0,`);
 }
 
