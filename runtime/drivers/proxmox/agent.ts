@@ -33,14 +33,17 @@ const LEAVE_THE_AGENT = `for root in /sys/fs/cgroup /sys/fs/cgroup/unified /sys/
   [ -w $root/cgroup.procs ] && { [ -d $root/sandfleet ] || mkdir $root/sandfleet; echo $$ >$root/sandfleet/cgroup.procs; }
 done`;
 
-/** Feeds numbered chunks to the command in order, until the mark of their end or the command's own. */
+/**
+ * Feeds numbered chunks to the command in order, until the mark of their end or the command's own. The command starts in
+ * the root folder, since only root may enter this one and it is soon removed.
+ */
 const SUPERVISOR = `${LEAVE_THE_AGENT}
 n=0
 while [ -e job ] && [ ! -e status ]; do
   if [ -e in.$n ]; then cat in.$n || break; rm in.$n; n=$((n + 1))
   elif [ -e end.$n ]; then break
   else sleep 0.05; fi
-done | { sh job >out 2>err; echo $? >status.new; mv status.new status; }`;
+done | { job=$PWD/job; (cd /; exec sh $job) >out 2>err; echo $? >status.new; mv status.new status; }`;
 
 /** Prints the command's status, `running` or `lost`. */
 const STATE = "if kill -0 $(cat pid) 2>/dev/null; then s=running; else s=lost; fi; cat status 2>/dev/null || echo $s";
