@@ -25,10 +25,15 @@ test("the N1 gateway boots under systemd and the real cloud-init", { timeout: 1_
   const { vms } = await cluster.state();
   const gateway = Object.keys(vms).find((key) => vms[key]?.hasCloudInit && vms[key].started);
   const output = new Collector(1000);
-  const script = "cloud-init status; tail /dev/zero; echo out of memory: $?; systemctl is-active qemu-guest-agent";
+  // Really filling the memory takes minutes under emulation, so this asks the guest's kernel to pick a victim now.
+  const script = `grep -o '"errors": ..' /run/cloud-init/result.json
+    sh -c 'echo 1000 >/proc/self/oom_score_adj; echo f >/proc/sysrq-trigger; exec sleep 60'
+    echo out of memory: $?
+    sleep 5
+    systemctl is-active qemu-guest-agent`;
   const guest = new Guest(cluster.driverApi(), `/nodes/pve/qemu/${gateway}`);
   expect(await guest.run(script, { stdout: output, stderr: new Collector(1000) })).toBe(0);
-  expect(output.text).toBe("status: done\nout of memory: 137\nactive\n");
+  expect(output.text).toBe('"errors": []\nout of memory: 137\nactive\n');
 
   await cluster.succeed("destroy", id);
   expect(await cluster.leftovers()).toEqual([]);
