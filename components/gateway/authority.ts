@@ -23,10 +23,12 @@ interface Party {
   privateKey: KeyObject;
 }
 
-function newParty(commonName: string): Party {
+const ellipticKeys = (): Omit<Party, "name"> => generateKeyPairSync("ec", { namedCurve: "P-256" });
+
+function newParty(commonName: string, keys: Omit<Party, "name">): Party {
   const value = new x509.AttributeValue({ utf8String: commonName });
   const part = new x509.RelativeDistinguishedName([new x509.AttributeTypeAndValue({ type: COMMON_NAME, value })]);
-  return { name: new x509.Name([part]), ...generateKeyPairSync("ec", { namedCurve: "P-256" }) };
+  return { name: new x509.Name([part]), ...keys };
 }
 
 const bytes = (data: Uint8Array): ArrayBuffer => new Uint8Array(data).buffer;
@@ -78,7 +80,7 @@ function constraintsFor(patterns: readonly string[]): x509.NameConstraints {
 }
 
 export function createAuthority(patterns: readonly string[]): Authority {
-  const root = newParty(`sandfleet gateway ${randomBytes(4).toString("hex")}`);
+  const root = newParty(`sandfleet gateway ${randomBytes(4).toString("hex")}`, ellipticKeys());
   const authority = issue(root, root, [
     extension(x509.id_ce_basicConstraints, true, new x509.BasicConstraints({ cA: true, pathLenConstraint: 0 })),
     extension(x509.id_ce_keyUsage, true, new x509.KeyUsage(x509.KeyUsageFlags.keyCertSign)),
@@ -86,7 +88,11 @@ export function createAuthority(patterns: readonly string[]): Authority {
   ]);
   const names = [...new Set(patterns.map((pattern) => pattern.replace("**.", "*.")))];
   const alternatives = new x509.SubjectAlternativeName(names.map((dNSName) => new x509.GeneralName({ dNSName })));
-  const site = issue(newParty("sandfleet gateway"), root, [
+  // HAProxy reuses this key in the certificates that it signs for `**.`. With any but an RSA key, version 2.6 then picks
+  // Diffie-Hellman parameters that OpenSSL 3 refuses, and drops the first connection to each name.
+  const hasDeepPattern = patterns.some((pattern) => wildcardOf(pattern) === "**.");
+  const siteKeys = hasDeepPattern ? generateKeyPairSync("rsa", { modulusLength: 2048 }) : ellipticKeys();
+  const site = issue(newParty("sandfleet gateway", siteKeys), root, [
     extension(x509.id_ce_basicConstraints, true, new x509.BasicConstraints()),
     extension(x509.id_ce_keyUsage, true, new x509.KeyUsage(x509.KeyUsageFlags.digitalSignature)),
     extension(x509.id_ce_extKeyUsage, false, new x509.ExtendedKeyUsage([x509.id_kp_serverAuth])),

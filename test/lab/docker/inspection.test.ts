@@ -94,7 +94,7 @@ test.each([
   ["-X GET -d x https://read.test/ID", "wrong-request"],
   ["-X GET -d x -H 'Transfer-Encoding: chunked' https://read.test/ID", "wrong-request"],
   [
-    "-H 'Connection: upgrade' -H 'Upgrade: websocket' -H 'Sec-WebSocket-Key: a2V5' https://read.test/ID",
+    "-H 'Connection: upgrade' -H 'Upgrade: websocket' -H 'Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==' https://read.test/ID",
     "wrong-request",
   ],
   [
