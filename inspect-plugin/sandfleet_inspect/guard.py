@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import logging
+import os
 import re
 import secrets
 import subprocess
@@ -16,6 +17,7 @@ import anyio
 import anyio.to_thread
 
 PROTOCOL = 1
+STDERR = 2
 
 logger = logging.getLogger(__name__)
 
@@ -68,9 +70,11 @@ class Guard:
         with self._lock:
             if self._process is None:
                 # In a session of its own, so that Ctrl-C does not end it before the snapshots.
+                pipe = subprocess.PIPE
                 self._process = subprocess.Popen(
-                    self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+                    self._command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
                 )
+                threading.Thread(target=_relay, args=(self._process.stderr,), daemon=True).start()
                 threading.Thread(target=self._read, args=(self._process.stdout,), daemon=True).start()
         assert self._process.stdin is not None
         return self._process.stdin
@@ -115,6 +119,13 @@ class Guard:
                 self._is_dead = True
                 while self._waiting:
                     self._waiting.popitem()[1].set_exception(_dead())
+
+
+def _relay(messages: IO[bytes]) -> None:
+    """Node.js makes a pipe that it inherits non-blocking for all who share it, and Python then drops what won't fit."""
+    for line in messages:
+        with contextlib.suppress(OSError):
+            os.write(STDERR, line)
 
 
 def _dead() -> SandfleetError:

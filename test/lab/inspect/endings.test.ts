@@ -62,7 +62,7 @@ test.concurrent("a sample whose snapshot fails is stopped and kept, and can be s
   );
 
   expect((await sandfleet(["destroy", run, "--max-size", "10m"])).exitCode).toBe(0);
-  expect(snapshotted(cwd)).toEqual([expect.stringMatching(/^samples\/shell-large/)]);
+  expect(snapshotted(cwd)).toEqual(["large"]);
   expect(await leftovers("kept-")).toEqual([]);
 });
 

@@ -77,9 +77,15 @@ test.concurrent("a sandbox that is killed or removed makes its sample an error, 
   expect(result.stderr).toContain("3 samples were left without a score by a lost sandbox");
   expect(scores(join(cwd, "logs"))).toEqual({ killed: "error", removed: "error", late: "error" });
   const logged = loggedSamples(join(cwd, "logs"));
-  for (const [id, why] of Object.entries({ killed: "from outside", removed: "removed", late: "gateway stopped" })) {
-    expect(logged[id].error.message).toContain(why);
-    expect(logged[id].metadata.sandfleet.lost).toContain(why);
+  // `docker rm --force` kills first, and the guard may look at any point of it.
+  const reasons = {
+    killed: /from outside/,
+    removed: /removed|from outside|cannot be reached/,
+    late: /gateway stopped/,
+  };
+  for (const [id, why] of Object.entries(reasons)) {
+    expect(logged[id].error.message).toMatch(why);
+    expect(logged[id].metadata.sandfleet.lost).toMatch(why);
   }
   expect(await leftovers("lost-")).toEqual([]);
 });
