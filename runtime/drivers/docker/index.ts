@@ -260,9 +260,10 @@ class DockerDriver implements Driver {
   /** The gateway is paused too, since it may hold data that the sandbox has sent. */
   async suspend({ services, gateway }: Sandbox): Promise<void> {
     const pause = async (container: Dockerode.Container): Promise<void> => {
-      // 409: it has stopped, is paused already, or is between two attempts of its `restart`, which only a kill ends.
-      const isPaused = await container.pause().then(() => true, unless(404, 409));
-      if (isPaused || !(await container.inspect().catch(unless(404)))?.State.Restarting) return;
+      // It may have stopped, be paused already, be dying, or be between two attempts of its `restart`.
+      if (await container.pause().then(() => true, unless(404, 409, 500))) return;
+      // Whatever cannot be paused is killed instead.
+      if ((await container.inspect().catch(unless(404)))?.State.Paused) return;
       await container.stop({ t: 0, signal: "SIGKILL" }).catch(unless(304, 404));
     };
     await Promise.all(
