@@ -131,7 +131,7 @@ test("the published JSON Schema is current", async () => {
 });
 
 test("the environment files in the manual load", () => {
-  const blocks = ["README.md", "docs/environment-file.md"].flatMap((page) => [
+  const blocks = ["docs/environment-file.md", "docs/harbor.md"].flatMap((page) => [
     ...readFileSync(join(ROOT, page), "utf8").matchAll(/```yaml\n((?:#.*\n)*version: 1\n[^`]*)```/g),
   ]);
   expect(blocks.length).toBeGreaterThan(1);
