@@ -17,8 +17,9 @@ test("a review plans no more for 1,000 sandboxes than for two, and still sees th
 });
 
 test("check loads no client of Docker or SSH", async () => {
+  // The placeholders that lean-sdk.ts puts in the cache have no file name.
   const report = `import { createRequire } from "node:module";
-    process.on("exit", () => console.error(Object.keys(createRequire("/").cache).join("\\n")));`;
+    process.on("exit", () => console.error(Object.values(createRequire("/").cache).map(({ filename }) => filename).join("\\n")));`;
   const env = { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(report)}` };
   const { exitCode, stderr } = await sandfleet(["check", join(ROOT, "stacks/examples/docker-n1.yaml")], { env });
   expect([exitCode, /@pulumi\/docker/.test(stderr), /dockerode|ssh2/.test(stderr)]).toEqual([0, true, false]);
