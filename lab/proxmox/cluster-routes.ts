@@ -158,7 +158,10 @@ export function clusterRoutes(cluster: Cluster): Routes {
       { type: "node", name: "lab-host", ip: "203.0.113.1", online: 1 },
     ],
     "GET /cluster/resources": ({ caller }) => visible(caller),
-    "GET /cluster/nextid": () => `${[...Array(1000).keys()].find((id) => id >= 100 && !cluster.vms.has(id))}`,
+    "GET /cluster/nextid": ({ params: { vmid } }) => {
+      if (cluster.vms.has(Number(vmid))) throw new ApiError(`VM ${vmid} already exists`, 400);
+      return vmid ?? `${[...Array(1000).keys()].find((id) => id >= 100 && !cluster.vms.has(id))}`;
+    },
     "GET /nodes/{node}/qemu": ({ caller }) => visible(caller),
     "GET /nodes/{node}/status": () => ({ memory: { total: 2 ** 36, used: 2 ** 32, free: 2 ** 36 - 2 ** 32 } }),
     "GET /nodes/{node}/network": ({ caller, extras }) => {

@@ -176,6 +176,8 @@ export interface Driver {
   removeUnmanaged?(): Promise<void>;
   /** Removes whatever still has this run's label, snapshots apart, and names what it found. Called until that is nothing. */
   sweep(): Promise<string[]>;
+  /** Whether a destroy failed only on resources that are confirmed to be gone, which the provider cannot tell. */
+  failedOnWhatIsGone?(diagnostics: Diagnostic[]): Promise<boolean>;
 
   /** Names each container of no run that appears until the signal aborts. Resolves once it is watching. */
   watchOtherContainers?(onContainer: (container: string) => void, signal: AbortSignal): Promise<void>;

@@ -81,6 +81,8 @@ export async function destroyResources(run: Run): Promise<void> {
   if (failure && engine && !(failure instanceof StackInUse || failure instanceof DamagedState)) {
     // What stood in the engine's way may be gone now. If not, the state may hold something that has no labels.
     failure = await destroyStack(engine).catch((error: unknown) => error);
+    const diagnostics = (failure as Partial<UpdateFailure> | undefined)?.diagnostics;
+    if (diagnostics && (await run.driver.failedOnWhatIsGone?.(diagnostics))) failure = undefined;
   }
   if (failure instanceof DamagedState) giveUpState(run, failure);
   else if (failure instanceof SandfleetError) throw failure;

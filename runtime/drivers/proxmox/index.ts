@@ -228,6 +228,17 @@ class ProxmoxDriver implements Driver {
     return sweep(await this.api(), this.context.ownership.run, settingsOf(this.context.environment).snippetStorage);
   }
 
+  /** The token's rights on a VM come from its pool. So for a VM that is gone, Proxmox answers 403. */
+  async failedOnWhatIsGone(diagnostics: Diagnostic[]): Promise<boolean> {
+    const api = await this.api();
+    const isGone = async ({ message }: Diagnostic): Promise<boolean> => {
+      const vmid = /Permission check failed.*\/(?:vms|qemu)\/(\d+)/.exec(message)?.[1];
+      // Anyone may ask whether an id is free, and gets an error if it is not.
+      return vmid !== undefined && api.get("/cluster/nextid", { vmid }).then(Boolean, () => false);
+    };
+    return diagnostics.length > 0 && (await Promise.all(diagnostics.map(isGone))).every(Boolean);
+  }
+
   async harness(): Promise<Harness> {
     return new (await import("./harness.js")).ProxmoxHarness(this.context, await this.api());
   }
