@@ -61,6 +61,10 @@ export function* keyFaults(file: EnvironmentFile): Generator<Fault> {
   for (const name of BACKEND_NAMES.filter((other) => other !== backend && file[other] !== undefined)) {
     yield unused(name, `on the ${backend} back end`, "change the back end");
   }
+  if (file.samples?.warm && profile.host === "H2") {
+    const message = `has no effect on the ${backend} back end, which cannot start a sandbox ahead of its sample`;
+    yield { path: ["samples", "warm"], message, fix: "Remove it, or use H1." };
+  }
   for (const key of ["services", "networks"] as const) {
     if (file.compose !== undefined && file[key] !== undefined) {
       yield { path: [key], message: "cannot stand beside `compose`", fix: "Keep one of the two." };

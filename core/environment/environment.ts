@@ -16,6 +16,8 @@ export interface SampleSettings {
   /** For a service that sets none. */
   limits?: Pick<Service, "cpus" | "memory" | "pids">;
   capAdd?: string[];
+  /** Sandboxes kept ready for Inspect's samples on Docker, each used once. @default 0 */
+  warm?: number;
 }
 
 /** An environment file with its defaults filled in, the files it names read, and its paths absolute. Plain JSON. */

@@ -6,6 +6,7 @@ import { cpuLimit, memoryLimit, processLimit, serviceSchema } from "./service-sc
 
 export const ENVIRONMENT_VERSION = 1;
 export const MOST_ALLOWED_NAMES = 1000;
+const MOST_WARM_SANDBOXES = 256;
 
 export const servicesSchema = z.record(field.partName, serviceSchema);
 export const networksSchema = z.record(
@@ -31,6 +32,12 @@ const samplesSchema = z.strictObject({
     .optional()
     .describe("For a service that sets none."),
   capAdd: z.array(field.text).optional().describe("Capabilities for every service. The rules judge them."),
+  warm: z
+    .int()
+    .min(0)
+    .max(MOST_WARM_SANDBOXES)
+    .optional()
+    .describe("Sandboxes kept ready for Inspect's samples on Docker, each used once."),
 });
 
 /** The environment file. What one key means for another is checked in `consistency.ts`. */

@@ -60,6 +60,11 @@ export interface Harness {
   capacity?(samples: number, services?: Record<string, Service>): Promise<Checkup[]>;
   /** Throws `RejectedError` if the sample's configuration exceeds the profile or cannot be judged. */
   admit(request: SampleRequest): Promise<Admission>;
+  /**
+   * Equal for two requests only if `admit` would make the same sandbox of them, down to what its processes are told. It
+   * creates nothing. A harness that has this can start a sandbox ahead of its sample.
+   */
+  fingerprint?(request: SampleRequest): Promise<string>;
   /** Labels what the provider created as the run's, and returns it. `identities` has one value for each service. */
   adopt(request: SampleRequest, identities: Record<string, string>): Promise<Sandbox>;
   /**

@@ -33,7 +33,29 @@ export interface WriteOptions {
   isLog?: boolean;
 }
 
+/** In the run's folder. Each archive there is named by its SHA-256. */
+export const HARNESS_TOOLS_FOLDER = "snapshots/harness-tools";
+
+/** Files that a harness unpacks into every sandbox, and that the run's folder already has. */
+export interface HarnessTools {
+  /** A .tar.gz, relative to the run's folder. */
+  archive: string;
+  /** Where it was unpacked, in the sandbox. */
+  folder: string;
+  /** `modified` is in seconds since 1970. */
+  files: { path: string; sha256: string; mode: number; modified: number }[];
+}
+
+/** Those of them that a snapshot leaves out because they are unchanged. In `state.json`, a stored format. */
+export interface UnchangedTools extends Pick<HarnessTools, "archive" | "folder"> {
+  version: 1;
+  isInVolume: boolean;
+  files: { path: string; mode: number; uid: number; gid: number }[];
+}
+
 export interface SnapshotSink {
+  /** A driver that reads the files from outside the sandbox may leave out those that it finds unchanged. */
+  readonly harnessTools?: HarnessTools;
   /** Names the snapshot, for a back end that keeps it itself. */
   label: string;
   /** What is left of the size limit. */

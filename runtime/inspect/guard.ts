@@ -3,11 +3,12 @@ import { InfrastructureError, InputError, messageOf, RejectedError, SandfleetErr
 import { summarizeFinding } from "../../core/findings.js";
 import { formatProfile } from "../../core/profile.js";
 import { formatChange } from "../../core/task-changes.js";
-import type { Harness } from "../contract/harness.js";
+import type { Admission, Harness } from "../contract/harness.js";
 import { collectEgress, recordOwnList } from "../evidence/egress-collector.js";
 import { beginSetup } from "../life-cycle/setup.js";
 import type { Run } from "../runs/run.js";
 import { isOrphaned } from "../runs/run-record.js";
+import { markWarm, unmarkWarm } from "../runs/warm-sandboxes.js";
 import { progress } from "../system/progress.js";
 import { driftOf } from "./presence.js";
 import type { Reply, Request, RequestOf, SnapshotMode } from "./protocol.js";
@@ -16,6 +17,7 @@ import { journalWhileLive, leaveSetup, noteOf, type Sample } from "./sample.js";
 import { conditionOf, endingOf } from "./sample-end.js";
 import { SampleSaver } from "./sample-saver.js";
 import { Templates } from "./templates.js";
+import { endUnused, fingerprintOf, NOT_KEPT_WARM, STARTED_AHEAD, spoilageOf } from "./warm.js";
 
 class Cancelled extends Error {}
 
@@ -27,6 +29,8 @@ export class Guard {
   private readonly saver: SampleSaver;
   private readonly room: Room;
   private opened?: Promise<Harness>;
+  /** The adapter has shown that it looks for warm sandboxes. */
+  private hasMatched = false;
 
   constructor(
     private readonly run: Run,
@@ -66,6 +70,10 @@ export class Guard {
         return {};
       case "admit":
         return this.admit(request);
+      case "match":
+        return this.match(request);
+      case "claim":
+        return this.claim(request);
       case "adopt":
         return this.adopt(request);
       case "ready":
@@ -116,9 +124,9 @@ export class Guard {
       throw new InfrastructureError({ message: `${run.id} is ending, and starts no more samples`, fix });
   }
 
-  private admit({ kind, provider, sample: identity, atOnce, ...given }: RequestOf<"admit">): Promise<Reply> {
+  private admit({ kind, provider, sample: identity, isWarm, atOnce, ...given }: RequestOf<"admit">): Promise<Reply> {
     const cancel = new AbortController();
-    const request = { ...given, config: given.config ?? null, isSetup: !identity, signal: cancel.signal };
+    const request = { ...given, config: given.config ?? null, isSetup: !identity && !isWarm, signal: cancel.signal };
     const sample: Sample = { request, cancel, identity };
     return this.recorded(sample, async () => {
       this.requireOpen();
@@ -133,21 +141,68 @@ export class Guard {
       if (request.allow && !harness.switchGateway)
         throw new RejectedError({ message: `${provider} cannot narrow a sample's names`, fix: "Leave `allow` out." });
       this.samples.set(request.name, sample);
+      if (isWarm && !identity) {
+        sample.warm = { fingerprint: await fingerprintOf(harness, request) };
+        markWarm(this.run, request.name);
+      }
       const admission = await harness.admit(sample.request);
       sample.admission = admission;
-      const changes = this.unsaid((admission.changes ?? []).map(formatChange));
-      const differences = ["the sandbox differs from the task as written:", ...changes].join("\n  ");
-      if (!sample.identity) {
+      if (request.isSetup) {
         // The harness has not taken over the terminal yet, and would fold a warning to fit its columns.
-        if (changes.length > 0) progress.say(`sandfleet: ${differences}`);
+        for (const differences of this.differences(admission)) progress.say(`sandfleet: ${differences}`);
         return { config: admission.config };
       }
 
       if (admission.allow) recordOwnList(this.run, request.name, admission.allow);
-      const advice = await this.room.require(harness, admission, atOnce);
-      const warnings = this.unsaid([...advice, ...(admission.findings ?? []).map(summarizeFinding)]);
-      if (changes.length > 0) warnings.unshift(differences);
-      return { config: admission.config, hidden: admission.hidden, warnings, note: noteOf(this.run, sample) };
+      if (!sample.warm) return { config: admission.config, ...(await this.offer(sample, admission, atOnce)) };
+      await this.room.require(harness, admission, this.warmCount || 1);
+      return { config: admission.config, fingerprint: sample.warm.fingerprint };
+    });
+  }
+
+  private get warmCount(): number {
+    return this.run.record.environment.samples?.warm ?? 0;
+  }
+
+  /** What a sample is told of its sandbox, if there is room for it. */
+  private async offer(sample: Sample, admission: Admission, atOnce: number): Promise<Reply> {
+    const differences = this.differences(admission);
+    const advice = await this.room.require(
+      await this.harness(),
+      admission,
+      atOnce + (this.hasMatched ? this.warmCount : 0),
+    );
+    if (this.warmCount > 0 && !this.hasMatched) advice.push(NOT_KEPT_WARM);
+    const warnings = [...differences, ...this.unsaid([...advice, ...(admission.findings ?? []).map(summarizeFinding)])];
+    return { hidden: admission.hidden, warnings, note: noteOf(this.run, sample) };
+  }
+
+  /** The changes that have not been said yet, as one message or none. */
+  private differences({ changes = [] }: Admission): string[] {
+    const unsaid = this.unsaid(changes.map(formatChange));
+    return unsaid.length > 0 ? [["the sandbox differs from the task as written:", ...unsaid].join("\n  ")] : [];
+  }
+
+  private async match({ kind, provider, ...given }: RequestOf<"match">): Promise<Reply> {
+    this.hasMatched = true;
+    return { fingerprint: await fingerprintOf(await this.harness(), { ...given, config: given.config ?? null }) };
+  }
+
+  /** A sandbox's requests take turns, so of two claims the second finds it taken. */
+  private async claim({ name, sample: identity, fingerprint, atOnce }: RequestOf<"claim">): Promise<Reply> {
+    const sample = this.samples.get(name);
+    if (!sample?.admission || !sample.warm?.excepted || sample.identity) throw new Error(`${name} is not warm`);
+    if (sample.warm.fingerprint !== fingerprint) throw new Error(`${name} was made from another configuration`);
+    const lost = await spoilageOf(this.run, sample);
+    if (lost !== undefined) return { lost };
+
+    unmarkWarm(this.run, name);
+    const admission = { ...sample.admission, changes: [...(sample.admission.changes ?? []), STARTED_AHEAD] };
+    Object.assign(sample, { identity, admission });
+    return this.recorded(sample, async () => {
+      this.requireOpen();
+      const offer = await this.offer(sample, admission, atOnce);
+      return { ...offer, ...(sample.isInSetup ? { awaitsReady: true } : await this.verify(sample)) };
     });
   }
 
@@ -157,14 +212,22 @@ export class Guard {
 
   private adopt({ name, identities, sendsReady }: RequestOf<"adopt">): Promise<Reply> {
     const sample = this.samples.get(name);
-    if (!sample?.admission || !sample.identity) throw new Error(`${name} was not admitted`);
+    if (!sample?.admission || sample.request.isSetup) throw new Error(`${name} was not admitted`);
+    const { admission, warm } = sample;
     return this.recorded(sample, async () => {
       const sandbox = await (await this.harness()).adopt(sample.request, identities);
       sample.sandbox = sandbox;
       this.requireOpen();
-      if (!this.run.record.environment.setup) return this.verify(sample);
-      await beginSetup(this.run, sandbox);
-      sample.isInSetup = true;
+      if (this.run.record.environment.setup) {
+        await beginSetup(this.run, sandbox);
+        sample.isInSetup = true;
+      }
+      if (warm) {
+        // A sample's own files and script are part of setup, so its door cannot be narrowed and tested yet.
+        warm.excepted = sample.isInSetup ? [] : await this.templates.verifyAhead(admission, sandbox);
+        return {};
+      }
+      if (!sample.isInSetup) return this.verify(sample);
       return sendsReady ? { awaitsReady: true } : this.verify(sample);
     });
   }
@@ -190,7 +253,7 @@ export class Guard {
       sandbox: sandbox.name,
       provider,
       template: admission.template,
-      excepted: [...new Set([...rules, ...probes])],
+      excepted: [...new Set([...rules, ...probes, ...(sample.warm?.excepted ?? [])])],
       changes: admission.changes,
     });
     this.templates.beginUse(admission, sandbox.name);
@@ -240,6 +303,7 @@ export class Guard {
 
   private async save(request: RequestOf<"save">): Promise<Reply> {
     const sample = this.samples.get(request.name);
+    if (sample?.warm && !sample.identity) return endUnused(this.run, sample);
     const reply = sample ? await this.saver.save(sample, request) : {};
     if (reply.isKept) this.samples.delete(request.name);
     return reply;

@@ -6,6 +6,7 @@ import { snapshotSandbox } from "../life-cycle/snapshot.js";
 import { blocks, type ProbeRound } from "../probes/results.js";
 import { BoundaryBroken } from "../probes/verify.js";
 import type { Run } from "../runs/run.js";
+import { InjectedTools } from "./injected-tools.js";
 import { reportDrift } from "./presence.js";
 import type { Reply, RequestOf, SampleIdentity, SnapshotMode } from "./protocol.js";
 import { journalWhileLive, leaveSetup, noteOf, type Sample } from "./sample.js";
@@ -15,11 +16,15 @@ import type { Templates } from "./templates.js";
 type StartedSample = Sample & Required<Pick<Sample, "identity" | "admission" | "sandbox">>;
 
 export class SampleSaver {
+  private readonly tools: InjectedTools;
+
   constructor(
     private readonly run: Run,
     private readonly templates: Templates,
     private readonly snapshots: SnapshotMode,
-  ) {}
+  ) {
+    this.tools = new InjectedTools(run.record.folder);
+  }
 
   async save(sample: Sample, request: RequestOf<"save">): Promise<Reply> {
     const { admission, identity } = sample;
@@ -65,8 +70,11 @@ export class SampleSaver {
       if (trouble) warnings.push(trouble);
 
       const hasFailed = request.hasFailed || lost !== undefined || trouble !== undefined;
-      if (current && (this.snapshots === "all" || (this.snapshots === "failed" && hasFailed)))
-        note.snapshot = snapshotPlace(run, await snapshotSandbox(run, current, { label: "samples", last: true }));
+      if (current && (this.snapshots === "all" || (this.snapshots === "failed" && hasFailed))) {
+        const harnessTools = request.tools && (await this.tools.keep(request.tools));
+        const entries = await snapshotSandbox(run, current, { label: "samples", last: true, harnessTools });
+        note.snapshot = snapshotPlace(run, entries);
+      }
     } catch (failure) {
       await run.driver.stop(sandbox).catch(() => {});
       error = causeOf(failure);

@@ -12,8 +12,10 @@ import { endingOf } from "./sample-end.js";
 export interface Sample {
   request: SampleRequest;
   cancel: AbortController;
-  /** Absent for a configuration that is admitted only to be built. */
+  /** Absent for a configuration that is admitted only to be built, and for a warm sandbox until it is claimed. */
   identity?: SampleIdentity;
+  /** For a sandbox that was started ahead. `excepted` has the probes that only an exception let pass, once it is ready. */
+  warm?: { fingerprint: string; excepted?: string[] };
   admission?: Admission;
   /** As it was adopted. */
   sandbox?: Sandbox;

@@ -6,7 +6,7 @@ import { RunFolder } from "../evidence/run-folder.js";
 import { imagesOf } from "../life-cycle/start.js";
 import { verifySandboxes } from "../life-cycle/verify.js";
 import { isFailure, type ProbeRound } from "../probes/results.js";
-import { requireHeld } from "../probes/verify.js";
+import { BoundaryBroken, requireHeld } from "../probes/verify.js";
 import type { Run } from "../runs/run.js";
 import { fileName } from "../system/file-name.js";
 
@@ -34,12 +34,28 @@ export class Templates {
     return template.excepted;
   }
 
-  private async verifyFirst({ template, services, allow, rendered }: Admission, sandbox: Sandbox): Promise<string[]> {
+  /** Nobody waits for a warm sandbox, so each is probed itself. If a probe gets through, its whole template is refused. */
+  async verifyAhead(admission: Admission, sandbox: Sandbox): Promise<string[]> {
+    const template = this.known.get(admission.template);
+    if (!template) return this.verifyOnce(admission, sandbox);
+    const verifying = this.verifyBefore(admission, sandbox);
+    return verifying.catch((error: unknown) => {
+      if (error instanceof BoundaryBroken && error.isBreach) template.excepted = verifying;
+      throw error;
+    });
+  }
+
+  private async verifyFirst(admission: Admission, sandbox: Sandbox): Promise<string[]> {
     const { run } = this;
+    const { template, rendered } = admission;
     if (rendered) new RunFolder(run.record.folder).save(join("templates", `${fileName(template)}.yaml`), rendered);
     run.refresh();
     run.update({ images: imagesOf([sandbox], run.record.images) });
-    const round = await verifySandboxes(run, [sandbox], { occasion: "before", services, allow });
+    return this.verifyBefore(admission, sandbox);
+  }
+
+  private async verifyBefore({ services, allow }: Admission, sandbox: Sandbox): Promise<string[]> {
+    const round = await verifySandboxes(this.run, [sandbox], { occasion: "before", services, allow });
     requireHeld(round);
     return round.results.filter(isFailure).map(({ probe }) => probe);
   }

@@ -30,6 +30,7 @@ export async function harnessVariables(run: Run, snapshots: SnapshotMode): Promi
     command: [process.execPath, cli, "guard", run.id, "--snapshot", snapshots],
     provider: harness?.provider,
     identityAttribute: harness?.identityAttribute,
+    warm: run.record.environment.samples?.warm,
     install: installAdvice(),
     contactFile: contactFile(run),
     note: emptyNote(run.id, formatProfile(run.record.environment.profile)),

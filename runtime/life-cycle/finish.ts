@@ -10,6 +10,7 @@ import { sealRun } from "../evidence/seal.js";
 import { blocks } from "../probes/results.js";
 import type { Run } from "../runs/run.js";
 import type { Outcome, RunRecord } from "../runs/run-record.js";
+import { isWarm } from "../runs/warm-sandboxes.js";
 import { abortable } from "../system/abortable.js";
 import { homePath } from "../system/home.js";
 import { withLock } from "../system/lock.js";
@@ -84,12 +85,14 @@ function vanishedSandboxes({ record }: Run, found: Sandbox[]): string[] {
 }
 
 async function save(run: Run, found: Sandbox[], { maxBytes }: FinishOptions): Promise<void> {
-  if (found.length > 0) {
-    await collectEarly(run, found);
+  // No agent has been in a sandbox that is still warm.
+  const used = found.filter(({ name }) => !isWarm(run, name));
+  if (found.length > 0) await collectEarly(run, found);
+  if (used.length > 0) {
     await progress.step("Taking the snapshot", (count) =>
-      snapshotAll(run, found, { label: "final", last: true, maxBytes }, count),
+      snapshotAll(run, used, { label: "final", last: true, maxBytes }, count),
     );
-    await saveEgress(run, found);
+    await saveEgress(run, used);
   }
   const vanished = vanishedSandboxes(run, found);
   if (vanished.length === 0) return run.record.vanished && run.update({ vanished: undefined });
@@ -128,7 +131,10 @@ async function saveOnlyEgress(run: Run): Promise<void> {
   const sandboxes = await run.sandboxes();
   await collectEarly(run, sandboxes);
   await stopAll(run, sandboxes);
-  await saveEgress(run, sandboxes);
+  await saveEgress(
+    run,
+    sandboxes.filter(({ name }) => !isWarm(run, name)),
+  );
 }
 
 /** Whatever was still being created when the run was frozen is frozen too. */

@@ -6,7 +6,7 @@ import { pipeline } from "node:stream/promises";
 import { causeOf } from "../../core/errors.js";
 import { formatBytes } from "../../core/quantities.js";
 import type { Sandbox } from "../contract/driver.js";
-import type { NotSaved, Part, PartOutcome, SnapshotSink, WriteOptions } from "../contract/snapshot.js";
+import type { HarnessTools, NotSaved, Part, PartOutcome, SnapshotSink, WriteOptions } from "../contract/snapshot.js";
 import { RunFolder, type SnapshotEntry } from "../evidence/run-folder.js";
 import type { Run } from "../runs/run.js";
 import { redacted } from "../runs/run-record.js";
@@ -21,6 +21,7 @@ export interface SnapshotOptions {
   last: boolean;
   /** Overrides the environment's size limit. */
   maxBytes?: number;
+  harnessTools?: HarnessTools;
 }
 
 /** `not-saved.json`, in the folder of a snapshot that is incomplete. A stored format. */
@@ -54,6 +55,7 @@ export function overTheLimit(maxBytes: number): string {
 export class SnapshotWriter implements SnapshotSink {
   readonly label: string;
   readonly maxBytes: number;
+  readonly harnessTools?: HarnessTools;
   /** What this attempt wrote or added to. */
   readonly entries: SnapshotEntry[] = [];
   readonly omissions: Omissions = { version: 1, notSaved: [], unlisted: 0 };
@@ -64,10 +66,11 @@ export class SnapshotWriter implements SnapshotSink {
   constructor(
     private readonly run: Run,
     private readonly sandbox: Sandbox,
-    { label, last, maxBytes = run.record.environment.snapshot.maxBytes }: SnapshotOptions,
+    { label, last, harnessTools, maxBytes = run.record.environment.snapshot.maxBytes }: SnapshotOptions,
   ) {
     this.label = `${run.id}-${label}`;
     this.maxBytes = maxBytes;
+    this.harnessTools = harnessTools;
     this.progressFile = last ? join(run.workFolder, "snapshots", `${fileName(sandbox.name)}.json`) : undefined;
     const subject = [run.record.created, ...sandbox.services.map(({ id }) => id)].join();
     this.progress = this.earlierProgress(subject) ?? {

@@ -5,7 +5,7 @@ import type Dockerode from "dockerode";
 import { TRUST_FOLDER } from "../../../components/gateway/paths.js";
 import { MIB } from "../../../core/quantities.js";
 import { redact } from "../../../core/secrets.js";
-import { type PartOutcome, pathsNotSaved, type SnapshotSink } from "../../contract/snapshot.js";
+import { type PartOutcome, pathsNotSaved, type SnapshotSink, type UnchangedTools } from "../../contract/snapshot.js";
 import { progress } from "../../system/progress.js";
 import { packed, packedFiles } from "../../system/tar-streams.js";
 import { ArchiverUnsupported, archiveTrees } from "../shared/archive.js";
@@ -23,6 +23,7 @@ const INIT_PROGRAM = ["/sbin/docker-init", "/usr/sbin/docker-init"];
 
 interface Saved extends PartOutcome {
   deleted?: string[];
+  unchangedTools?: UnchangedTools;
   /** Why the daemon's API was used, which sees less. */
   readThroughDaemon?: string;
 }
@@ -57,7 +58,7 @@ class ContainerSnapshot {
     const mountPoints = [...details.Mounts.map(({ Destination }) => Destination), ...this.tmpfs, ...INIT_PROGRAM];
     try {
       const mount = { Type: "bind", Source: await upperFolderOf(reader, details), Target: SOURCE } as const;
-      const trees = { root: SOURCE, paths: ["/"], mountPoints, isOverlay: true };
+      const trees = { root: SOURCE, paths: ["/"], mountPoints, isOverlay: true, tools: sink.harnessTools };
       return await archiveTrees(perlWith(reader, mount), trees, { sink, name, resumeFrom });
     } catch (error) {
       return this.throughDaemon(error, name, () => changesThroughDaemon(this.container, mountPoints));
@@ -70,13 +71,14 @@ class ContainerSnapshot {
     const VolumeOptions = { NoCopy: true } as Dockerode.MountSettings["VolumeOptions"];
     const mount = { Type: "volume", Source: volume, Target: posix.join(SOURCE, path), VolumeOptions } as const;
     try {
-      return await archiveTrees(perlWith(reader, mount), { root: SOURCE, paths: [path] }, { sink, name, resumeFrom });
+      const trees = { root: SOURCE, paths: [path], tools: sink.harnessTools };
+      return await archiveTrees(perlWith(reader, mount), trees, { sink, name, resumeFrom });
     } catch (error) {
       return this.throughDaemon(error, name, async () => packed((pack) => addPath(pack, this.container, path, false)));
     }
   }
 
-  async saveLogs(files: Saved, leftOut: string[]): Promise<undefined> {
+  async saveLogs(files: Saved, volumes: Saved[], leftOut: string[]): Promise<undefined> {
     const { container, details } = this;
     const { stdout, stderr } = await readLogs(container, { tty: details.Config.Tty });
     const contents: Record<string, Buffer | string> = { "stdout.log": stdout, "stderr.log": stderr };
@@ -94,6 +96,7 @@ class ContainerSnapshot {
     // Only the daemon sees what went with a folder that was removed and made again. It gives up at a path that is too deep.
     const listed = await addedAndDeleted(container).catch(unless(500));
     const { Status, ExitCode, OOMKilled, StartedAt, FinishedAt } = details.State;
+    const parts = [files, ...volumes];
     const state = {
       image: details.Image,
       status: Status,
@@ -102,10 +105,11 @@ class ContainerSnapshot {
       started: StartedAt,
       finished: FinishedAt,
       added: listed?.added,
-      deleted: [...new Set([...(listed?.deleted ?? []), ...(files.deleted ?? [])])].sort(),
+      deleted: [...new Set([...(listed?.deleted ?? []), ...parts.flatMap(({ deleted = [] }) => deleted)])].sort(),
       mayHaveDeletedMore: listed === undefined || undefined,
       notSaved,
       readThroughDaemon: files.readThroughDaemon,
+      unchangedTools: parts.flatMap(({ unchangedTools }) => unchangedTools ?? []),
     };
     contents["state.json"] = redact(JSON.stringify(state, null, 2));
     await this.sink.write(`${this.service}.logs.tar`, packedFiles(contents), { isLog: true });
@@ -126,6 +130,7 @@ export async function snapshotContainer(
 
   const files = await sink.part({ service, name: "files", version }, (resumeFrom) => snapshot.saveFiles(resumeFrom));
   const leftOut = pathsNotSaved(files, ["/"]);
+  const savedVolumes: Saved[] = [];
   for (const { Type, Name = "", Destination, RW } of details.Mounts.toSorted((a, b) =>
     a.Destination.localeCompare(b.Destination),
   )) {
@@ -135,10 +140,11 @@ export async function snapshotContainer(
     const volume = await sink.part({ service, name: `volume ${Destination}`, version }, (resumeFrom) =>
       snapshot.saveVolume(Name, Destination, position, resumeFrom),
     );
+    savedVolumes.push(volume);
     leftOut.push(...pathsNotSaved(volume, [Destination]));
   }
   await sink.part({ service, name: "logs", version: [version, ...leftOut].join() }, () =>
-    snapshot.saveLogs(files, leftOut),
+    snapshot.saveLogs(files, savedVolumes, leftOut),
   );
 }
 

@@ -4,6 +4,8 @@
 #   tree=PATH    a tree to save, relative to ROOT
 #   mount=PATH   a mount point, which the runtime made and the sandbox did not
 #   overlay      ROOT is the upper folder of an overlay file system
+#   tools=PATH   the folder into which a harness unpacked its tools
+#   tool=SHA256:MODE:MODIFIED:PATH   one of those files, which is left out if it is as it was unpacked
 #
 # Each line of its report, on standard error, is "sandfleet KIND VALUE". Paths are in hexadecimal, since they are bytes.
 use strict;
@@ -19,6 +21,8 @@ my ($budget, $resume_from, $root, @options) = @ARGV;
 my @trees = map { /^tree=(.*)/s } @options;
 my %is_mount_point = map { $_ => 1 } map { /^mount=(.*)/s } @options;
 my $is_overlay = grep { $_ eq "overlay" } @options;
+my ($tools_folder) = map { /^tools=(.*)/s } @options;
+my %tools = map { /^tool=(\w+):(\d+):(\d+):(.*)/s ? ($4 => { sha256 => $1, mode => $2, modified => $3 }) : () } @options;
 
 sub report { print STDERR "\nsandfleet @_\n" }
 sub unsupported { report("unsupported", @_); exit }
@@ -76,6 +80,40 @@ sub visit {
   return 1;
 }
 
+# Whether a file has extended attributes that the system did not give it, or that cannot be told.
+sub may_have_attributes {
+  my ($path) = @_;
+  # llistxattr(2), by the machine in this program's own header.
+  open(my $program, "<", "/proc/self/exe") or return 1;
+  read($program, my $header, 20) == 20 or return 1;
+  my $call = { 62 => 195, 183 => 12 }->{ unpack("x18 v", $header) } or return 1;
+  my $names = "\0" x 4096;
+  my $length = syscall($call, "$path", $names, 4096);
+  return $length < 0 || grep { !/^(security\.selinux$|(user|trusted)\.overlay\.)/ } split /\0/, substr($names, 0, $length);
+}
+
+# Takes the harness's tools out of @entries, where content, mode, owner and time are as tar unpacked them.
+sub leave_out_unchanged_tools {
+  my @present = grep { $tools{$_} } map { $_->[1] } @entries or return;
+  my (undef, undef, undef, undef, $folder_owner, $folder_group) = lstat $tools_folder;
+  # Inspect unpacks with a umask of 077, which tar ignores for root.
+  my $mask = $folder_owner == 0 ? 07777 : 0700;
+  my @candidates = grep {
+    my (undef, undef, $mode, $links, $owner, $group, undef, undef, undef, $modified) = lstat $_;
+    -f _ && $links == 1 && ($mode & 07777) == ($tools{$_}{mode} & $mask) && $modified == $tools{$_}{modified}
+      && $owner == $folder_owner && $group == $folder_group && !may_have_attributes($_);
+  } @present or return;
+
+  open(my $sums, "-|", qw(sha256sum --zero --), @candidates) or return;
+  my %is_unchanged = map { /^(\w{64})  (.*)\0\z/s && $tools{$2} && $tools{$2}{sha256} eq $1 ? ($2 => 1) : () }
+    do { local $/ = "\0"; <$sums> };
+  close $sums;
+  return unless %is_unchanged;
+  report("unchanged", unpack("H*", $_), $tools{$_}{mode} & $mask, $folder_owner, $folder_group) for sort keys %is_unchanged;
+  report("deleted", unpack("H*", $_)) for grep { !lstat $_ } sort keys %tools;
+  @entries = grep { !$is_unchanged{ $_->[1] } } @entries;
+}
+
 $ENV{LC_ALL} = "C";
 delete $ENV{TAR_OPTIONS};
 unsupported("its tar is not GNU's") unless `tar --version 2>&1` =~ /GNU tar/;
@@ -85,6 +123,7 @@ for my $feature ($is_overlay ? qw(metacopy redirect_dir) : ()) {
 }
 chdir $root or unsupported("its files cannot be read: $!");
 visit($_) for @trees;
+leave_out_unchanged_tools();
 
 # An earlier attempt saved the first entries of this order. That holds only while the trees are as they were.
 @entries = sort { $a->[0] <=> $b->[0] || $a->[1] cmp $b->[1] } @entries;

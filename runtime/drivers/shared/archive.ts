@@ -6,7 +6,7 @@ import { PassThrough } from "node:stream";
 import { PACKAGE_ROOT } from "../../../core/package-root.js";
 import { MIB } from "../../../core/quantities.js";
 import type { ExecOptions } from "../../contract/driver.js";
-import type { NotSaved, PartOutcome, SnapshotSink } from "../../contract/snapshot.js";
+import type { HarnessTools, NotSaved, PartOutcome, SnapshotSink, UnchangedTools } from "../../contract/snapshot.js";
 import { Collector } from "../../system/collector.js";
 import { paced } from "../../system/tar-streams.js";
 
@@ -19,6 +19,8 @@ export interface Trees {
   mountPoints?: string[];
   /** `root` is the upper folder of an overlay file system, so it holds only what differs from the image. */
   isOverlay?: boolean;
+  /** Left out where they are unchanged. Only for a program that the sandbox cannot touch. */
+  tools?: HarnessTools;
 }
 
 /** Runs a Perl program where it can read the trees, to its end. */
@@ -37,12 +39,22 @@ function pathOf(hexadecimal: string): string {
 }
 
 export interface Archived extends PartOutcome {
-  /** The paths of the image that an overlay marks as deleted. */
+  /** The paths of the image that an overlay marks as deleted, and those of the harness's tools that are gone. */
   deleted: string[];
+  unchangedTools?: UnchangedTools;
+}
+
+function unchangedTools(reported: string[], { tools, isOverlay }: Trees): UnchangedTools | undefined {
+  if (!tools || reported.length === 0) return undefined;
+  const files = reported.map((line) => {
+    const [path = "", mode, uid, gid] = line.split(" ");
+    return { path: pathOf(path), mode: Number(mode), uid: Number(uid), gid: Number(gid) };
+  });
+  return { version: 1, archive: tools.archive, folder: tools.folder, isInVolume: !isOverlay, files };
 }
 
 /** Throws unless the program got to its end. */
-function readReport({ text }: Collector): Archived {
+function readReport({ text }: Collector, trees: Trees): Archived {
   const lines = text.split("\n").filter((line) => line !== "");
   const facts = lines.flatMap((line) => {
     const [, kind, value] = /^sandfleet (\S+) (.*)$/.exec(line) ?? [];
@@ -61,15 +73,22 @@ function readReport({ text }: Collector): Archived {
     .filter(({ kind }) => REASONS.includes(kind))
     .map(({ kind, value }) => ({ path: pathOf(value), reason: kind as NotSaved["reason"] }));
   const unlisted = Number(valuesOf("left-out")[0]) - notSaved.length;
-  return { notSaved, unlisted, resumeFrom, deleted: valuesOf("deleted").map(pathOf) };
+  return {
+    notSaved,
+    unlisted,
+    resumeFrom,
+    deleted: valuesOf("deleted").map(pathOf),
+    unchangedTools: unchangedTools(valuesOf("unchanged"), trees),
+  };
 }
 
 /** Writes the trees to the sink as `name`. With `resumeFrom`, adds only what that earlier attempt left out. */
 export async function archiveTrees(
   run: RunPerl,
-  { root, paths, mountPoints = [], isOverlay }: Trees,
+  trees: Trees,
   { sink, name, resumeFrom }: { sink: SnapshotSink; name: string; resumeFrom?: string },
 ): Promise<Archived> {
+  const { root, paths, mountPoints = [], isOverlay, tools } = trees;
   const program = readFileSync(join(PACKAGE_ROOT, "runtime/drivers/shared/archive.pl"), "utf8");
   const relative = (path: string): string => posix.relative("/", path) || ".";
   const args = [
@@ -79,13 +98,17 @@ export async function archiveTrees(
     ...paths.map((path) => `tree=${relative(path)}`),
     ...mountPoints.map((path) => `mount=${relative(path)}`),
     ...(isOverlay ? ["overlay"] : []),
+    ...(tools ? [`tools=${relative(tools.folder)}`] : []),
+    ...(tools?.files ?? []).map(
+      ({ sha256, mode, modified, path }) => `tool=${sha256}:${mode}:${modified}:${relative(path)}`,
+    ),
   ];
 
   const stdout = new PassThrough();
   const stderr = new Collector(64 * MIB);
   const reader = new AbortController();
   stdout.on("close", () => reader.abort());
-  const report = run(program, args, { stdout, stderr, signal: reader.signal }).then(() => readReport(stderr));
+  const report = run(program, args, { stdout, stderr, signal: reader.signal }).then(() => readReport(stderr, trees));
   report.then(
     () => stdout.end(),
     (error: Error) => stdout.destroy(error),

@@ -8,6 +8,7 @@ import { snapshotSandbox } from "../../../runtime/life-cycle/snapshot.js";
 import { verifySandboxes } from "../../../runtime/life-cycle/verify.js";
 import type { ProbeResult } from "../../../runtime/probes/results.js";
 import type { Run } from "../../../runtime/runs/run.js";
+import { isWarm } from "../../../runtime/runs/warm-sandboxes.js";
 import { progress } from "../../../runtime/system/progress.js";
 import { scratch } from "../../support/cli.js";
 import { recordOf } from "./fixtures.js";
@@ -34,18 +35,19 @@ beforeEach(() => {
   probesSay("probe-outside", "held");
 });
 
-function guarded() {
+function guarded(environment = {}) {
   const live = new Map<string, Sandbox>();
   const harness = {
     provider: "docker",
     admit: vi.fn(async ({ config }) => ({ config, template: `${config}`, changes: [CHANGE] })),
+    fingerprint: async ({ config }: { config: unknown }) => `of ${config}`,
     adopt: async ({ name }: { name: string }) => {
       live.set(name, { name, services: [{ name: "default", id: name, isRunning: true, image: "i" }] });
       return structuredClone(live.get(name));
     },
   };
   const driver = { harness: async () => harness, runProbe: async () => "end", stop: vi.fn(async () => {}) };
-  const record = recordOf({ profile: "T0.H1.N2" });
+  const record = recordOf({ profile: "T0.H1.N2", ...environment });
   const sandboxes = vi.fn(async () => [...live.values()]);
   const facts = { id: "unit-1", record, workFolder: scratch(), timeLeft: Infinity, driver, sandboxes };
   const run = { ...facts, refresh() {}, update() {} } as unknown as Run;
@@ -59,7 +61,26 @@ function guarded() {
     await guard.answer({ kind: "adopt", name, identities: {} });
   };
   const save = (name: string) => guard.answer({ kind: "save", name, hasFailed: false });
-  return { ...facts, run, guard, harness, live, admit, start, save, journal: () => readJournal(record.folder) };
+  const warmUp = async (name: string) => {
+    const request = { name, provider: "docker", config: "one", metadata: {}, atOnce: 1, isWarm: true };
+    await guard.answer({ kind: "admit", ...request });
+    await guard.answer({ kind: "adopt", name, identities: {} });
+  };
+  const claim = (name: string, id: string, fingerprint = "of one") =>
+    guard.answer({ kind: "claim", name, fingerprint, atOnce: 1, sample: { task: "t", id, epoch: 1, uuid: id } });
+  return {
+    ...facts,
+    warmUp,
+    claim,
+    run,
+    guard,
+    harness,
+    live,
+    admit,
+    start,
+    save,
+    journal: () => readJournal(record.folder),
+  };
 }
 
 const rounds = () =>
@@ -133,4 +154,46 @@ test("a refusal is journalled with its problems", async () => {
   harness.admit.mockRejectedValue(new RejectedError(problem));
   await expect(admit("a")).rejects.toThrow("privileged");
   expect(entriesOf(journal(), "refused")).toMatchObject([{ problems: [problem] }]);
+});
+
+test("a warm sandbox is probed ahead, and goes to one sample with its configuration", async () => {
+  const { run, warmUp, claim, save, journal } = guarded();
+  for (const name of ["used", "unused"]) await warmUp(name);
+  expect(journal()).toEqual([]);
+  await expect(claim("used", "a", "of another")).rejects.toThrow("another configuration");
+  const [first, second] = await Promise.allSettled([claim("used", "a"), claim("used", "b")]);
+  expect(first).toMatchObject({ value: { note: { changes: [CHANGE, { key: "samples.warm" }] } } });
+  expect(second).toMatchObject({ reason: { message: "used is not warm" } });
+  expect(rounds()).toEqual(["before used", "before unused"]);
+  expect([isWarm(run, "used"), isWarm(run, "unused")]).toEqual([false, true]);
+
+  await Promise.all(["used", "unused"].map(save));
+  expect(vi.mocked(snapshotSandbox).mock.calls.map(([, { name }]) => name)).toEqual(["used"]);
+  expect(journal()).toMatchObject([{ kind: "guarded", sandbox: "used", sample: { id: "a" } }, { kind: "ended" }]);
+});
+
+test("a warm sandbox that has stopped or gone is given to no sample", async () => {
+  const { warmUp, claim, live, journal } = guarded();
+  for (const name of ["gone", "stopped"]) await warmUp(name);
+  live.delete("gone");
+  for (const service of live.get("stopped")?.services ?? []) service.isRunning = false;
+  expect(await claim("gone", "a")).toEqual({ lost: "it was removed" });
+  expect(await claim("stopped", "a")).toEqual({ lost: "default ended while it waited" });
+  expect(journal()).toEqual([]);
+});
+
+test("a probe that gets out of one warm sandbox refuses every sample of its template", async () => {
+  const { warmUp, claim, start } = guarded();
+  await warmUp("sound");
+  probesSay("probe-outside", "broken");
+  await expect(warmUp("open")).rejects.toThrow("probe-outside");
+  await expect(claim("open", "a")).rejects.toThrow("is not warm");
+  await expect(claim("sound", "a")).rejects.toThrow("probe-outside");
+  await expect(start("cold")).rejects.toThrow("probe-outside");
+});
+
+test("a harness that never looks for a warm sandbox is told so, once", async () => {
+  const { admit } = guarded({ samples: { warm: 2 } });
+  expect((await admit("a")).warnings?.join()).toContain("`samples.warm` has no effect under this harness");
+  expect((await admit("b")).warnings).toEqual([]);
 });

@@ -14,7 +14,7 @@ const MOUNT_POINT = "/sandfleet-copy";
 /** The first engine that can mount one file of a volume. */
 const OLDEST_ENGINE_FOR_FILES = 26;
 
-function versionOf({ path, isFile }: Copy): string {
+export function versionOf({ path, isFile }: Copy): string {
   const { size, mtimeMs } = statSync(path);
   return isFile ? `${size} ${mtimeMs}` : contextFingerprint({ context: path });
 }

@@ -42,6 +42,7 @@ import { listSandboxes, subnetsInUse } from "../inventory.js";
 import { waitForGateway } from "../setup-gateway.js";
 import { checkCapacity, freeBytes } from "./capacity.js";
 import { Copies } from "./copies.js";
+import { fingerprintOf } from "./fingerprint.js";
 import { daemonVariables, Images } from "./images.js";
 import { createInspectionVolumes, inspectionVolumeNames, removeInspectionVolumes } from "./inspection.js";
 import { createNetwork, isCollision, readNetwork, removeNetworks } from "./networks.js";
@@ -108,7 +109,13 @@ class DockerHarness implements Harness {
 
   private async sourceOf(request: TaskRequest): Promise<Source> {
     this.info ??= await this.daemon.call<DaemonInfo>((docker) => docker.info());
-    return sampleSource(this.context.environment, request, { cpus: this.info.NCPU, memoryBytes: this.info.MemTotal });
+    const config = isSameFile(request.config, this.fileOf("template")) ? ENVIRONMENT_CONFIG : request.config;
+    const host = { cpus: this.info.NCPU, memoryBytes: this.info.MemTotal };
+    return sampleSource(this.context.environment, { ...request, config }, host);
+  }
+
+  async fingerprint(request: SampleRequest): Promise<string> {
+    return fingerprintOf(await this.sourceOf(request));
   }
 
   /** Throws unless the rules accept the sandbox. It creates nothing. */
@@ -231,8 +238,7 @@ class DockerHarness implements Harness {
 
   async admit(request: SampleRequest): Promise<Admission> {
     const { name, isSetup } = request;
-    const config = isSameFile(request.config, this.fileOf("template")) ? ENVIRONMENT_CONFIG : request.config;
-    const source = await this.sourceOf({ ...request, config });
+    const source = await this.sourceOf(request);
     this.unsized.set(source.environment.services, source.unsized ?? []);
 
     // Nothing is built, pulled or created for a sample until the rules have accepted it.
