@@ -12,12 +12,12 @@ import { type NetworkPlan, uplinkPlan } from "./sandbox-plan.js";
 
 export interface DockerHostArgs {
   /**
-   * The daemon: `unix:///path`, `ssh://user@host` or `tcp://host:2376`.
+   * The daemon: `unix:///path`, `ssh://user@host` or `tcp://host:2376`. It may be an output, such as an `Ec2DockerHost`'s `url`.
    * @default the daemon that the `docker` command would use
    */
-  url?: string;
+  url?: pulumi.Input<string>;
   /** For `tcp://`: a folder with ca.pem, cert.pem and key.pem. */
-  certPath?: string;
+  certPath?: pulumi.Input<string>;
   /**
    * The private IPv4 range that this host's sandboxes take their subnets from. Nothing else on the daemon may use it.
    * @default a /22 of 10.208.0.0/13, chosen by the stack's and the host's names
@@ -40,7 +40,7 @@ export class DockerHost extends pulumi.ComponentResource {
   readonly daemon: docker.Provider;
   /** @internal */
   readonly publicAddresses: string[];
-  private readonly endpoint: Endpoint;
+  private readonly endpoint: pulumi.Output<Endpoint>;
   private readonly subnets: SubnetAllocator;
   private readonly images = new Map<string, docker.RemoteImage>();
   private uplinkNetwork?: { network: docker.Network; subnet: string };
@@ -51,13 +51,14 @@ export class DockerHost extends pulumi.ComponentResource {
     opts?: pulumi.ComponentResourceOptions,
   ) {
     super("sandfleet:index:DockerHost", name, {}, opts);
-    this.endpoint = args.url === undefined ? defaultEndpoint() : { url: args.url, certPath: args.certPath };
+    const { url, certPath } = args.url === undefined ? defaultEndpoint() : { url: args.url, certPath: args.certPath };
+    this.endpoint = pulumi.output({ url, certPath });
     this.publicAddresses = args.publicAddresses ?? [];
     this.subnets = new SubnetAllocator(args.addressRange ?? chooseBlock(DEFAULT_ADDRESS_RANGE, 22, physicalName(name)));
     this.daemon = new docker.Provider(
       name,
       // Left out, these come from DOCKER_CERT_PATH and DOCKER_CONTEXT, and a context outranks `host`.
-      { host: this.endpoint.url, certPath: this.endpoint.certPath ?? "", context: "" },
+      { host: url, certPath: certPath ?? "", context: "" },
       { parent: this },
     );
     this.registerOutputs();
@@ -90,7 +91,7 @@ export class DockerHost extends pulumi.ComponentResource {
             // Left out, it comes from BUILDX_BUILDER, and another builder could supply another base image.
             builder: "",
             // The provider's buildx path loses a remote daemon's address and certificate. This one uses BuildKit too.
-            useLegacyBuilder: !isLocal(this.endpoint) || undefined,
+            useLegacyBuilder: this.endpoint.apply((endpoint) => !isLocal(endpoint) || undefined),
           },
         },
         { parent: this, provider: this.daemon },
@@ -136,8 +137,8 @@ export class DockerHost extends pulumi.ComponentResource {
 
   /** @internal The provider has no input for a process limit, so it is set on the daemon once the container exists. */
   limitProcesses(container: docker.Container, pids: number): pulumi.Output<string> {
-    return container.id.apply(async (id) => {
-      if (!pulumi.runtime.isDryRun()) await limitProcesses(this.endpoint, id, pids);
+    return pulumi.all([container.id, this.endpoint]).apply(async ([id, endpoint]) => {
+      if (!pulumi.runtime.isDryRun()) await limitProcesses(endpoint, id, pids);
       return id;
     });
   }

@@ -11,9 +11,9 @@ export interface Ec2DockerHostArgs {
   /** A `GuestRole`'s. */
   instanceProfile: pulumi.Input<string>;
   /** A Debian or Ubuntu AMI with the SSM agent and sshd. Docker is installed at boot unless the image has it, as it must at N2. */
-  image: string;
+  image: pulumi.Input<string>;
   /** The key that may use the daemon, in the form of authorized_keys. SSH arrives only through an SSM session. */
-  sshPublicKey: string;
+  sshPublicKey: pulumi.Input<string>;
   /** @default "t3.xlarge" */
   instanceType?: string;
   /** @default 100 */
@@ -61,13 +61,16 @@ echo 'restrict,from="127.0.0.1,::1" ${key}' >/home/${USER}/.ssh/authorized_keys
  */
 export class Ec2DockerHost extends pulumi.ComponentResource {
   readonly instanceId: pulumi.Output<string>;
-  /** For `docker.hosts[].url`, once ssh reaches hosts named `i-*` through `aws ssm start-session`. */
+  /** For a `DockerHost`'s `url` or an environment's `docker.hosts[].url`, once ssh reaches hosts named `i-*` through `aws ssm start-session`. */
   readonly url: pulumi.Output<string>;
 
   constructor(name: string, args: Ec2DockerHostArgs, opts?: pulumi.ComponentResourceOptions) {
     super("sandfleet:index:Ec2DockerHost", name, {}, opts);
     const { image, sshPublicKey, instanceType = "t3.xlarge", diskGib = 100, ...rest } = args;
-    const machines = { "docker-host": { image, instanceType, diskGib, userData: userData(sshPublicKey) } };
+    // A plain key is checked at once, so that a bad one is refused before anything is declared.
+    const script =
+      typeof sshPublicKey === "string" ? userData(sshPublicKey) : pulumi.output(sshPublicKey).apply(userData);
+    const machines = { "docker-host": { image, instanceType, diskGib, userData: script } };
     const { instanceIds } = new Ec2Sandbox(name, { ...rest, machines }, { parent: this });
     this.instanceId = instanceIds.apply((ids) => `${ids["docker-host"]}`);
     this.url = pulumi.interpolate`ssh://${USER}@${this.instanceId}`;

@@ -10,7 +10,7 @@ import { TransferBucket } from "./transfer-bucket.js";
 
 export interface Ec2FleetGateway {
   /** A trusted Debian or Ubuntu AMI with the SSM agent. */
-  image: string;
+  image: pulumi.Input<string>;
   instanceType?: string;
   resolvers?: string[];
 }

@@ -9,12 +9,12 @@ import type { SealedVpc } from "./sealed-vpc.js";
 
 export interface Ec2Machine {
   /** An AMI with the SSM agent, curl, tar and Perl. */
-  image: string;
+  image: pulumi.Input<string>;
   instanceType: string;
   /** @default 20 */
   diskGib?: number;
   /** Whatever runs in the VM can read it. */
-  userData?: string;
+  userData?: pulumi.Input<string>;
 }
 
 export interface Ec2SandboxArgs {

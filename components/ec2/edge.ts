@@ -12,7 +12,7 @@ import { type Opening, securityGroup } from "./security-groups.js";
 
 export interface Ec2GatewayOptions {
   /** A trusted AMI of Debian 12, Ubuntu 24.04 or later, with the SSM agent. HAProxy is installed at boot unless the image has it. */
-  image: string;
+  image: pulumi.Input<string>;
   /** A `GuestRole`'s profile, through which the gateway's log is read. */
   instanceProfile: pulumi.Input<string>;
   /** @default "t3.micro" */

@@ -113,6 +113,25 @@ describe.concurrent("a hand-written stack", () => {
     expect((await pulumi("destroy", "--yes", "--skip-preview")).exitCode).toBe(0);
   });
 
+  test("can give a host an address that is known only once another resource exists", async () => {
+    const pulumi = await handWritten(
+      "hand-output",
+      `const host = new sandfleet.DockerHost("late", { url: volume.id.apply(() => process.env.DOCKER_HOST) });
+      const services = { default: { ...${JSON.stringify(IDLE)}, pids: 79 } };
+      export const ids = new sandfleet.DockerSandbox("late", { host, profile: "T0.H1.N2", services }).containerIds;`,
+    );
+    const early = await pulumi("preview", ...pack("all"), ...N2);
+    expect(early.all).toContain("unproven [docker-daemon-authentication]");
+
+    const first = await pulumi("up", "--yes", "--target", "**::innocent", ...pack("all"), ...N2, "--skip-preview");
+    expect(first.exitCode, first.all).toBe(0);
+    const { exitCode, all } = await pulumi("up", "--yes", ...pack("all"), ...N2);
+    expect(exitCode, all).toBe(0);
+    const { default: id } = JSON.parse((await pulumi("stack", "output", "ids", "--json")).stdout);
+    expect(await docker("inspect", "--format", "{{.HostConfig.PidsLimit}}", id)).toBe("79");
+    expect((await pulumi("destroy", "--yes", "--skip-preview")).exitCode).toBe(0);
+  });
+
   test("in another language can use the component package", async () => {
     const args = { profile: "T0.H1.N1", services: { default: { ...IDLE, pids: 78 } } };
     const stack = await remoteComponent("DockerFleet", "hand-remote", args, "containerIds");

@@ -1,6 +1,8 @@
 import { createHash } from "node:crypto";
 import { join } from "node:path";
+import * as pulumi from "@pulumi/pulumi";
 import { describe, expect, test } from "vitest";
+import { DockerHost, DockerSandbox } from "../../../components/docker/index.js";
 import {
   Ec2DockerHost,
   GuestRole,
@@ -168,5 +170,24 @@ describe("the components", () => {
     expect(stack.findings("N2", { settings: { ec2 } })).toEqual([]);
     expect(stack.get("docker-host").inputs.userData).toMatch(/"no-new-privileges":true[\s\S]* ssh-ed25519 AAAA' >/);
     await expect(recordProgram(program("ssh-ed25519 AAAA\nssh-rsa BBBB"))).rejects.toThrow("not one public key");
+  });
+
+  test("a Docker host takes an image and a key that are outputs, and its own address feeds a DockerHost", async () => {
+    const stack = new Stack(
+      await recordProgram(() => {
+        const network = new SealedVpc("net", { scope, profile: "T0.H3.N2" });
+        const { instanceProfile } = new GuestRole("role", { scope });
+        const outputs = { image: pulumi.output(image), sshPublicKey: pulumi.output("ssh-ed25519 AAAA") };
+        const { url } = new Ec2DockerHost("host", { scope, network, instanceProfile, ...outputs });
+        const services = { default: { image: "debian:12-slim" } };
+        new DockerSandbox("box", { host: new DockerHost("daemon", { url }), profile: "T0.H1.N2", services });
+      }),
+    );
+    expect(stack.get("docker-host").inputs).toMatchObject({
+      ami: image,
+      userData: expect.stringContaining(" AAAA' >"),
+    });
+    // The instance has no id yet, so nothing shows that the daemon is not an open TCP port.
+    expect(stack.rejections("N2", { settings: { ec2 } })).toContain("docker-daemon-authentication unproven");
   });
 });
