@@ -1,8 +1,8 @@
 /** `sandfleet/runs`: runs from code. The command line is built on it. Each part loads what it needs when it is first called. */
 import pLimit from "p-limit";
 import type { Report } from "../../review/check.js";
-import type { Kind } from "../../review/kinds.js";
 import { openRun } from "../../runtime/runs/find-runs.js";
+import type { CheckOptions } from "./check.js";
 import { RunHandle } from "./run-handle.js";
 
 export { InfrastructureError, InputError, type Problem, RejectedError, SandfleetError } from "../../core/errors.js";
@@ -11,31 +11,17 @@ export type { CommandEnd } from "../../runtime/life-cycle/exec.js";
 export type { RunSummary } from "../../runtime/life-cycle/summaries.js";
 export type { TargetChoice } from "../../runtime/runs/run.js";
 export type { DestroyOptions, ExecOptions, ExecResult, SandboxSummary, Verification } from "./run-handle.js";
-export type { Report, RunHandle };
-
-/** As the flags of `sandfleet check`. */
-export interface CheckOptions {
-  /** @default each file's own @example "T0.H1.N2" */
-  profile?: string;
-  allow?: string[];
-  /** A file of exceptions. */
-  exceptions?: string;
-  /** An environment file: says what a run of it would do with each task's file. */
-  under?: string;
-  /** @default what each file's content shows */
-  kind?: Kind;
-}
+export type { CheckOptions, Report, RunHandle };
 
 /** Judges files and folders offline. A file that is rejected or cannot be read is in the report, and is not thrown. */
 export async function check(
   paths: string | readonly string[],
   options: CheckOptions = {},
 ): Promise<Report & { isAccepted: boolean }> {
-  const review = await import("../../review/check.js");
-  const { parseLimits } = await import("../../review/options.js");
-  const { under, kind } = options;
-  const report = await review.check([paths].flat(), { ...(await parseLimits(options)), under, kind });
-  return { ...report, isAccepted: review.exitStatusOf(report) === 0 };
+  const { checkFiles } = await import("./check.js");
+  const { exitStatusOf } = await import("../../review/check.js");
+  const report = await checkFiles([paths].flat(), options);
+  return { ...report, isAccepted: exitStatusOf(report) === 0 };
 }
 
 export interface UpOptions {

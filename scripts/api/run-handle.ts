@@ -51,6 +51,7 @@ export interface DestroyOptions {
 
 /** One run, from `up` or `open`. With `await using`, it is snapshotted and destroyed when its block ends. */
 export class RunHandle {
+  /** @internal */
   constructor(private readonly run: Run) {}
 
   get id(): string {
