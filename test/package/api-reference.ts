@@ -1,6 +1,6 @@
 /** docs/api.md, from the declarations and comments of what the package exports. */
 import ts from "typescript";
-import { describerOf } from "./api-types.js";
+import { describerOf, isInternal } from "./api-types.js";
 
 const oneLine = (text: string) => text.replace(/\s+/g, " ").trim();
 const cell = (text: string) => oneLine(text).replaceAll("|", "\\|");
@@ -16,8 +16,8 @@ function meaningOf(symbol: ts.Symbol, checker: ts.TypeChecker) {
 function isPublic(member: ts.Symbol, checker: ts.TypeChecker) {
   const node = member.declarations?.[0];
   const isHidden = node && ts.getCombinedModifierFlags(node) & ts.ModifierFlags.NonPublicAccessibilityModifier;
-  const isInternal = member.getJsDocTags(checker).some(({ name }) => name === "internal");
-  return node && !isHidden && !isInternal && !node.getSourceFile().fileName.includes("/node_modules/");
+  const isMarked = member.getJsDocTags(checker).some(({ name }) => name === "internal");
+  return node && !isHidden && !isMarked && !node.getSourceFile().fileName.includes("/node_modules/");
 }
 
 function memberTable(heading: string, type: ts.Type, checker: ts.TypeChecker) {
@@ -28,7 +28,7 @@ function memberTable(heading: string, type: ts.Type, checker: ts.TypeChecker) {
       const node = member.declarations[0];
       const written = ts.isPropertySignature(node) || ts.isPropertyDeclaration(node) ? node.type?.getText() : undefined;
       const shape = written ?? checker.typeToString(checker.getTypeOfSymbol(member));
-      const name = `${member.name}${member.flags & ts.SymbolFlags.Optional ? "?" : ""}`;
+      const name = `${checker.symbolToString(member)}${member.flags & ts.SymbolFlags.Optional ? "?" : ""}`;
       return `| \`${name}\` | \`${cell(shape.replaceAll("pulumi.", ""))}\` | ${cell(meaningOf(member, checker))} |`;
     });
   return rows.length > 0 ? [[`| ${heading} | Type | Meaning |`, "|---|---|---|", ...rows].join("\n")] : [];
@@ -41,7 +41,9 @@ function sectionOf(name: string, symbol: ts.Symbol, checker: ts.TypeChecker): st
     const [constructing] =
       symbol.flags & ts.SymbolFlags.Class ? checker.getTypeOfSymbol(symbol).getConstructSignatures() : [];
     const isConstructible =
-      constructing?.declaration && !(ts.getCombinedModifierFlags(constructing.declaration) & ts.ModifierFlags.Private);
+      constructing?.declaration &&
+      !isInternal(constructing) &&
+      !(ts.getCombinedModifierFlags(constructing.declaration) & ts.ModifierFlags.Private);
     const parameters = isConstructible
       ? constructing.declaration.parameters.map(
           (node) =>

@@ -5,6 +5,8 @@ import ts from "typescript";
 
 const DEEPEST = 7;
 
+export const isInternal = (signature: ts.Signature) => signature.getJsDocTags().some(({ name }) => name === "internal");
+
 class Describer {
   readonly checker: ts.TypeChecker;
   /** Exported types are described once, under their own name. */
@@ -48,7 +50,8 @@ class Describer {
         yield* this.signature(path, signature, inner);
         yield* this.type(`${path}()`, signature.getReturnType(), inner);
       }
-      for (const signature of type.getConstructSignatures()) yield* this.signature(`new ${path}`, signature, inner);
+      for (const signature of type.getConstructSignatures().filter((one) => !isInternal(one)))
+        yield* this.signature(`new ${path}`, signature, inner);
       for (const { type: value } of checker.getIndexInfosOfType(type)) yield* this.type(`${path}.*`, value, inner);
       for (const property of type.getProperties()) {
         const node = property.declarations?.[0];

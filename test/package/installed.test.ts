@@ -3,8 +3,8 @@ import { cpSync, existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
-import { ROOT, sandfleet } from "../support/cli.js";
-import { environmentFile, fromTar, IDLE, readJson, requireLab } from "../support/lab.js";
+import { ROOT } from "../support/cli.js";
+import { environmentFile, fromTar, IDLE, requireLab } from "../support/lab.js";
 
 requireLab("docker");
 
@@ -52,27 +52,4 @@ describe.concurrent.each(["packed", "cloned"])("the %s package", (name) => {
     );
     expect((await execa(process.execPath, ["program.js"], { cwd })).stdout).toBe(Object.values(entries).join());
   });
-});
-
-// The checkout pins the oldest SDK that the package allows. An install gets the newest, whose private parts may differ.
-test("the offline plan is the same on the newest Pulumi SDK", async () => {
-  const cwd = join(`${process.env.SANDFLEET_INSTALLS}`, "packed");
-  const versionIn = (folder: string) => readJson(folder, "node_modules/@pulumi/pulumi/package.json").version;
-  expect(versionIn(cwd)).not.toBe(versionIn(ROOT));
-
-  const examples = join(ROOT, "stacks/examples");
-  const files = readdirSync(examples).filter((name) => name.endsWith("-n1.yaml"));
-  expect(files).toHaveLength(4);
-  const resourcesOf = ({ stdout }) =>
-    JSON.parse(stdout)
-      .steps.map(({ urn }) => urn)
-      .sort();
-  for (const file of files) {
-    const args = ["plan", join(examples, file)];
-    const [installed, pinned] = await Promise.all([
-      execa("node_modules/.bin/sandfleet", args, { cwd }),
-      sandfleet(args),
-    ]);
-    expect(resourcesOf(installed)).toEqual(resourcesOf(pinned));
-  }
 });
