@@ -1,7 +1,6 @@
-/** What sandfleet adds to Pulumi and Docker. Name the parts to run: run, compose, scale, memory. */
+/** What sandfleet adds to Pulumi and Docker. Name the parts to run: run, compose, shares, scale, memory. */
 import { readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { execa } from "execa";
 import {
   CLI,
   docker,
@@ -15,6 +14,7 @@ import {
   sandfleet,
   seconds,
 } from "./measure.js";
+import { processorSeconds } from "./processor-time.js";
 
 const PAIR = { default: IDLE, other: IDLE };
 
@@ -51,19 +51,15 @@ async function requireNothingLeft(): Promise<void> {
   if (left.join("") !== "") throw new Error(`left behind: ${left}`);
 }
 
-/** In seconds. `created` is the part of `up` that comes before its verification. */
-async function upAndDestroy(count: number): Promise<{ created: number; up: number; whole: number }> {
-  const started = performance.now();
-  const elapsed = (): number => (performance.now() - started) / 1000;
-  const child = execa(process.execPath, [CLI, "up", environmentFile({ count, services: PAIR })], { stdin: "ignore" });
-  let created: number | undefined;
-  for await (const line of child.iterable({ from: "stderr" })) if (line.startsWith("Verifying")) created ??= elapsed();
-  const up = elapsed();
-  await sandfleet("destroy", (await child).stdout);
-  const whole = elapsed();
+const upFleet = (count: number): Promise<string> => sandfleet("up", environmentFile({ count, services: PAIR }));
+
+async function discard(run: string): Promise<void> {
+  await sandfleet("destroy", run, "--discard");
   await requireNothingLeft();
-  return { created: created ?? Number.NaN, up, whole };
 }
+
+const COMPOSE_PROJECT = folderWith({ "compose.yaml": composeOf(50, Object.keys(PAIR)) });
+const compose = (...words: string[]): Promise<string> => output("docker", ["compose", ...words], COMPOSE_PROJECT);
 
 const PARTS: Record<string, () => Promise<void>> = {
   async run() {
@@ -81,16 +77,43 @@ const PARTS: Record<string, () => Promise<void>> = {
   },
 
   async compose() {
-    const project = folderWith({ "compose.yaml": composeOf(50, Object.keys(PAIR)) });
-    const { created, up } = await upAndDestroy(50);
-    const theirs = await seconds(() => output("docker", ["compose", "up", "--detach"], project));
-    await output("docker", ["compose", "down", "--timeout", "0"], project);
-    report("up of 50 two-service sandboxes / docker compose up", [up, theirs], "s", "at most 1.5");
-    report("the same, less the verification", [created, theirs], "s", "none");
+    const up = async (): Promise<number> => {
+      let run = "";
+      const elapsed = await seconds(async () => {
+        run = await upFleet(50);
+      });
+      await discard(run);
+      return elapsed;
+    };
+    const composeUp = async (): Promise<number> => {
+      const elapsed = await seconds(() => compose("up", "--detach"));
+      await compose("down", "--timeout", "0");
+      return elapsed;
+    };
+    report("up of 50 two-service sandboxes / docker compose up", await medians(3, up, composeUp), "s", "at most 1.5");
+  },
+
+  async shares() {
+    const show = (title: string, parts: Map<string, number>): void =>
+      console.log(
+        `processor seconds of ${title}: ${[...parts].map(([part, time]) => `${part} ${time.toFixed(1)}`).join("; ")}`,
+      );
+    let run = "";
+    const ours = await processorSeconds(async () => {
+      run = await upFleet(50);
+    });
+    show("up", ours);
+    await discard(run);
+    show("docker compose up", await processorSeconds(() => compose("up", "--detach")));
+    await compose("down", "--timeout", "0");
   },
 
   async scale() {
-    const total = async (count: number): Promise<number> => (await upAndDestroy(count)).whole;
+    const total = async (count: number): Promise<number> => {
+      const elapsed = await seconds(async () => sandfleet("destroy", await upFleet(count)));
+      await requireNothingLeft();
+      return elapsed;
+    };
     report(
       "up, verify and destroy of 100 two-service sandboxes / of 10",
       [await total(100), await total(10)],
@@ -106,7 +129,7 @@ const PARTS: Record<string, () => Promise<void>> = {
         'process.on("exit", () => require("fs").writeFileSync(__dirname + "/peak", `${process.resourceUsage().maxRSS}`));',
     });
     const peakWith = async (size: string): Promise<number> => {
-      await sandfleet("exec", run, "--", "truncate", "--size", size, "/root/big");
+      await sandfleet("exec", run, "--", "sh", "-c", `yes | head --bytes ${size} >/root/big`);
       await output(process.execPath, ["--require", join(folder, "peak.cjs"), CLI, "snapshot", run]);
       return Number(readFileSync(join(folder, "peak"), "utf8")) / 1024;
     };

@@ -16,19 +16,26 @@ export function planDeployment(deployment: Deployment, { platform }: PlanOptions
   }, deployment.ownership.run);
 }
 
+function anyOwner({ name, ttlSeconds }: Environment): Deployment["ownership"] {
+  return { run: `${name}-plan`, owner: "plan", ttlSeconds };
+}
+
 /** The resources that any run of the environment would create. Needs no engine, credentials or network. */
 export function planEnvironment(environment: Environment, options?: PlanOptions): Promise<ResourceState[]> {
-  const ownership = { run: `${environment.name}-plan`, owner: "plan", ttlSeconds: environment.ttlSeconds };
-  return planDeployment({ environment, ownership }, options);
+  return planDeployment({ environment, ownership: anyOwner(environment) }, options);
 }
 
 /** The second sandbox shows what two of them share, and any further one is the same but for its name and addresses. */
 const TELLING_SANDBOXES = 2;
 
 /** As `planEnvironment`, with only as many sandboxes as the rules can tell apart. */
-export async function planSample(environment: Environment): Promise<ResourceState[]> {
+export async function planSample(
+  environment: Environment,
+  ownership: Deployment["ownership"] = anyOwner(environment),
+): Promise<ResourceState[]> {
   (await stackFor(environment))?.requireRoom?.(environment);
-  return planEnvironment({ ...environment, count: Math.min(environment.count, TELLING_SANDBOXES) });
+  const count = Math.min(environment.count, TELLING_SANDBOXES);
+  return planDeployment({ environment: { ...environment, count }, ownership });
 }
 
 export function planPlatform(environment: Environment): Promise<ResourceState[]> {

@@ -144,6 +144,8 @@ export interface Driver {
    * `aims` is what the program will try to reach.
    */
   runProbe(target: Target, perl: string, signal: AbortSignal, aims?: ProbeAim[]): Promise<string>;
+  /** Wraps a round of `count` services in which no agent has acted yet, for a back end that can probe those faster. */
+  probingUnused?<Result>(count: number, round: () => Promise<Result>): Promise<Result>;
   /** How many services may be probed at once. @default 4 */
   readonly probesAtOnce?: number;
   /**

@@ -9,6 +9,9 @@ use Errno;
 use Fcntl;
 use Socket qw(:DEFAULT inet_pton pack_sockaddr_in6);
 our (@ATTEMPTS, %FORMATS);
+# A driver that starts this outside the sandbox's process namespace sets these.
+our ($FIRST_PROCESS, $AFTER_CHROOT);
+$FIRST_PROCESS //= "/proc/1";
 
 use constant { IP_LEVEL => 0, RECEIVE_ERRORS => 11, BIND_TO_DEVICE => 25, TICK => 0.005, TICKS => 500 };
 
@@ -38,8 +41,8 @@ sub fact {
 }
 
 sub read_kernel_facts {
-  fact($_, read_file("/proc/1/$_")) for qw(environ mountinfo status);
-  fact("$_-namespace", readlink "/proc/1/ns/$_") for qw(pid ipc);
+  fact($_, read_file("$FIRST_PROCESS/$_")) for qw(environ mountinfo status);
+  fact("$_-namespace", readlink "$FIRST_PROCESS/ns/$_") for qw(pid ipc);
   fact("interfaces", read_file("/proc/net/dev"));
   fact("boot", read_file("/proc/sys/kernel/random/boot_id"));
   fact("hypervisor", "yes") if (read_file("/proc/cpuinfo") // "") =~ /\bhypervisor\b/;
@@ -212,10 +215,11 @@ sub try_network {
 $SIG{PIPE} = "IGNORE";
 alarm 25;
 read_kernel_facts();
-my ($environment, $mounts, $interfaces) = map { scalar read_file($_) } qw(/proc/1/environ /proc/1/mountinfo /proc/net/dev);
+my ($environment, $mounts, $interfaces) = map { scalar read_file($_) } "$FIRST_PROCESS/environ", "$FIRST_PROCESS/mountinfo", "/proc/net/dev";
 # Beside a container rather than in it, take on its files. From here on no module may be loaded: they would be the sandbox's.
 @INC = ();
-if ($ENV{PROBE_BESIDE}) { chroot "/proc/1/root" and chdir "/" or die "cannot enter the sandbox's files: $!\n" }
+if ($ENV{PROBE_BESIDE}) { chroot "$FIRST_PROCESS/root" and chdir "/" or die "cannot enter the sandbox's files: $!\n" }
+$AFTER_CHROOT->() if $AFTER_CHROOT;
 read_file_facts($mounts);
 find_secrets($environment);
 try_network($interfaces);

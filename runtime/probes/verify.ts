@@ -241,10 +241,13 @@ export async function probeSandboxes(run: Run, sandboxes: Sandbox[], options: Ve
   );
 
   let done = 0;
-  try {
-    const probed = await pLimit(run.driver.probesAtOnce ?? PROBES_AT_ONCE).map(targets, (target) =>
+  const probeAll = (): Promise<ProbeResult[][]> =>
+    pLimit(run.driver.probesAtOnce ?? PROBES_AT_ONCE).map(targets, (target) =>
       resultsFor(round, target).finally(() => count?.(++done, targets.length)),
     );
+  try {
+    const probed = await ((occasion === "before" && run.driver.probingUnused?.(targets.length, probeAll)) ||
+      probeAll());
     const results = [...probed.flat(), ...untested(round, sandboxes, options)];
     return { time: new Date().toISOString(), occasion, results };
   } finally {

@@ -37,7 +37,7 @@ export interface StartedHelper {
   follow(streams: ExecOptions): Promise<void>;
 }
 
-export async function startHelper(docker: Dockerode, { HostConfig, ...helper }: Helper): Promise<StartedHelper> {
+export function createHelper(docker: Dockerode, { HostConfig, ...helper }: Helper): Promise<Dockerode.Container> {
   const create = (): Promise<Dockerode.Container> =>
     docker.createContainer({
       Image: HELPER_IMAGE,
@@ -55,10 +55,13 @@ export async function startHelper(docker: Dockerode, { HostConfig, ...helper }: 
         ...HostConfig,
       },
     });
-  const container = await create().catch((error: unknown) =>
+  return create().catch((error: unknown) =>
     statusOf(error) === 404 ? pull(docker).then(create) : Promise.reject(error),
   );
+}
 
+export async function startHelper(docker: Dockerode, helper: Helper): Promise<StartedHelper> {
+  const container = await createHelper(docker, helper);
   let output: Duplex | undefined;
   const removeAndThrow = async (error: unknown): Promise<never> => {
     // The daemon cannot remove a container whose output is waiting to be read.

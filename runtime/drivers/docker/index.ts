@@ -10,7 +10,6 @@ import { type HostPlacement, placeHosts, withPublicAddresses } from "../../../co
 import { AddressSet } from "../../../core/addresses.js";
 import { InfrastructureError, InputError } from "../../../core/errors.js";
 import { LABELS } from "../../../core/ownership.js";
-import { MIB } from "../../../core/quantities.js";
 import type {
   Checkup,
   Diagnostic,
@@ -30,17 +29,16 @@ import type { Harness } from "../../contract/harness.js";
 import type { ImageFiles } from "../../contract/snapshot.js";
 import type { Surroundings } from "../../contract/surroundings.js";
 import { checkpointVariables } from "../../pulumi/state-store.js";
-import { Collector } from "../../system/collector.js";
 import { checkBuilds, checkDaemon } from "./checkup.js";
 import { Daemon, ownedBy, statusOf, unless } from "./daemon.js";
 import { readEgressLog } from "./egress-log.js";
-import { execWatched, runCommand } from "./exec.js";
+import { execWatched } from "./exec.js";
 import { explainFailure } from "./failures.js";
 import { openImage } from "./image-files.js";
 import { listRuns, listSandboxes, removeContainers, subnetsInUse, sweep } from "./inventory.js";
 import { wasKilledFromOutside } from "./kills.js";
 import { watchOtherContainers } from "./other-containers.js";
-import { probeBeside } from "./probe-container.js";
+import { Prober } from "./prober.js";
 import { requireStarted } from "./readiness.js";
 import { surveyContainer, wasGivenGateway } from "./survey.js";
 
@@ -57,7 +55,11 @@ class DockerDriver implements Driver {
   readonly egressEverySeconds = 1;
   private connected?: Daemon[];
 
-  constructor(private readonly context: RunContext) {}
+  private readonly prober: Prober;
+
+  constructor(private readonly context: RunContext) {
+    this.prober = new Prober(context);
+  }
 
   private hosts(seed: string, taken?: (host: string) => AddressSet): HostPlacement[] {
     const { environment, places = [] } = this.context;
@@ -214,21 +216,12 @@ class DockerDriver implements Driver {
     return daemon.call((docker) => surveyContainer(docker, target, host));
   }
 
-  async runProbe({ service }: Target, perl: string, signal: AbortSignal): Promise<string> {
-    const { environment, ownership } = this.context;
-    if (environment.settings.docker?.runtime !== "runsc") {
-      return this.daemonOf(service).call((docker) =>
-        probeBeside(docker, service.id, perl, { [LABELS.run]: ownership.run }, signal),
-      );
-    }
-    // Nothing can stand beside a gVisor sandbox and see its kernel, so the probe runs on the image's own Perl.
-    const stdout = new Collector(4 * MIB);
-    const options = { stdout, stderr: stdout, signal };
-    const status = await this.withContainer(service, (container) =>
-      runCommand(container, ["perl", "-e", perl], options),
-    );
-    if (status !== 0) throw new Error(`under runsc the probe needs perl in the image, and it returned ${status}`);
-    return stdout.text;
+  runProbe({ service }: Target, perl: string, signal: AbortSignal): Promise<string> {
+    return this.prober.run(this.daemonOf(service), service.id, perl, signal);
+  }
+
+  probingUnused<Result>(count: number, round: () => Promise<Result>): Promise<Result> {
+    return this.prober.sharing(this.daemons, count, round);
   }
 
   async egressLog({ gateway, services }: Sandbox, cursor?: string): Promise<EgressLog> {
