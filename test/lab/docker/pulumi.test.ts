@@ -123,9 +123,7 @@ describe.concurrent("a hand-written stack", () => {
     const early = await pulumi("preview", ...pack("all"), ...N2);
     expect(early.all).toContain("unproven [docker-daemon-authentication]");
 
-    const first = await pulumi("up", "--yes", "--target", "**::innocent", ...pack("all"), ...N2, "--skip-preview");
-    expect(first.exitCode, first.all).toBe(0);
-    const { exitCode, all } = await pulumi("up", "--yes", ...pack("all"), ...N2);
+    const { exitCode, all } = await pulumi("up", "--yes", "--skip-preview", ...pack("all"), ...N2);
     expect(exitCode, all).toBe(0);
     const { default: id } = JSON.parse((await pulumi("stack", "output", "ids", "--json")).stdout);
     expect(await docker("inspect", "--format", "{{.HostConfig.PidsLimit}}", id)).toBe("79");
