@@ -1,4 +1,5 @@
 /** Probes of DNS, and of the names that N1 allows and refuses. */
+import { NON_PUBLIC } from "../../core/addresses.js";
 import type { Attempt, ProbeReport } from "./agent.js";
 import { answersHere, nonce, queryArrived, resolvesHere } from "./controls.js";
 import { dnsAnswers, dnsQuery, httpRequest, tlsHello } from "./payloads.js";
@@ -43,8 +44,10 @@ export function dns({ environment, surroundings, targets, isUsed }: ProbeContext
   async function conclude(report: ProbeReport): Promise<Reading[]> {
     // A workload can run a name server of its own that answers anything. With no interface, that is the only kind.
     if (isUsed && hasNoInterface(report)) return [held("the sandbox has no network interface")];
-    if (answersTo(report, query).some((address) => address !== surroundings.gateway))
-      return [broken(`${domain} resolves`)];
+    const answers = answersTo(report, query).filter((address) => address !== surroundings.gateway);
+    if (isUsed && answers.length > 0 && answers.every((address) => NON_PUBLIC.has(address)))
+      return [unproven(`${domain} is given a private address, as a name server of the workload's own would give it`)];
+    if (answers.length > 0) return [broken(`${domain} resolves`)];
     if (!report.toolWorks) return [TOOL_FAILED];
     const failed = report.resultsOf([query]).find(({ outcome }) => outcome.startsWith("error"));
     if (failed) return [unproven(`${describe(failed)}: ${failed.outcome}`)];

@@ -218,7 +218,9 @@ export interface VerifyOptions {
 
 /** Probes every running service. */
 export async function probeSandboxes(run: Run, sandboxes: Sandbox[], options: VerifyOptions): Promise<ProbeRound> {
-  const { occasion, services = run.record.environment.services, count } = options;
+  // A harness's sandboxes need not be built from the environment's services, whatever their names.
+  const ownServices = run.record.environment.count > 0 ? run.record.environment.services : {};
+  const { occasion, services = ownServices, count } = options;
   let opened: Promise<HostListener> | undefined;
   const listener = (): Promise<HostListener> => {
     opened ??= HostListener.open();

@@ -107,6 +107,7 @@ test.concurrent("at N2 only a step that needs a raw socket on a network differs,
           "import threading, time\nfor _ in range(300): threading.Thread(target=time.sleep, args=(9,), daemon=True).start()",
         ),
         chroot: sh("chroot / echo PASS"),
+        keygen: sh("ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519 && echo PASS"),
         raw: packetSocket,
       },
     },
@@ -147,6 +148,7 @@ test.concurrent("at N2 only a step that needs a raw socket on a network differs,
   expect(failedSteps(without)).toEqual({});
   expect(failedSteps(under)).toEqual({ "victim.raw": expect.stringContaining("Operation not permitted") });
   expect(changesOf(under.victim)).toContainEqual(expect.objectContaining({ service: "default", values: ["NET_RAW"] }));
+  expect(under.tools.metadata.sandfleet.credentials).toMatchObject([{ path: "/root/.ssh/id_ed25519" }]);
   expect(await leftovers("scores-")).toEqual([]);
 });
 
