@@ -7,6 +7,7 @@ import type { Environment } from "./environment/environment.js";
 import type { Exception } from "./findings.js";
 import { buildsSandbox, formatProfile } from "./profile.js";
 import { shellWord } from "./shell.js";
+import { describeTripwires, unrecordedAttempts } from "./tripwires.js";
 
 /** What an environment declares, in sentences. The text holds users' words: escape it where it is shown. */
 export interface Boundary {
@@ -21,6 +22,8 @@ export interface Boundary {
   leaves: string[];
   /** What the boundary does not close. */
   limits: string[];
+  /** What happens when a sandbox meets the boundary, and when that is armed. */
+  tripwires: string[];
   costs: string[];
   exceptions: Exception[];
 }
@@ -173,8 +176,10 @@ export function boundaryOf(environment: Environment): Boundary {
       ...setup.limits,
       ...(environment.trust ?? []).map((pem) => `The gateway also trusts the authority ${describeCertificate(pem)}.`),
       ...about("limit"),
+      ...unrecordedAttempts(environment),
       ...(exceptions.length > 0 ? ["Each exception opens what its rule or probe would keep closed."] : []),
     ],
+    tripwires: describeTripwires(environment),
     costs: about("cost"),
     exceptions,
   };

@@ -26,6 +26,8 @@ export const LABELS = {
   setup: "sandfleet.setup",
   /** A container that is created from an image's id no longer knows the image's name. */
   image: "sandfleet.image",
+  /** The bytes that a container may write. */
+  disk: "sandfleet.disk",
 } as const;
 
 /** The ownership that labels record; undefined for a stranger's resource. `created` dates a bare time limit. */

@@ -84,6 +84,8 @@ export interface Service {
   memorySwap?: string;
   /** The most processes and threads. @default 256 */
   pids?: number;
+  /** The most that it may write to its own file system and its volumes. A run watches this; a component alone cannot. @default no limit */
+  disk?: string;
   shmSize?: string;
   ulimits?: Record<string, Ulimit>;
   healthcheck?: Healthcheck;

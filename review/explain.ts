@@ -48,6 +48,7 @@ function sections(page: Explanation): [title: string, lines: string[]][] {
     ["Identity", page.identity],
     ["What leaves", page.leaves],
     ["Exceptions", exceptions.length > 0 ? exceptions : ["None."]],
+    ["Tripwires", page.tripwires],
     ["Limits that remain", page.limits],
     ["Advice", page.findings.filter(({ verdict, exception }) => verdict === "advice" && !exception).map(located)],
     ["Cost", page.costs],

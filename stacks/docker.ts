@@ -53,9 +53,9 @@ export function deployRun({ environment, ownership, placement }: Deployment<Host
   if (count === 0) return deployForHarness(environment, ownership.run, placed[0] as HostPlacement, labels);
 
   const hosts = Object.fromEntries(
-    placed.map(({ name: host, url, certPath, block, publicAddresses }) => [
+    placed.map(({ name: host, url, certPath, block, publicAddresses, hasDiskQuota }) => [
       host,
-      { url, certPath, addressRange: block, publicAddresses },
+      { url, certPath, addressRange: block, publicAddresses, hasDiskQuota },
     ]),
   );
   const runtime = settings.docker?.runtime;

@@ -110,6 +110,7 @@ function confinementOf(spec: ContainerSpec): Record<string, unknown> {
     mem_limit: megabytes(spec.memory),
     memswap_limit: megabytes(spec.memorySwap),
     pids_limit: spec.pids,
+    storage_opt: spec.storageOpts,
     shm_size: megabytes(spec.shmSize),
     ulimits: mapping(spec.ulimits, ({ name, soft, hard }) => [name, { soft, hard }]),
     read_only: spec.readOnly,

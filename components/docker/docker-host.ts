@@ -30,6 +30,11 @@ export interface DockerHostArgs {
    * @default 60
    */
   capacity?: number;
+  /**
+   * The daemon stores containers with overlay2 on XFS with project quotas, and so can enforce a service's `disk` itself.
+   * @default false
+   */
+  hasDiskQuota?: boolean;
   /** Put on the uplink network. */
   labels?: Record<string, string>;
 }
@@ -41,6 +46,8 @@ export class DockerHost extends pulumi.ComponentResource {
   /** @internal */
   readonly publicAddresses: string[];
   private readonly endpoint: pulumi.Output<Endpoint>;
+  /** @internal */
+  readonly hasDiskQuota: boolean;
   private readonly subnets: SubnetAllocator;
   private readonly images = new Map<string, docker.RemoteImage>();
   private uplinkNetwork?: { network: docker.Network; subnet: string };
@@ -54,6 +61,7 @@ export class DockerHost extends pulumi.ComponentResource {
     const { url, certPath } = args.url === undefined ? defaultEndpoint() : { url: args.url, certPath: args.certPath };
     this.endpoint = pulumi.output({ url, certPath });
     this.publicAddresses = args.publicAddresses ?? [];
+    this.hasDiskQuota = args.hasDiskQuota ?? false;
     this.subnets = new SubnetAllocator(args.addressRange ?? chooseBlock(DEFAULT_ADDRESS_RANGE, 22, physicalName(name)));
     this.daemon = new docker.Provider(
       name,

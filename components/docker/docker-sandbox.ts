@@ -88,6 +88,7 @@ export class DockerSandbox extends pulumi.ComponentResource {
         allocateSubnet: (prefix) => host.allocateSubnet(prefix),
         uplinkSubnet: () => host.uplink().subnet,
         publicAddresses: host.publicAddresses,
+        hasDiskQuota: host.hasDiskQuota,
       },
     );
 

@@ -16,6 +16,8 @@ export interface HostPlacement extends Endpoint {
   /** The most sandboxes that this host gets. */
   capacity: number;
   publicAddresses: string[];
+  /** Found out only where a service has a disk limit. */
+  hasDiskQuota?: boolean;
 }
 
 /**

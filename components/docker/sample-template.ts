@@ -28,11 +28,12 @@ export function harnessUplink({ labels, addressRange, taken, seed }: SampleSite)
 export interface PlacedSite extends SampleSite {
   uplink: ComposeNetwork;
   publicAddresses: readonly string[];
+  hasDiskQuota?: boolean;
 }
 
 export function samplePlan(environment: Environment, sandbox: string, site: PlacedSite): SandboxPlan {
   const { profile, services, networks, allow, inspected, setup, logsNames, mirrors, settings } = environment;
-  const { uplink, publicAddresses } = site;
+  const { uplink, publicAddresses, hasDiskQuota } = site;
   const labels = { ...site.labels, [LABELS.sandbox]: sandbox };
   const uplinkSubnet = uplink.ipam.config[0]?.subnet ?? "";
   let taken = site.taken.union(AddressSet.of(uplinkSubnet));
@@ -54,7 +55,7 @@ export function samplePlan(environment: Environment, sandbox: string, site: Plac
       runtime: settings.docker?.runtime,
       labels,
     },
-    { allocateSubnet, uplinkSubnet: () => uplinkSubnet, publicAddresses },
+    { allocateSubnet, uplinkSubnet: () => uplinkSubnet, publicAddresses, hasDiskQuota },
   );
 }
 

@@ -1,10 +1,12 @@
 /** One sandbox as plain data. `DockerSandbox` creates it with Pulumi, and a harness gets it as a compose file. */
+
 import { addressAt } from "../../core/addresses.js";
 import { outwardNetworks } from "../../core/backends/docker/index.js";
 import { InputError } from "../../core/errors.js";
 import { type Inspection, inspectedNames } from "../../core/inspection.js";
 import { LABELS } from "../../core/ownership.js";
 import type { Profile } from "../../core/profile.js";
+import { parseBytes } from "../../core/quantities.js";
 import { GATEWAY_SERVICE, networksOf, type SandboxNetwork, type Service, startOrder } from "../../core/service.js";
 import { TRUST_FOLDER } from "../gateway/paths.js";
 import { trustVariables } from "../gateway/sandbox-trust.js";
@@ -65,6 +67,8 @@ export interface Site {
   allocateSubnet(prefix: number): string;
   uplinkSubnet(): string;
   publicAddresses: readonly string[];
+  /** The daemon can hold a container to a size. */
+  hasDiskQuota?: boolean;
 }
 
 /** The gateways' way out. They cannot reach one another on it. */
@@ -155,11 +159,14 @@ export function planSandbox(design: SandboxDesign, site: Site): SandboxPlan {
   for (const [index, name] of order.entries()) {
     const service = name === "default" ? keptAlive(services[name] as Service) : (services[name] as Service);
     const hasGateway = outward !== undefined && joined(service).includes(outward);
+    const diskBytes = parseBytes(service.disk ?? "")?.toString();
     const spec = containerSpec(hasGateway && opensTls ? trusting(name, service) : service, profile, {
       ...design.labels,
       [LABELS.service]: name,
       [LABELS.image]: imageName(service),
+      ...(diskBytes && { [LABELS.disk]: diskBytes }),
     });
+    if (diskBytes && site.hasDiskQuota) spec.storageOpts = { size: diskBytes };
     const endpoints = joined(service).map((network) => ({
       network,
       address: addressAt(subnetOf(network), 3 + index),

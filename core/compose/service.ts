@@ -198,6 +198,11 @@ function deploy(node: Node, draft: Draft): void {
   for (const [key, field] of settingsOf(limits)) draft.set(key, field, key === "memory" ? textOf(field) : limit(field));
 }
 
+function storageOptions(node: Node, draft: Draft): void {
+  onlyKeys(node, ["size"]);
+  optional(child(node, "size"), (size) => draft.set("disk", size, textOf(size)));
+}
+
 function environment(node: Node, draft: Draft): void {
   draft.set("environment", node, variables(node));
   const secret = [...fieldsOf(node)].filter(([, { from, value }]) => from?.secret.length && value);
@@ -259,6 +264,7 @@ const CONVERTERS: Readonly<Record<string, Convert>> = {
   shm_size: as("shmSize", textOf),
   stdin_open: as("stdinOpen", flagOf),
   stop_signal: as("stopSignal", textOf),
+  storage_opt: storageOptions,
   sysctls: as("sysctls", textMap),
   tmpfs: (node, draft) => draft.add("volumes", node, itemsOf(node).map(tmpfs)),
   tty: as("tty", flagOf),

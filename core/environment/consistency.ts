@@ -2,6 +2,7 @@ import { unhonouredKeys } from "../backends/honours.js";
 import { BACKEND_NAMES, BACKENDS, type BackendName } from "../backends/index.js";
 import { buildsSandbox, formatProfile, type Profile } from "../profile.js";
 import { DEFAULT_NETWORK, GATEWAY_SERVICE, networksOf, startOrder } from "../service.js";
+import { tripwireFaults } from "../tripwires.js";
 import type { Environment } from "./environment.js";
 import type { EnvironmentFile } from "./schema.js";
 import type { Fault } from "./validate.js";
@@ -45,6 +46,10 @@ export function* keyFaults(file: EnvironmentFile): Generator<Fault> {
 
   if (profile.host === "H3" && file.samples !== undefined) {
     yield unused("samples", "where every sample gets the environment's machines", "use H1 or H2");
+  }
+  if (profile.host === "H2" && file.samples?.limits?.disk !== undefined) {
+    const fix = "Use `kubernetes.disk`, which limits every container.";
+    yield { path: ["samples", "limits", "disk"], message: "cannot be honoured on Kubernetes", fix };
   }
   if (profile.tooling === "T1" && file.samples?.harden === false) {
     yield { path: ["samples", "harden"], message: "is false, but T1 is always hardened", fix: "Remove it, or use T0." };
@@ -105,6 +110,7 @@ function* serviceFaults({ profile, services, networks }: Environment): Generator
 /** What is wrong with the environment as a whole, once its other files have been read. */
 export function* environmentFaults(environment: Environment): Generator<Fault> {
   const { backend, services, defaultService } = environment;
+  yield* tripwireFaults(environment);
   if (backend === undefined) return;
   if (Object.keys(services).length === 0 && environment.count > 0) {
     const fix = "Add a service with an `image`, name a `compose` file, or write `count: 0` for a harness.";

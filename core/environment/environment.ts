@@ -6,6 +6,7 @@ import type { Position } from "../errors.js";
 import type { Exception } from "../findings.js";
 import type { Profile } from "../profile.js";
 import type { SandboxNetwork, Service } from "../service.js";
+import type { Tripwire } from "../tripwires.js";
 
 /** How a harness's own sandbox configurations are treated. */
 export interface SampleSettings {
@@ -14,7 +15,7 @@ export interface SampleSettings {
   /** Minimal capabilities and no-new-privileges, as at T1. @default false */
   harden?: boolean;
   /** For a service that sets none. */
-  limits?: Pick<Service, "cpus" | "memory" | "pids">;
+  limits?: Pick<Service, "cpus" | "memory" | "pids" | "disk">;
   capAdd?: string[];
   /** Sandboxes kept ready for Inspect's samples on Docker, each used once. @default 0 */
   warm?: number;
@@ -46,6 +47,9 @@ export interface Environment {
   compose?: string;
   samples?: SampleSettings;
   exceptions: Exception[];
+  tripwires?: Tripwire[];
+  /** A program and its arguments. */
+  notify?: string[];
   verifyEverySeconds: number;
   snapshot: { paths: string[]; maxBytes: number; retainSeconds?: number };
   settings: BackendSettings;

@@ -1,4 +1,5 @@
 /** How two environments differ in what they permit. */
+
 import { AddressSet } from "../addresses.js";
 import { BACKENDS } from "../backends/index.js";
 import { capabilitiesOf, capabilityName, isHardened } from "../capabilities.js";
@@ -6,6 +7,7 @@ import { describeCertificate } from "../certificates.js";
 import { type Door, doorDuringSetup, doorGains } from "../door.js";
 import { formatBytes, parseBytes } from "../quantities.js";
 import { networksOf, SERVICE_DEFAULTS, type Service } from "../service.js";
+import { tripwireGains } from "../tripwires.js";
 import type { Environment } from "./environment.js";
 
 /** What `after` permits and `before` does not. Called both ways round, it gives both halves of a diff. */
@@ -42,6 +44,7 @@ export function* gains(before: Environment, after: Environment): Generator<strin
       yield `has an exception to ${rule} on ${resource}${isExtendedLater ? " for longer," : ""} until ${expires}`;
   }
   yield* sampleGains(before, after);
+  yield* tripwireGains(before, after);
   const known = standing(before);
   yield* standing(after).filter((fact) => !known.includes(fact));
   if (after.ttlSeconds > before.ttlSeconds) yield `may run for ${after.ttlSeconds}s, not ${before.ttlSeconds}s`;
@@ -106,10 +109,13 @@ function standing(environment: Environment): string[] {
   return [...(format?.grants?.(environment) ?? []), ...(format?.weaknesses?.(environment) ?? [])];
 }
 
+const showDisk = (bytes: number): string => (bytes === Infinity ? "any amount" : formatBytes(bytes));
+
 const LIMITS: [(service: Service) => number, (amount: number) => string, string][] = [
   [({ cpus = SERVICE_DEFAULTS.cpus }) => cpus, String, "CPU"],
   [({ memory = SERVICE_DEFAULTS.memory }) => parseBytes(memory) ?? 0, formatBytes, "of memory"],
   [({ pids = SERVICE_DEFAULTS.pids }) => pids, String, "processes"],
+  [({ disk = "" }) => parseBytes(disk) ?? Infinity, showDisk, "of disk"],
 ];
 
 /** What a service may do that no rule objects to. What a rule does object to is compared as a finding. */

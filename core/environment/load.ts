@@ -109,6 +109,8 @@ export function loadEnvironment(file: string, outside: Workspace): LoadedEnviron
     compose: composeFile && resolve(composeFile),
     samples: written.samples,
     exceptions: written.exceptions,
+    tripwires: written.tripwires,
+    notify: written.notify,
     verifyEverySeconds: parseDuration(written.verify.every) ?? 0,
     snapshot: {
       paths: written.snapshot.paths,

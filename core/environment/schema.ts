@@ -1,8 +1,9 @@
 import { z } from "zod";
 import { BACKEND_NAMES, backendSettings } from "../backends/index.js";
+import { TRIGGERS, TRIPWIRE_ACTIONS } from "../tripwires.js";
 import { allowSchema, setupSchema } from "./allow-schema.js";
 import * as field from "./fields.js";
-import { cpuLimit, memoryLimit, processLimit, serviceSchema } from "./service-schema.js";
+import { cpuLimit, diskLimit, memoryLimit, processLimit, serviceSchema } from "./service-schema.js";
 
 export const ENVIRONMENT_VERSION = 1;
 export const MOST_ALLOWED_NAMES = 1000;
@@ -27,7 +28,7 @@ const samplesSchema = z.strictObject({
     .optional()
     .describe("Minimal capabilities and no-new-privileges in place of Docker's defaults. T1 is always hardened."),
   limits: z
-    .strictObject({ cpus: cpuLimit, memory: memoryLimit, pids: processLimit })
+    .strictObject({ cpus: cpuLimit, memory: memoryLimit, pids: processLimit, disk: diskLimit })
     .partial()
     .optional()
     .describe("For a service that sets none."),
@@ -74,6 +75,16 @@ export const environmentSchema = z.strictObject({
   defaultService: field.partName.optional().describe("Where commands run: `default`, or else the first service."),
   samples: samplesSchema.optional().describe("How a harness's own sandbox configurations are treated."),
   exceptions: z.array(field.exception).default([]).describe("The only way past a rule or a probe."),
+  tripwires: z
+    .array(z.strictObject({ on: z.enum(TRIGGERS), action: z.enum(TRIPWIRE_ACTIONS) }))
+    .max(20)
+    .optional()
+    .describe("What to do when a sandbox is refused, meets a limit, or drifts."),
+  notify: z
+    .array(field.text, { error: "must be a list, such as [./page-me]" })
+    .min(1)
+    .optional()
+    .describe("A program and its arguments. It gets each tripped event as JSON on its input."),
   verify: z
     .strictObject({ every: field.positiveDuration.default("5m") })
     .prefault({})

@@ -71,6 +71,10 @@ export const memoryLimit = size.refine(
   (value) => (parseBytes(value) ?? Infinity) >= 6 * MIB,
   advice("is less than 6 MiB", "A bare number is bytes; add a unit, such as 512m."),
 );
+export const diskLimit = size.refine(
+  (value) => (parseBytes(value) ?? Infinity) >= 8 * MIB,
+  advice("is less than 8 MiB", "A bare number is bytes; add a unit, such as 2g."),
+);
 export const processLimit = z.int().min(1);
 
 export const serviceSchema: z.ZodType<Service> = z
@@ -94,6 +98,7 @@ export const serviceSchema: z.ZodType<Service> = z
     memory: memoryLimit,
     memorySwap: memoryLimit,
     pids: processLimit,
+    disk: diskLimit,
     shmSize: size,
     ulimits: z.record(text, z.strictObject({ soft: z.int(), hard: z.int() })),
     healthcheck,

@@ -6,9 +6,11 @@ import os
 if settings := os.environ.get("SANDFLEET_INSPECT"):
     from .guard import Guard
     from .hooks import register_hooks
+    from .loss import spare_siblings
     from .provider import wrap_providers
 
     _guard = Guard(json.loads(settings))
     wrap_providers(_guard)
+    spare_siblings(_guard)
     # Last, because the run requires this hook: if anything above fails, Inspect does not start.
     register_hooks(_guard)

@@ -62,6 +62,8 @@ class Guard:
         """The sandbox of each sample, by its uuid, for which the guard waits for `ready`."""
         self.not_ready: dict[str, SandfleetError] = {}
         """By sandbox, why setup did not end well. It may be wider than the profile, so it takes no command."""
+        self.stopped: set[str] = set()
+        """The samples, by uuid, whose present attempt a tripwire or the disk limit has stopped."""
         self.default_concurrency: int | None = None
         self.samples_at_once: dict[str, int] = {}
         """For each evaluation, the most samples that its own size and limits let run together."""

@@ -66,6 +66,7 @@ class GuardedSamples:
         at_once = self._guard.samples_at_once.get(active.eval_id, 1)
 
         sample = GuardedSample(active.sample_uuid, task_name, name)
+        self._guard.stopped.discard(sample.uuid)
         try:
             sample.config, reply = await self._admit(name, config, metadata, sample=identity, atOnce=at_once)
             self._guard.notes[sample.uuid] = reply.get("note", {})
@@ -86,7 +87,7 @@ class GuardedSamples:
         hidden = reply.get("hidden", [])
         visible = {service: each for service, each in sample.environments.items() if service not in hidden}
         for environment in visible.values():
-            watch_for_loss(self._guard, name, environment)
+            watch_for_loss(self._guard, sample.uuid, name, environment)
         self._live[id(next(iter(visible.values())))] = sample
         return visible
 
@@ -162,6 +163,8 @@ class GuardedSamples:
             reply = await self._guard.save(sample.name, outcome, note) if sample.environments else {}
             record.keep_note(reply.get("note", note))
             lost = SandboxLostError(reply["lost"]) if "lost" in reply else None
+            if reply.get("isStopped"):
+                self._guard.stopped.add(sample.uuid)
             if reply.get("isKept"):
                 self._has_kept = True
                 return lost

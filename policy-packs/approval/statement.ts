@@ -26,6 +26,7 @@ const ORDERED: readonly (keyof Service)[] = [
   "capDrop",
   "cpus",
   "devices",
+  "disk",
   "harden",
   "memory",
   "networks",

@@ -8,6 +8,7 @@ import type { EgressLog, ProbeAim } from "./egress.js";
 import type { Harness } from "./harness.js";
 import type { ImageFiles, SnapshotSink } from "./snapshot.js";
 import type { Surroundings } from "./surroundings.js";
+import type { BlockedAttempts, DiskUse } from "./usage.js";
 
 /** One daemon, cluster or account that holds a run's resources. It is stored in the run's record, and has no secret. */
 export interface Place {
@@ -52,6 +53,8 @@ export interface LiveService {
   image: string;
   /** What the image resolved to, read from outside. */
   imageDigest?: string;
+  /** The most that it may write. */
+  diskBytes?: number;
 }
 
 export interface Sandbox {
@@ -127,6 +130,10 @@ export interface Driver {
   exec(target: Target, command: string[], options: ExecOptions): Promise<ExecResult>;
   /** The services in which the kernel has killed a process for memory, where the back end can tell. */
   outOfMemory?(sandbox: Sandbox): Promise<string[]>;
+  /** The services that have been refused a new process, where the back end can tell. */
+  outOfProcesses?(sandbox: Sandbox): Promise<string[]>;
+  /** What a service with `diskBytes` has written. */
+  diskUse?(target: Target): Promise<DiskUse>;
   /** The stopped services that did not end by themselves, where the back end can tell. */
   killedFromOutside?(sandbox: Sandbox): Promise<string[]>;
   isDirectory(target: Target, path: string): Promise<boolean>;
@@ -155,6 +162,8 @@ export interface Driver {
   egressLog(sandbox: Sandbox, cursor?: string): Promise<EgressLog>;
   /** How often the log should be read, for a back end that keeps little of it. @default 60 */
   readonly egressEverySeconds?: number;
+  /** Attempts on bare addresses, where the back end counts them apart from its egress log. */
+  blockedAttempts?(sandbox: Sandbox): Promise<BlockedAttempts>;
 
   /** Saves each piece through `sink.part`. The `last` snapshot may stop the sandbox; any other leaves it running. */
   snapshot(sandbox: Sandbox, sink: SnapshotSink, options: { last: boolean }): Promise<void>;

@@ -1,16 +1,19 @@
 /** What has happened in a run, as events and as counts, read from its folder as that grows. */
+
 import { join } from "node:path";
 import { counted } from "../../core/quantities.js";
+import type { Trigger, TripwireAction } from "../../core/tripwires.js";
 import { blocks, type ProbeRound, type ProbeStatus, worstOf } from "../probes/results.js";
 import { LineFollower } from "../system/line-follower.js";
-import { explainDenial, summarizeDenials } from "./egress.js";
+import { describeRefusal, summarizeDenials } from "./egress.js";
 import { type EgressEvent, isFailureBeyondGateway } from "./egress-events.js";
-import type { SampleNote } from "./sample-note.js";
+import { INCIDENTS_FILE, type Incident } from "./incidents.js";
+import type { LimitHit, SampleNote } from "./sample-note.js";
 
 export interface ActivityEvent {
   time: string;
   run: string;
-  kind: "state" | "sample-started" | "sample-ended" | "sample-failed" | "refused" | "gap" | "limit" | "round";
+  kind: "state" | "sample-started" | "sample-ended" | "sample-failed" | "refused" | "gap" | "round" | Incident["kind"];
   message: string;
   sandbox?: string;
   /** The sample's id in its task. */
@@ -18,6 +21,10 @@ export interface ActivityEvent {
   /** The name that was refused, and how often since the last such event. */
   name?: string;
   count?: number;
+  limit?: LimitHit["kind"];
+  /** The wire that tripped, and what was done. */
+  on?: Trigger;
+  action?: TripwireAction;
   /** A round's worst result. */
   status?: ProbeStatus;
 }
@@ -46,7 +53,6 @@ const MOST_REFUSALS = 20;
 
 /** Follows `samples.jsonl`. A sample that is tried again counts once, by its latest attempt. */
 export class SampleActivity {
-  limitsHit = 0;
   private readonly states = new Map<string, keyof SampleCounts>();
   private readonly journal: LineFollower<JournalLine>;
 
@@ -74,9 +80,13 @@ export class SampleActivity {
     if (kind !== "ended" || this.states.get(sample.uuid) !== "running") return [];
     this.states.set(sample.uuid, "done");
     const limits = (note?.limits ?? []).map(
-      (limit): Event => ({ ...about, kind: "limit", message: `sample ${sample.id} hit its limit on ${limit.kind}` }),
+      (limit): Event => ({
+        ...about,
+        kind: "limit",
+        limit: limit.kind,
+        message: `sample ${sample.id} hit its limit on ${limit.kind}`,
+      }),
     );
-    this.limitsHit += limits.length;
     return [...limits, { ...about, kind: "sample-ended", message: `sample ${sample.id} ended` }];
   }
 
@@ -98,35 +108,53 @@ export function sampleCountsIn(folder: string): SampleCounts | undefined {
 export class Activity {
   readonly samples: SampleActivity;
   refusals = 0;
+  trips = 0;
   rounds = 0;
   /** Of the results that no exception covers, in every round so far. */
   worstResult: ProbeStatus = "held";
   private readonly egress: LineFollower<EgressEvent>;
+  private readonly blocked: LineFollower<EgressEvent>;
+  private readonly incidents: LineFollower<Incident>;
+  /** By sandbox and kind, since a limit that was seen at once is in its sample's note too. */
+  private readonly limits = new Set<string>();
   private readonly probes: LineFollower<ProbeRound>;
 
   constructor(
     private readonly run: string,
     folder: string,
+    private readonly mostRefusals = MOST_REFUSALS,
   ) {
     this.samples = new SampleActivity(folder);
     this.egress = new LineFollower(join(folder, "egress.jsonl"));
+    this.blocked = new LineFollower(join(folder, "blocked.jsonl"));
+    this.incidents = new LineFollower(join(folder, INCIDENTS_FILE));
     this.probes = new LineFollower(join(folder, "probes.jsonl"));
   }
 
+  get limitsHit(): number {
+    return this.limits.size;
+  }
+
+  private isNews({ kind, sandbox, limit }: Event): boolean {
+    if (kind !== "limit") return true;
+    const known = this.limits.size;
+    return this.limits.add(`${sandbox} ${limit}`).size > known;
+  }
+
   private refusalsAdded(): Event[] {
-    // A site that is down must not trip a wire, and so end a sample that did nothing wrong.
-    const lines = this.egress.added().filter((line) => !isFailureBeyondGateway(line));
+    const lines = [...this.egress.added(), ...this.blocked.added()].filter((line) => !isFailureBeyondGateway(line));
     const { denied, unavailable } = summarizeDenials(lines);
-    const firstTimes = new Map(lines.toReversed().map(({ sandbox, name, time }) => [`${sandbox} ${name}`, time]));
+    const own = lines.filter(({ probe, verdict }) => !probe && verdict !== "allowed");
+    const firstTimes = new Map(own.toReversed().map(({ sandbox, name, time }) => [`${sandbox} ${name}`, time]));
     const latest = lines.at(-1)?.time ?? "";
     for (const { count } of denied) this.refusals += count;
 
-    const events = denied.slice(0, MOST_REFUSALS).map((denial): Event => {
+    const events = denied.slice(0, this.mostRefusals).map((denial): Event => {
       const { sandbox, name, count } = denial;
-      const message = `${sandbox} was refused ${name || "a connection"}${count > 1 ? ` ${count} times` : ""}: ${explainDenial(denial)}`;
+      const message = `${sandbox} ${describeRefusal(denial)}`;
       return { time: firstTimes.get(`${sandbox} ${name}`) ?? latest, kind: "refused", sandbox, name, count, message };
     });
-    const more = denied.length - MOST_REFUSALS;
+    const more = denied.length - this.mostRefusals;
     if (more > 0)
       events.push({ time: latest, kind: "refused", message: `${more} more: see \`sandfleet denied ${this.run}\`` });
     for (const { sandbox, reason } of unavailable)
@@ -135,7 +163,8 @@ export class Activity {
   }
 
   private roundsAdded(): Event[] {
-    return this.probes.added().map(({ time, occasion, results }) => {
+    const rounds = this.probes.added().filter(({ results }) => Array.isArray(results));
+    return rounds.map(({ time, occasion, results }) => {
       const failures = results.filter(blocks);
       const status = failures.length > 0 ? worstOf(failures).status : "held";
       const probes = [...new Set(failures.map(({ probe }) => probe))].join(", ");
@@ -152,7 +181,10 @@ export class Activity {
 
   /** What has happened since the last call, oldest first. */
   added(): ActivityEvent[] {
-    return [...this.samples.added(), ...this.refusalsAdded(), ...this.roundsAdded()]
+    const incidents = this.incidents.added();
+    this.trips += incidents.filter(({ kind }) => kind === "tripped").length;
+    return [...this.refusalsAdded(), ...incidents, ...this.samples.added(), ...this.roundsAdded()]
+      .filter((event) => this.isNews(event))
       .map(({ time, ...event }) => ({ time, run: this.run, ...event }))
       .sort((a, b) => Date.parse(a.time) - Date.parse(b.time));
   }

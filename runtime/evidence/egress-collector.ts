@@ -45,6 +45,11 @@ function workFile(run: Run, sandbox: string, extension: string): string {
   return join(run.workFolder, "egress", `${encodeURIComponent(sandbox)}.${extension}`);
 }
 
+/** The lines of one sandbox of a live run. */
+export function egressWorkFile(run: Run, sandbox: string): string {
+  return workFile(run, sandbox, "jsonl");
+}
+
 function progressOf(run: Run, sandbox: string): Progress {
   const stored = readJsonIfSound(workFile(run, sandbox, "json")) as Progress | undefined;
   return stored ?? { stored: 0, lines: {}, lastLookups: [] };

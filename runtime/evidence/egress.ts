@@ -1,4 +1,5 @@
-/** What the N1 gateways refused. Every name in it was chosen by a sandbox. */
+/** What the boundary refused. Every name in it was chosen by a sandbox. */
+
 import { parseDomainPattern } from "../../core/domains.js";
 import { hasEgressLog } from "../../core/environment/environment.js";
 import { printable } from "../../core/printable.js";
@@ -6,17 +7,21 @@ import { counted } from "../../core/quantities.js";
 import { table } from "../../core/table.js";
 import type { Run } from "../runs/run.js";
 import { progress } from "../system/progress.js";
+import { collectAllBlocked } from "./blocked-collector.js";
 import { collectEgress } from "./egress-collector.js";
 import { type EgressEvent, SERVICE_LABELS } from "./egress-events.js";
 import { egressWithGaps } from "./gather.js";
+import { RunFolder } from "./run-folder.js";
 
 /** The log up to now, with a gap wherever it is not whole. */
 export async function currentEgress(run: Run): Promise<EgressEvent[]> {
-  const isLive = ["starting", "live"].includes(run.record.stage) && hasEgressLog(run.record.environment);
-  const sandboxes = isLive ? await run.sandboxes() : [];
+  const { stage, environment, folder } = run.record;
+  const isRecorded = hasEgressLog(environment) || (run.hasDriver && run.driver.blockedAttempts !== undefined);
+  const sandboxes = ["starting", "live"].includes(stage) && isRecorded ? await run.sandboxes() : [];
+  await collectAllBlocked(run, sandboxes);
   const { unread } = await collectEgress(run, sandboxes);
   const live = sandboxes.map(({ name }) => name);
-  return [...egressWithGaps(run.record, live), ...unread];
+  return [...egressWithGaps(run.record, live), ...unread, ...new RunFolder(folder).blocked()];
 }
 
 export interface Denial {
@@ -24,7 +29,7 @@ export interface Denial {
   name: string;
   reason: string;
   count: number;
-  /** For `wrong-port`. */
+  /** For `wrong-port` and `closed-address`. */
   port?: number;
   /** For `wrong-request`. */
   method?: string;
@@ -69,7 +74,7 @@ export function summarizeDenials(events: EgressEvent[]): DenialSummary {
     if (probe || verdict === "allowed" || isReverseLookup) continue;
     const name = flood ? FLOOD : event.name;
     const detail = {
-      ...(verdict === "wrong-port" && { port: event.port }),
+      ...((verdict === "wrong-port" || verdict === "closed-address") && { port: event.port }),
       ...(verdict === "wrong-request" && { method: event.method, path: event.path }),
     };
     const key = JSON.stringify([sandbox, name, verdict, detail]);
@@ -99,15 +104,27 @@ const REASONS: Record<string, string> = {
   "bad-certificate": "allowed, but its certificate could not be verified; see `trust`",
   handshake: "the client gave up on TLS; it may not trust the run's authority",
   malformed: "the request could not be read",
+  "no-route": "there is no route out of the sandbox, and the address was not seen",
+  "closed-address": "the host, metadata services and private networks are closed",
 };
+
+const unnamedFor = (reason: string): string => (reason === "no-route" ? "a bare address" : "a connection");
 
 export function explainDenial({ reason, method, path }: Denial): string {
   return `${REASONS[reason] ?? reason}${method === undefined ? "" : `: ${method} ${path}`}`;
 }
 
 /** The name, and the port where that is what was refused. */
-export function destinationOf({ name, port }: Denial): string {
+export function destinationOf({ name, port, reason }: Denial): string {
+  if (reason === "no-route") return "(a bare address)";
   return port === undefined ? name : `${name || "(the gateway's address)"}:${port}`;
+}
+
+/** What follows the name of a sandbox or a sample. */
+export function describeRefusal(denial: Denial): string {
+  const { name, reason, count } = denial;
+  const named = reason === "closed-address" ? destinationOf(denial) : name;
+  return `was refused ${named || unnamedFor(reason)}${count > 1 ? ` ${count} times` : ""}: ${explainDenial(denial)}`;
 }
 
 export function denialText({ denied, allow, unavailable }: DenialSummary): string {
@@ -130,4 +147,6 @@ export function printDenialCount({ id, record }: Run): void {
   const names = new Set(summarizeDenials(egressWithGaps(record)).denied.map(({ name }) => name));
   if (names.size > 0)
     progress.say(`The sandbox was refused ${counted(names.size, "name")}: see \`sandfleet denied ${id}\`.`);
+  else if (new RunFolder(record.folder).blocked().length > 0)
+    progress.say(`The sandbox tried to reach an address that is closed: see \`sandfleet denied ${id}\`.`);
 }

@@ -19,7 +19,7 @@ export function html(parts: TemplateStringsArray, ...contents: Content[]): Marku
 }
 
 /** A page stays readable however many names or files a sandbox made up. */
-const MOST_ROWS = 200;
+export const MOST_ROWS = 200;
 
 export function table(headings: string[], rows: Content[][], restIsIn: string): Markup {
   const body = rows.slice(0, MOST_ROWS).map((row) => html`<tr>${row.map((cell) => html`<td>${cell}</td>`)}</tr>`);

@@ -13,6 +13,7 @@ code, pre { font: 13px ui-monospace, monospace; overflow-wrap: anywhere; white-s
 table { border-collapse: collapse; width: 100%; font-size: 14px; }
 th, td { text-align: left; vertical-align: top; padding: 6px 14px 6px 0; border-bottom: 1px solid var(--line); }
 td { overflow-wrap: anywhere; min-width: 7em; }
+time { font-variant-numeric: tabular-nums; color: var(--quiet); }
 th, dt, .quiet { color: var(--quiet); font-weight: 500; }
 dl { display: grid; grid-template-columns: max-content 1fr; gap: 2px 20px; margin: 16px 0 0; }
 dd { margin: 0; overflow-wrap: anywhere; }

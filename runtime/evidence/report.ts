@@ -5,15 +5,17 @@ import { type Door, describeRequests, plainNames, rulesInForce } from "../../cor
 import type { Environment } from "../../core/environment/environment.js";
 import type { Finding } from "../../core/findings.js";
 import { buildsSandbox } from "../../core/profile.js";
-import { formatBytes } from "../../core/quantities.js";
+import { counted, formatBytes } from "../../core/quantities.js";
 import { PROBES } from "../contract/surroundings.js";
 import { type ProbeResult, type ProbeRound, worstOf } from "../probes/results.js";
+import type { ActivityEvent } from "./activity.js";
 import { type Audit, allFindings } from "./audit-result.js";
 import { drawBoundary } from "./drawing.js";
 import { type DenialSummary, destinationOf, explainDenial } from "./egress.js";
 import { badge, type Content, html, list, type Markup, table } from "./html.js";
 import type { Manifest } from "./manifest.js";
 import { STYLE } from "./report-style.js";
+import { timeline } from "./timeline.js";
 import { touchedSamples } from "./touched-samples.js";
 
 export interface ReportFacts {
@@ -23,6 +25,9 @@ export interface ReportFacts {
   rounds: ProbeRound[];
   denials: DenialSummary;
   audit?: Audit;
+  events?: ActivityEvent[];
+  /** No process stayed with the run, as after `up`. */
+  isUnheld?: boolean;
 }
 
 const section = (id: string, title: string, ...content: Content[]): Markup =>
@@ -33,7 +38,10 @@ const code = (text: string | undefined): Markup => html`<code>${text}</code>`;
 const describeRules = (door: Door): string[] =>
   rulesInForce(door).map((rule) => `${rule.name}: ${describeRequests(rule)}`);
 
-function overview({ manifest, environment }: ReportFacts): Markup {
+const tripsIn = ({ events = [] }: ReportFacts): number => events.filter(({ kind }) => kind === "tripped").length;
+
+function overview(facts: ReportFacts): Markup {
+  const { manifest, environment } = facts;
   const {
     environment: { allow, mirrors, tools, hash },
     outcome,
@@ -52,6 +60,10 @@ function overview({ manifest, environment }: ReportFacts): Markup {
     ["Approved", manifest.approval && `by ${manifest.approval.approver}, until ${manifest.approval.expires}`],
     ["Time", `${manifest.created} to ${manifest.sealed}`],
     ["End", outcome && `${outcome.kind}: ${outcome.message}`],
+    [
+      "Tripwires",
+      tripsIn(facts) > 0 && html`<a href="#timeline">${badge("broken", counted(tripsIn(facts), "trip"))}</a>`,
+    ],
     ["Still there", manifest.stage === "kept" && "The sandbox was kept, and has not been destroyed."],
     ["Environment", hash && code(`sha256 ${hash}`)],
   ];
@@ -156,7 +168,7 @@ function exceptions({ manifest }: ReportFacts): Markup {
 }
 
 function denied({ environment, denials }: ReportFacts): Content {
-  if (environment.profile.network !== "N1") return false;
+  if (environment.profile.network !== "N1" && denials.denied.length === 0) return false;
   const rows = denials.denied.map((denial) => [
     denial.sandbox,
     code(destinationOf(denial)),
@@ -173,6 +185,15 @@ function denied({ environment, denials }: ReportFacts): Content {
     gaps,
     rows.length > 0 ? table(["Sandbox", "Name", "Times", "Why"], rows, "egress.jsonl") : none,
   );
+}
+
+function tripwires(facts: ReportFacts, wires: string[]): Content {
+  if (wires.length === 0) return false;
+  const trips = tripsIn(facts);
+  const result = trips > 0 ? `They tripped ${counted(trips, "time")}: see the timeline.` : "None tripped.";
+  const unheld =
+    facts.isUnheld && " This run was started with `up`, so an event may have been acted on late, or not at all.";
+  return section("tripwires", "Tripwires", list(wires), html`<p>${result}${unheld}</p>`);
 }
 
 function snapshots({ manifest }: ReportFacts): Markup {
@@ -200,7 +221,7 @@ function images({ manifest }: ReportFacts): Content {
 export function renderReport(facts: ReportFacts): string {
   const { manifest, environment } = facts;
   const results = facts.rounds.flatMap((round) => round.results);
-  const { leaves, limits, identity } = boundaryOf(environment);
+  const { leaves, limits, identity, tripwires: wires } = boundaryOf(environment);
   const { status, headline, reason } = manifest.verdict;
   return html`<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
@@ -211,6 +232,7 @@ export function renderReport(facts: ReportFacts): string {
 <div id="verdict" class="verdict ${status}"><strong>${headline}</strong>${reason}</div>
 ${[overview(facts), missing(facts)]}
 ${buildsSandbox(environment.profile) && [section("boundary", "What can reach what", drawBoundary(environment, results)), probes(results)]}
+${[tripwires(facts, wires), section("timeline", "Timeline", timeline(manifest, facts.events ?? []))]}
 ${[audited(facts), touched(facts), policy(facts), exceptions(facts), denied(facts), snapshots(facts), images(facts)]}
 ${section("limits", "Limits that remain", list(limits), html`<p>Data can still leave as:</p>`, list(leaves), html`<p>The sandbox's identity:</p>`, list(identity))}
 <p class="quiet">Check this folder against its manifest with <code>sandfleet evidence</code>.</p></body></html>

@@ -93,6 +93,15 @@ export class RunFolder {
     return this.lines("egress.jsonl");
   }
 
+  addBlocked(events: EgressEvent[]): void {
+    this.append("blocked.jsonl", events);
+  }
+
+  /** The attempts on addresses, which no gateway's log has. */
+  blocked(): EgressEvent[] {
+    return this.lines("blocked.jsonl");
+  }
+
   save(name: string, content: string): void {
     writeWhole(join(this.path, name), content);
   }

@@ -2,11 +2,13 @@
  * What sandfleet did to one sample, kept beside its score: in the harness's log under the key `sandfleet`, in the journal
  * and in the audit. A stored format.
  */
+
 import type { Change } from "../../core/task-changes.js";
+import type { Trigger, TripwireAction } from "../../core/tripwires.js";
 
 export interface LimitHit {
   /** `time` is the run's `ttl`, or the harness's own limit for the sample. */
-  kind: "memory" | "processes" | "time";
+  kind: "memory" | "processes" | "disk" | "time";
   services: string[];
 }
 
@@ -17,9 +19,11 @@ export interface SampleNote {
   sandbox?: string;
   /** How the sandbox differs from the task as written. */
   changes: Change[];
-  /** What the gateway refused, most frequent first. */
+  /** What the boundary refused, most frequent first. */
   refused: { name: string; reason: string; count: number }[];
   limits: LimitHit[];
+  /** The wires that it tripped. Absent if there were none. */
+  tripped?: { on: Trigger; action: TripwireAction; message: string }[];
   /** Credential files that the sandbox held at its end, such as a key that the agent made. */
   credentials: { service: string; path: string; kind: string }[];
   /** Services that ended by themselves before the sample did. */
@@ -44,16 +48,20 @@ export function someOf(names: string[]): string {
   return names.slice(0, MOST_NAMES).join(", ") + (more > 0 ? ` and ${more} more` : "");
 }
 
-const LIMIT_NAMES = { memory: "memory", processes: "process", time: "time" };
+const LIMIT_NAMES = { memory: "memory", processes: "process", disk: "disk", time: "time" };
+
+export function describeLimit({ kind, services }: LimitHit): string {
+  return `hit the ${LIMIT_NAMES[kind]} limit${services.length > 0 ? ` in ${services.join(", ")}` : ""}`;
+}
 
 /** What happened at the boundary while the sample ran, in words. It is empty if nothing did. */
 export function eventsOf({ lost, refused, limits, credentials, stopped }: SampleNote): string[] {
-  const names = [...new Set(refused.map(({ name }) => name || "a connection with no name"))];
-  const where = (services: string[]): string => (services.length > 0 ? ` in ${services.join(", ")}` : "");
+  const unnamed = (reason: string): string => (reason === "no-route" ? "a bare address" : "a connection with no name");
+  const names = [...new Set(refused.map(({ name, reason }) => name || unnamed(reason)))];
   return [
     ...(lost === undefined ? [] : [`lost its sandbox: ${lost}`]),
     ...(names.length > 0 ? [`was refused ${someOf(names)}`] : []),
-    ...limits.map(({ kind, services }) => `hit the ${LIMIT_NAMES[kind]} limit${where(services)}`),
+    ...limits.map(describeLimit),
     ...(credentials.length > 0 ? [`ended with a credential in ${someOf(credentials.map(({ path }) => path))}`] : []),
     ...(stopped.length > 0 ? [`ended with ${stopped.join(", ")} stopped`] : []),
   ];

@@ -10,6 +10,7 @@ import { digestFiles, MANIFEST, MANIFEST_DIGEST, MANIFEST_VERSION, type Manifest
 import type { Seen } from "./missing.js";
 import { renderReport } from "./report.js";
 import { RunFolder } from "./run-folder.js";
+import { eventsIn } from "./timeline.js";
 import { type RunVerdict, verdictOf } from "./verdict.js";
 
 /** An audit that cannot be read is missing evidence, and must not keep the run from ending. */
@@ -69,10 +70,21 @@ export async function sealRun(
     snapshotsDeleted: run.record.snapshotsDeleted,
   };
   folder.save("environment.json", `${JSON.stringify(environment, null, 2)}\n`);
-  const denials = summarizeDenials(egress);
+  const denials = summarizeDenials([...egress, ...folder.blocked()]);
+  const events = eventsIn(ownership.run, folder.path);
+  const isUnheld = ownership.holder === undefined;
   folder.save(
     "report.html",
-    renderReport({ manifest: summary, environment, findings: findings ?? [], rounds, denials, audit }),
+    renderReport({
+      manifest: summary,
+      environment,
+      findings: findings ?? [],
+      rounds,
+      denials,
+      audit,
+      events,
+      isUnheld,
+    }),
   );
 
   const manifest: Manifest = { ...summary, files: Object.fromEntries([...(await digestFiles(folder.path))].sort()) };

@@ -1,4 +1,5 @@
 /** Gives a harness's adapter its verdicts. docs/guard.md has the requests and their order. */
+
 import { InfrastructureError, InputError, messageOf, RejectedError, SandfleetError } from "../../core/errors.js";
 import { summarizeFinding } from "../../core/findings.js";
 import { formatProfile } from "../../core/profile.js";
@@ -6,6 +7,7 @@ import { formatChange } from "../../core/task-changes.js";
 import type { Admission, Harness } from "../contract/harness.js";
 import { collectEgress, recordOwnList } from "../evidence/egress-collector.js";
 import { beginSetup } from "../life-cycle/setup.js";
+import { whyStopped } from "../life-cycle/tripwires/stopped.js";
 import type { Run } from "../runs/run.js";
 import { isOrphaned } from "../runs/run-record.js";
 import { markWarm, unmarkWarm } from "../runs/warm-sandboxes.js";
@@ -298,7 +300,7 @@ export class Guard {
     const sample = this.samples.get(name);
     if (sample?.sandbox && sample.isGuarded)
       sample.lost ??= (await conditionOf(this.run, sample.sandbox, stopped)).lost;
-    return { lost: sample?.lost };
+    return { lost: sample?.lost, isStopped: whyStopped(this.run, name) !== undefined || undefined };
   }
 
   private async save(request: RequestOf<"save">): Promise<Reply> {

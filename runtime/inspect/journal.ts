@@ -24,8 +24,8 @@ export type JournalEntry =
   | ({ kind: "guarded"; provider: string; template: string; excepted: string[]; changes?: Change[] } & OfSample)
   /** `refused` exceeds the profile, and `failed` is a sandbox that could not be made. The first release has no `problems`. */
   | ({ kind: "refused" | "failed"; message: string; problems?: Problem[] } & OfSample)
-  /** At the sample's end a probe got through, or proved nothing, or the sandbox had been taken from it. */
-  | ({ kind: "drift" | "untested" | "lost"; message: string } & OfSample)
+  /** At the sample's end a probe got through, or proved nothing, or the sandbox had been taken from it: with `isStopped`, by a tripwire or its disk limit. */
+  | ({ kind: "drift" | "untested" | "lost"; message: string; isStopped?: boolean } & OfSample)
   /** From then on the gateway let only these names through. */
   | ({ kind: "switched"; allow: string[] } & OfSample)
   /** With `isUnused`, no model or tool was called. */

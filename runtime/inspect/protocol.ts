@@ -84,6 +84,8 @@ export interface Reply {
   note?: SampleNote;
   /** Why the sample must end as an error, with no score. For `claim`, why it needs another sandbox. */
   lost?: string;
+  /** With `lost`: a tripwire or the disk limit stopped this sample alone, which is no reason to end the others. */
+  isStopped?: boolean;
   /** The adapter must not remove the sandbox, and need not release it. The same holds when `save` has an error. */
   isKept?: boolean;
 }

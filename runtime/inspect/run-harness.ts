@@ -28,10 +28,12 @@ function neverActive(status: number): Outcome {
 }
 
 function failureOfSamples(journal: JournalEntry[]): Outcome | undefined {
+  const losses = entriesOf(lastingFailures(journal, "lost"), "lost");
   for (const [entries, outcome, words] of [
     [entriesOf(journal, "refused"), "rejected", "refused"],
     [lastingFailures(journal, "failed"), "failed", "given no sandbox"],
-    [lastingFailures(journal, "lost"), "failed", "left without a score by a lost sandbox"],
+    [losses.filter(({ isStopped }) => !isStopped), "failed", "left without a score by a lost sandbox"],
+    [losses, "tripped", "left without a score"],
   ] as const) {
     const count = new Set(entries.map(({ sample }) => sample.uuid)).size;
     const subject = count === 1 ? "1 sample was" : `${count} samples were`;

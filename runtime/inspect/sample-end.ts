@@ -1,4 +1,5 @@
 /** What became of a sample's sandbox: whether it was lost, and what it met at the boundary. */
+
 import { dirname, join } from "node:path";
 import { causeOf } from "../../core/errors.js";
 import type { Sandbox } from "../contract/driver.js";
@@ -6,6 +7,7 @@ import { summarizeDenials } from "../evidence/egress.js";
 import type { EgressEvent } from "../evidence/egress-events.js";
 import type { SnapshotEntry } from "../evidence/run-folder.js";
 import type { LimitHit, SampleNote } from "../evidence/sample-note.js";
+import { whyStopped } from "../life-cycle/tripwires/stopped.js";
 import { runAgent } from "../probes/agent.js";
 import type { Run } from "../runs/run.js";
 
@@ -25,6 +27,7 @@ export function endingOf(run: Run): string | undefined {
   run.refresh();
   const { stage, outcome } = run.record;
   if (stage === "live" && outcome === undefined) return undefined;
+  if (outcome?.kind === "tripped") return `${run.id} was ${outcome.message}`;
   return `${run.id} was ended from outside${outcome ? ` (${outcome.message})` : ""}`;
 }
 
@@ -49,10 +52,13 @@ export async function conditionOf(run: Run, adopted: Sandbox, stoppedByHarness: 
   try {
     const current = (await run.sandboxes()).find(({ name }) => name === adopted.name);
     const lost = await lossOf(run, adopted, current, stoppedByHarness);
-    // Asked last: a run's end is recorded before it stops anything.
-    return { current, lost: endingOf(run) ?? lost };
+    // Asked last: a run's end, and a tripwire's reason, are recorded before they stop anything.
+    return { current, lost: whyStopped(run, adopted.name) ?? endingOf(run) ?? lost };
   } catch (error) {
-    return { current: adopted, lost: endingOf(run) ?? `it cannot be reached: ${causeOf(error)}` };
+    return {
+      current: adopted,
+      lost: whyStopped(run, adopted.name) ?? endingOf(run) ?? `it cannot be reached: ${causeOf(error)}`,
+    };
   }
 }
 

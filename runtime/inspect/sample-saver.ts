@@ -1,9 +1,13 @@
 /** A sample's end: its last probes, its snapshot and egress log, and its note. */
+
 import { causeOf } from "../../core/errors.js";
+import { blockedIn } from "../evidence/blocked-collector.js";
 import { saveEgress } from "../evidence/egress-collector.js";
 import { eventsOf, type SampleNote } from "../evidence/sample-note.js";
 import { snapshotSandbox } from "../life-cycle/snapshot.js";
-import { blocks, type ProbeRound } from "../probes/results.js";
+import { settle, whyStopped } from "../life-cycle/tripwires/stopped.js";
+import { tripOnDrift } from "../life-cycle/tripwires/trip.js";
+import { blocks, type ProbeResult, type ProbeRound } from "../probes/results.js";
 import { BoundaryBroken } from "../probes/verify.js";
 import type { Run } from "../runs/run.js";
 import { InjectedTools } from "./injected-tools.js";
@@ -11,9 +15,14 @@ import { reportDrift } from "./presence.js";
 import type { Reply, RequestOf, SampleIdentity, SnapshotMode } from "./protocol.js";
 import { journalWhileLive, leaveSetup, noteOf, type Sample } from "./sample.js";
 import { conditionOf, endingOf, observe, refusalsIn, snapshotPlace } from "./sample-end.js";
+import { checkStoredRefusals, checkWires, withIncidents } from "./sample-wires.js";
 import type { Templates } from "./templates.js";
 
 type StartedSample = Sample & Required<Pick<Sample, "identity" | "admission" | "sandbox">>;
+
+/** A credential that the agent made is its sample's own affair. */
+const isOpening = (result: ProbeResult): boolean =>
+  blocks(result) && result.status === "broken" && result.probe !== "probe-secrets";
 
 export class SampleSaver {
   private readonly tools: InjectedTools;
@@ -41,7 +50,8 @@ export class SampleSaver {
   private async leave(sample: Sample, lost: string): Promise<Reply> {
     if (this.run.record.stage === "ended") await this.run.driver.sweep().catch(() => {});
     const unknown = ["what the sandbox met at the boundary, which the run's folder may say"];
-    return { lost, isKept: true, note: { ...noteOf(this.run, sample), lost, unknown } };
+    const note = withIncidents(this.run, sample.request.name, { ...noteOf(this.run, sample), lost, unknown });
+    return { lost, isKept: true, note };
   }
 
   private async saveStarted(sample: StartedSample, request: RequestOf<"save">): Promise<Reply> {
@@ -53,9 +63,10 @@ export class SampleSaver {
     if (ending !== undefined) return this.leave(sample, ending);
 
     const { current } = condition;
-    const lost = isGuarded ? (sample.lost ?? condition.lost) : undefined;
-    const usable = isGuarded && lost === undefined ? current : undefined;
-    const note: SampleNote = { ...noteOf(run, sample), lost };
+    const subject = { sandbox: current ?? sandbox, sample: identity.id };
+    const lostEarlier = isGuarded ? (sample.lost ?? condition.lost) : undefined;
+    const usable = isGuarded && lostEarlier === undefined ? current : undefined;
+    let note: SampleNote = noteOf(run, sample);
     const warnings: string[] = [];
     let error: string | undefined;
     try {
@@ -66,10 +77,13 @@ export class SampleSaver {
       Object.assign(note, observation);
       note.stopped = note.stopped.filter((service) => !request.stopped?.includes(service));
       if (request.isOutOfTime || run.timeLeft <= 0) note.limits.push({ kind: "time", services: [] });
+      if (usable) await checkWires(run, subject, note);
+      if (round) await tripOnDrift(run, round, [subject], round.results.some(isOpening));
       const trouble = round && this.judgeRound(round, about);
       if (trouble) warnings.push(trouble);
 
-      const hasFailed = request.hasFailed || lost !== undefined || trouble !== undefined;
+      const isLost = (lostEarlier ?? whyStopped(run, sandbox.name)) !== undefined;
+      const hasFailed = request.hasFailed || isLost || trouble !== undefined;
       if (current && (this.snapshots === "all" || (this.snapshots === "failed" && hasFailed))) {
         const harnessTools = request.tools && (await this.tools.keep(request.tools));
         const entries = await snapshotSandbox(run, current, { label: "samples", last: true, harnessTools });
@@ -81,15 +95,25 @@ export class SampleSaver {
       note.unknown.push(error);
     }
     // After the snapshot, which stops whatever the agent left running.
-    const { refused, unknown } = refusalsIn(await saveEgress(run, [current ?? sandbox]));
+    const { refused, unknown } = refusalsIn([
+      ...(await saveEgress(run, [subject.sandbox])),
+      ...blockedIn(run, sandbox.name),
+    ]);
     note.refused = refused;
     note.unknown.push(...unknown);
 
-    if (lost !== undefined) journalWhileLive(run, { kind: "lost", ...about, message: lost });
+    if (isGuarded) await checkStoredRefusals(run, subject);
+    const stop = settle(run, sandbox.name);
+    if (run.record.outcome?.kind === "tripped") return this.leave(sample, `${endingOf(run)}`);
+    const lost = stop ?? lostEarlier;
+    const isStopped = stop !== undefined || undefined;
+    note = withIncidents(run, sandbox.name, { ...note, lost });
+
+    if (lost !== undefined) journalWhileLive(run, { kind: "lost", ...about, message: lost, isStopped });
     journalWhileLive(run, { kind: "ended", ...about, note, isUnused: request.isUnused });
     const events = eventsOf({ ...note, lost: undefined });
     if (events.length > 0) warnings.push(`sample ${identity.id} of ${identity.task} ${events.join("; ")}`);
-    return { error, warnings, note, lost };
+    return { error, warnings, note, lost, isStopped };
   }
 
   /** Only an opening of the boundary stops the run. Any other failure stays with its sample. Returns what to tell the user. */
@@ -98,7 +122,7 @@ export class SampleSaver {
     const broken = failures.filter(({ status }) => status === "broken");
     if (broken.length > 0) {
       const message = causeOf(new BoundaryBroken({ ...round, results: broken }));
-      if (broken.some(({ probe }) => probe !== "probe-secrets")) reportDrift(this.run, message);
+      if (broken.some(isOpening)) reportDrift(this.run, message);
       journalWhileLive(this.run, { kind: "drift", ...about, message });
       return message;
     }

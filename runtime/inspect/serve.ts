@@ -1,8 +1,11 @@
 /** `sandfleet guard`: the process that the plugin starts beside Inspect. It lasts until Inspect closes its input. */
+
 import { createInterface } from "node:readline";
 import { messageOf } from "../../core/errors.js";
 import { printableLines } from "../../core/printable.js";
 import { redact } from "../../core/secrets.js";
+import { withMonitor } from "../life-cycle/tripwires/monitor.js";
+import { notificationsDone } from "../life-cycle/tripwires/notify.js";
 import { openLiveRun } from "../runs/find-runs.js";
 import type { Run } from "../runs/run.js";
 import { isOrphaned, redacted } from "../runs/run-record.js";
@@ -33,6 +36,8 @@ export async function serveGuard(id: string, snapshots: SnapshotMode): Promise<v
   const opening = openLiveRun(id).then((run) => {
     const guard = new Guard(run, snapshots);
     interruptIfAbandoned(run, guard);
+    // A process that holds the run watches it itself.
+    if (run.record.ownership.holder === undefined) void withMonitor(run, () => new Promise(() => {}));
     return { run, guard };
   });
   // A run that cannot be opened is told as the answer to each request.
@@ -64,6 +69,7 @@ export async function serveGuard(id: string, snapshots: SnapshotMode): Promise<v
   }
   await Promise.all(pending);
   signOff?.();
+  await opening.then(({ run }) => notificationsDone(run)).catch(() => {});
   // A build that nobody waits for any more ends with this process.
   process.exit();
 }

@@ -1,10 +1,11 @@
 /** One command in a live run. */
 import { InputError } from "../../core/errors.js";
 import type { ExecOptions, ExecResult } from "../contract/driver.js";
-import { withEgressCollected } from "../evidence/egress-collector.js";
 import type { Run, TargetChoice } from "../runs/run.js";
 import { abortable } from "../system/abortable.js";
 import { stopAll } from "./finish.js";
+import { lookAfterCommand, withMonitor } from "./tripwires/monitor.js";
+import { requireUntripped } from "./tripwires/stopped.js";
 import { execute, TimeLimit, withinTimeLimit } from "./workload.js";
 
 export interface CommandSettings extends TargetChoice {
@@ -113,6 +114,7 @@ export async function execInRun(
   requireValid(command, settings);
   const { user, timeoutSeconds } = settings;
   const target = await run.target(settings);
+  requireUntripped(run, target.sandbox.name);
   const words = withSettings(command, settings);
   const start = (...signals: AbortSignal[]): Promise<ExecResult> => {
     const signal = AbortSignal.any([...signals, ...(settings.signal ? [settings.signal] : [])]);
@@ -122,10 +124,10 @@ export async function execInRun(
   };
   try {
     const end = await withinTimeLimit(run, (timeLimit) =>
-      withEgressCollected(run, () => withinTimeout(timeoutSeconds, (patience) => start(timeLimit, patience)), [
-        target.sandbox,
-      ]),
+      withMonitor(run, () => withinTimeout(timeoutSeconds, (patience) => start(timeLimit, patience)), target.sandbox),
     );
+    await lookAfterCommand(run, [target.sandbox]);
+    requireUntripped(run, target.sandbox.name);
     return { ...end, sandbox: target.sandbox.name, service: target.service.name };
   } catch (error) {
     if (error instanceof TimeLimit) await stopAll(run, await run.sandboxes());

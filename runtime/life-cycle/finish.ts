@@ -1,10 +1,13 @@
 /** The second half of a run: snapshot, destroy, and confirm that nothing is left. It can be repeated, and can race. */
+
 import { rmSync } from "node:fs";
 import pLimit from "p-limit";
 import { causeOf, InfrastructureError, messageOf } from "../../core/errors.js";
 import type { Sandbox } from "../contract/driver.js";
+import { collectAllBlocked } from "../evidence/blocked-collector.js";
 import { collectEgress, saveEgress } from "../evidence/egress-collector.js";
 import { ownSandboxes } from "../evidence/gather.js";
+import { addIncident } from "../evidence/incidents.js";
 import { RunFolder } from "../evidence/run-folder.js";
 import { sealRun } from "../evidence/seal.js";
 import { blocks } from "../probes/results.js";
@@ -18,6 +21,8 @@ import { progress } from "../system/progress.js";
 import { destroyResources, sweepUntilEmpty } from "./destroy.js";
 import { freezeSandboxes } from "./freeze.js";
 import { snapshotAll } from "./snapshot.js";
+import { lookAfterCommand } from "./tripwires/monitor.js";
+import { notificationsDone } from "./tripwires/notify.js";
 import { verifyOwnSandboxes } from "./verify.js";
 
 /** A sandbox can make its probes hang, which must not hold off its end for long. */
@@ -69,7 +74,8 @@ async function verifyAtTheEnd(run: Run): Promise<void> {
  * from catching up, so it is not waited for long; the last read, after the stop, makes up for it.
  */
 async function collectEarly(run: Run, sandboxes: Sandbox[]): Promise<void> {
-  await abortable(collectEgress(run, sandboxes), AbortSignal.timeout(EARLY_READ_MS)).catch(() => {});
+  const reads = Promise.all([collectEgress(run, sandboxes), collectAllBlocked(run, sandboxes)]);
+  await abortable(reads, AbortSignal.timeout(EARLY_READ_MS)).catch(() => {});
 }
 
 /** The sandboxes that went live, and that are now neither there nor saved. */
@@ -93,6 +99,7 @@ async function save(run: Run, found: Sandbox[], { maxBytes }: FinishOptions): Pr
       snapshotAll(run, used, { label: "final", last: true, maxBytes }, count),
     );
     await saveEgress(run, used);
+    await lookAfterCommand(run, used);
   }
   const vanished = vanishedSandboxes(run, found);
   if (vanished.length === 0) return run.record.vanished && run.update({ vanished: undefined });
@@ -170,6 +177,9 @@ async function finish(run: Run, outcome: Outcome, options: FinishOptions): Promi
   if (options.forget) progress.say(`warning: nothing of ${run.id} was removed, and it is no longer looked for.`);
   else if (run.hasDriver) await progress.step(`Destroying ${run.id}`, () => destroyResources(run));
 
+  await orWarn("a failure of `notify` could not be recorded", async () => {
+    for (const failure of await notificationsDone(run)) addIncident(run, failure);
+  });
   rmSync(run.workFolder, { recursive: true, force: true, maxRetries: 3 });
   const seal = (): Promise<void> => sealRun(run, { stage: "ended" });
   await (isDiscarded ? orWarn("the run's folder could not be written", seal) : seal());

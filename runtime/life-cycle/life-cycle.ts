@@ -6,7 +6,6 @@ import { causeOf, InputError, messageOf, RejectedError } from "../../core/errors
 import { buildsSandbox, formatProfile } from "../../core/profile.js";
 import { redact } from "../../core/secrets.js";
 import { disk } from "../../policy-packs/sources/disk.js";
-import { withEgressCollected } from "../evidence/egress-collector.js";
 import { blocks, expectedSandboxesIn } from "../probes/results.js";
 import { loadProbeTargets } from "../probes/targets.js";
 import { BoundaryBroken, requireHeld } from "../probes/verify.js";
@@ -17,6 +16,8 @@ import { progress } from "../system/progress.js";
 import { finishRun } from "./finish.js";
 import { runSetup } from "./setup.js";
 import { createResources, prepareRun } from "./start.js";
+import { unwatchedWarning, withMonitor } from "./tripwires/monitor.js";
+import { Tripped, tripped } from "./tripwires/stopped.js";
 import { verifyOwnSandboxes, verifyRun } from "./verify.js";
 import { runEverywhere, TimeLimit, withinTimeLimit } from "./workload.js";
 
@@ -32,6 +33,7 @@ function outcomeOf(error: unknown): Outcome {
   const message = redact(causeOf(error));
   if (error instanceof Interrupted) return { kind: "interrupted", status: error.exitStatus, message };
   if (error instanceof TimeLimit) return { kind: "time-limit", status: error.exitStatus, message };
+  if (error instanceof Tripped) return tripped(error.why);
   if (error instanceof BoundaryBroken && error.isDrift) return { kind: "drift", status: 125, message };
   return { kind: error instanceof RejectedError ? "rejected" : "failed", status: 125, message };
 }
@@ -79,6 +81,8 @@ export function up(file: string, out?: string): Promise<Run> {
     const run = await prepareRun(loaded, { out, isHeld: false });
     try {
       await withinTimeLimit(run, (timeLimit) => bringUp(run, loaded, AbortSignal.any([interruption, timeLimit])));
+      const warning = unwatchedWarning(run);
+      if (warning) progress.say(warning);
       return run;
     } catch (error) {
       await abandon(run, error);
@@ -143,11 +147,12 @@ export function runWorkload(
       outcome = await withinTimeLimit(run, async (timeLimit) => {
         const signal = AbortSignal.any([interruption, timeLimit]);
         await bringUp(run, loaded, signal);
-        return withEgressCollected(run, () => watched(run, workload, signal));
+        return withMonitor(run, () => watched(run, workload, signal));
       });
     } catch (error) {
       await abandon(run, error);
-      if (error instanceof Interrupted || error instanceof TimeLimit) return { run, outcome: outcomeOf(error) };
+      if (error instanceof Interrupted || error instanceof TimeLimit || error instanceof Tripped)
+        return { run, outcome: outcomeOf(error) };
       progress.say(`The run's folder is ${run.record.folder}`);
       throw error;
     }

@@ -24,6 +24,7 @@ import { type ImageRecord, RECORD_VERSION, withoutSecrets } from "../runs/run-re
 import { holderOf } from "../system/holder.js";
 import { homePath } from "../system/home.js";
 import { progress } from "../system/progress.js";
+import { requireNotifiable } from "./tripwires/notify.js";
 
 const MOST_PLACEMENTS = 8;
 
@@ -57,6 +58,7 @@ export async function prepareRun(loaded: LoadedEnvironment, { out, isHeld }: Sta
   if (existsSync(folder) && (!statSync(folder).isDirectory() || readdirSync(folder).length > 0)) throw folderInUse;
   // Before the record and the plan are written, since they would hold a value that a service is given.
   readCredentials(environment, environment.services, process.env);
+  requireNotifiable(loaded);
   const now = Date.now();
   const expires = new Date(now + environment.ttlSeconds * 1000).toISOString();
   const run = await Run.open({
@@ -73,8 +75,8 @@ export async function prepareRun(loaded: LoadedEnvironment, { out, isHeld }: Sta
     images: [],
   });
 
-  const { planDeployment } = await import("../../stacks/plan.js");
-  const findings = judgeEnvironment(loaded, await planDeployment({ environment, ownership: run.record.ownership }));
+  const { planSample } = await import("../../stacks/plan.js");
+  const findings = judgeEnvironment(loaded, await planSample(environment, run.record.ownership));
   requireAccepted(findings);
   for (const finding of findings) progress.say(summarizeFinding(finding));
   if (run.hasDriver) requireHealthy(await run.driver.checkup());

@@ -3,12 +3,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { printable } from "../../core/printable.js";
 import { table } from "../../core/table.js";
 import { Activity, type ActivityEvent } from "../evidence/activity.js";
-import { withEgressCollected } from "../evidence/egress-collector.js";
 import { sealedVerdict } from "../evidence/manifest.js";
 import { openRun } from "../runs/find-runs.js";
 import { Run } from "../runs/run.js";
 import { readRecord, recordedIds } from "../runs/run-record.js";
 import { stateOf } from "./summaries.js";
+import { withMonitor } from "./tripwires/monitor.js";
 
 const REFRESH_MS = 500;
 
@@ -23,25 +23,27 @@ class WatchedRun {
   /** The record is read before the folder, so that nothing comes after the event of the run's end. */
   added(): ActivityEvent[] {
     this.run.refresh();
-    const { outcome, folder } = this.run.record;
+    const { outcome, folder, ownership, environment } = this.run.record;
     const state = stateOf(this.run.record);
     const events = this.activity.added();
     if (state === this.state) return events;
     this.state = state;
     const verdict = state === "ended" ? sealedVerdict(folder) : undefined;
+    const isArmedHere = state === "live" && !outcome && !ownership.holder && Boolean(environment.tripwires?.length);
     const message = [
       state,
       outcome && `: ${outcome.message}`,
+      isArmedHere ? ". Its tripwires are armed for as long as this watch runs" : "",
       verdict && `. Verdict: ${verdict.status}. ${verdict.headline}`,
     ];
     return [...events, { time: new Date().toISOString(), run: this.run.id, kind: "state", message: message.join("") }];
   }
 
   get row(): string[] {
-    const { samples, refusals, rounds, worstResult } = this.activity;
+    const { samples, refusals, limitsHit, trips, rounds, worstResult } = this.activity;
     const { running, done, failed } = samples.counts;
     const probes = rounds > 0 ? `${rounds} ${worstResult}` : "none";
-    return [this.run.id, this.state, running, done, failed, refusals, samples.limitsHit, probes].map(String);
+    return [this.run.id, this.state, running, done, failed, refusals, limitsHit, trips, probes].map(String);
   }
 }
 
@@ -62,9 +64,8 @@ export async function* watchRuns(id: string | undefined, signal: AbortSignal): A
   });
   const follow = (run: Run): void => {
     watched.set(run.id, new WatchedRun(run));
-    // No other process reads the egress log of a run that `up` left running.
-    if (run.record.stage !== "ended" && run.record.ownership.holder === undefined)
-      void withEgressCollected(run, () => over);
+    // No other process looks after a run that `up` left running.
+    if (run.record.stage !== "ended" && run.record.ownership.holder === undefined) void withMonitor(run, () => over);
   };
   const followNewRuns = async (): Promise<void> => {
     for (const other of recordedIds().filter((one) => !watched.has(one) && !passedOver.has(one))) {
@@ -85,7 +86,7 @@ export async function* watchRuns(id: string | undefined, signal: AbortSignal): A
       if (id === undefined) await followNewRuns();
       const runs = [...watched.values()];
       const events = runs.flatMap((run) => run.added());
-      const header = ["RUN", "STATE", "RUNNING", "DONE", "FAILED", "REFUSED", "LIMITS", "ROUNDS"];
+      const header = ["RUN", "STATE", "RUNNING", "DONE", "FAILED", "REFUSED", "LIMITS", "TRIPS", "ROUNDS"];
       yield { events, overview: table([header, ...runs.map(({ row }) => row)]) };
       if (id !== undefined && runs.every(({ state }) => state === "ended")) return;
     } while (await sleep(REFRESH_MS, true, { signal }).catch(() => false));
@@ -101,18 +102,26 @@ export function eventLine({ time, run, message }: ActivityEvent): string {
 /** On a terminal, events scroll by above an overview that is drawn again in place. */
 export class LiveView {
   private drawn: string[] = [];
+  private said: string[] = [];
 
   constructor(private readonly terminal: NodeJS.WriteStream) {}
+
+  /** A line that was written past the view would leave a copy of the overview behind. */
+  say(text: string): void {
+    this.said.push(text);
+  }
 
   show({ events, overview }: Update): void {
     // A line that wraps, or scrolls off the screen, could not be erased.
     const columns = this.terminal.columns || 80;
     const rows = this.terminal.rows || 24;
     const lines = ["", ...overview.split("\n")].slice(0, rows - 1).map((line) => line.slice(0, columns - 1));
-    if (events.length === 0 && lines.join("\n") === this.drawn.join("\n")) return;
+    // What this process says of a tripwire is among the events too.
+    const news = this.said.splice(0).filter((text) => !events.some(({ message }) => text.endsWith(printable(message))));
+    if (events.length + news.length === 0 && lines.join("\n") === this.drawn.join("\n")) return;
     this.terminal.moveCursor(0, -this.drawn.length);
     this.terminal.clearScreenDown();
-    this.terminal.write(`${[...events.map(eventLine), ...lines].join("\n")}\n`);
+    this.terminal.write(`${[...events.map(eventLine), ...news, ...lines].join("\n")}\n`);
     this.drawn = lines;
   }
 }

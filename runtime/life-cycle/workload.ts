@@ -7,6 +7,8 @@ import type { Outcome } from "../runs/run-record.js";
 import { abortable } from "../system/abortable.js";
 import { holderOf } from "../system/holder.js";
 import { sandboxOutput } from "../system/sandbox-output.js";
+import { lookAfterCommand } from "./tripwires/monitor.js";
+import { outcomeOfStops, requireUntripped, Tripped, whyStopped } from "./tripwires/stopped.js";
 
 export class TimeLimit extends SandfleetError {
   readonly exitStatus = 124;
@@ -50,7 +52,10 @@ export async function withinTimeLimit<Result>(
       // Whatever ends the run tells of a record that cannot be read.
     }
     const { outcome } = run.record;
-    if (outcome && !wasEnding && !runsHarness(run)) controller.abort(new EndedFromOutside(run.id, outcome));
+    if (!outcome || wasEnding || runsHarness(run)) return;
+    controller.abort(
+      outcome.kind === "tripped" ? new Tripped(run.id, outcome.message) : new EndedFromOutside(run.id, outcome),
+    );
   };
   const timer = setInterval(check, 200);
   try {
@@ -96,10 +101,16 @@ export function commandOutcome(status: number): Outcome {
 
 /** Runs the command in every sandbox at once. The status is the first sandbox's that is not 0. */
 export async function runEverywhere(run: Run, command: string[], signal: AbortSignal): Promise<Outcome> {
-  const targets = (await run.sandboxes()).map((sandbox) => run.targetIn(sandbox));
+  const sandboxes = await run.sandboxes();
+  const targets = sandboxes.map((sandbox) => run.targetIn(sandbox));
   const results = await Promise.all(
     targets.map(async (target) => {
-      const result = await execute(run, target, command, { signal, isAlone: targets.length === 1 });
+      const result = await execute(run, target, command, { signal, isAlone: targets.length === 1 }).catch(
+        (error: unknown): ExecResult => {
+          if (signal.aborted || whyStopped(run, target.sandbox.name) === undefined) throw error;
+          return { status: 125 };
+        },
+      );
       const killed = new Set([
         ...(result.outOfMemory ? [target.service.name] : []),
         ...((await run.driver.outOfMemory?.(target.sandbox)) ?? []),
@@ -107,6 +118,13 @@ export async function runEverywhere(run: Run, command: string[], signal: AbortSi
       return { status: result.status, killed: [...killed].map((service) => `${target.sandbox.name}/${service}`) };
     }),
   );
+  await lookAfterCommand(run, sandboxes);
+  requireUntripped(run);
+  const stops = outcomeOfStops(
+    run,
+    sandboxes.map(({ name }) => name),
+  );
+  if (stops) return stops;
   const killed = results.flatMap((result) => result.killed);
   return killed.length > 0
     ? outOfMemory(killed)

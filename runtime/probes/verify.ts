@@ -7,6 +7,7 @@ import { exceptionFor } from "../../core/exceptions.js";
 import { redact } from "../../core/secrets.js";
 import type { Service } from "../../core/service.js";
 import type { Sandbox, Target } from "../contract/driver.js";
+import type { ProbeAim } from "../contract/egress.js";
 import { PROBES, type ProbeId, type Surroundings } from "../contract/surroundings.js";
 import type { Run } from "../runs/run.js";
 import type { ExpectedSandbox } from "../runs/run-record.js";
@@ -115,6 +116,14 @@ function withSurroundings(id: ProbeId, found: Reading[], { doors, readings }: Su
   ];
 }
 
+/** Runs one visit of the probe to a sandbox. */
+type AroundProbe = <Result>(
+  run: Run,
+  sandbox: Sandbox,
+  aims: ProbeAim[],
+  probe: () => Promise<Result>,
+) => Promise<Result>;
+
 interface Round {
   run: Run;
   targets: ProbeTargets;
@@ -122,16 +131,17 @@ interface Round {
   environment: Environment;
   isUsed: boolean;
   signal?: AbortSignal;
+  around: AroundProbe;
   listener(): Promise<HostListener>;
   answersOutside(attempt: Attempt): Promise<boolean>;
 }
 
 async function probeService(
-  { run, targets, services, environment, isUsed, signal, listener, answersOutside }: Round,
+  { run, targets, services, environment, isUsed, signal, around, listener, answersOutside }: Round,
   target: Target,
 ): Promise<Map<ProbeId, Reading[]>> {
   const lookFrom = (from: Target, attempts: Attempt[]): Promise<ProbeReport> =>
-    runAgent(run.driver, from, attempts, undefined, signal);
+    around(run, from.sandbox, attempts, () => runAgent(run.driver, from, attempts, undefined, signal));
   signal?.throwIfAborted();
   const surroundings = await run.driver.survey(target);
   const service = Object.hasOwn(services, target.service.name) ? services[target.service.name] : undefined;
@@ -213,6 +223,8 @@ export interface VerifyOptions {
   services?: Record<string, Service>;
   /** The names that these sandboxes may reach, if fewer than the environment allows. */
   allow?: string[];
+  /** Lets the caller tell the probes' attempts from the sandbox's. */
+  around?: AroundProbe;
   count?(done: number, of: number): void;
 }
 
@@ -236,6 +248,7 @@ export async function probeSandboxes(run: Run, sandboxes: Sandbox[], options: Ve
     environment,
     isUsed,
     signal: options.signal,
+    around: options.around ?? ((_run, _sandbox, _aims, probe) => probe()),
     listener,
   };
   const targets = sandboxes.flatMap((sandbox) =>

@@ -25,6 +25,7 @@ export interface Outcome {
     | "failed"
     | "destroyed"
     | "stopped"
+    | "tripped"
     | "reaped";
   message: string;
   status?: number;
@@ -161,6 +162,13 @@ export function readSoundRecord(id: string, onDamage?: (damage: DamagedRecord) =
     onDamage?.(error);
     return undefined;
   }
+}
+
+/** With what other processes have recorded since. */
+export function latestOf(record: RunRecord): RunRecord {
+  const stored = readSoundRecord(record.ownership.run);
+  const isEarlierRun = stored?.ended !== undefined && stored.ended < record.created;
+  return stored && !isEarlierRun ? stored : record;
 }
 
 export function recordedIds(): string[] {

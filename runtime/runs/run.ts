@@ -4,7 +4,7 @@ import { driverFor } from "../drivers/index.js";
 import type { Engine } from "../pulumi/engine.js";
 import { homePath } from "../system/home.js";
 import { requireSamePlaces } from "./places.js";
-import { type RunRecord, readSoundRecord, saveRecord } from "./run-record.js";
+import { latestOf, type RunRecord, saveRecord } from "./run-record.js";
 
 export interface TargetChoice {
   /** A sandbox's name or number. @default the first */
@@ -65,9 +65,7 @@ export class Run {
 
   /** Takes up what other processes have recorded. */
   refresh(): void {
-    const stored = readSoundRecord(this.id);
-    const isEarlierRun = stored?.ended !== undefined && stored.ended < this.record.created;
-    if (stored && !isEarlierRun) this.record = stored;
+    this.record = latestOf(this.record);
   }
 
   update(changes: Partial<RunRecord>): void {

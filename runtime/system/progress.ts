@@ -3,6 +3,8 @@ import { printable, printableLines } from "../../core/printable.js";
 
 /** Tells the user on stderr what is going on: live on a terminal, as plain lines in a pipe. */
 export class Progress {
+  /** Takes the lines in place of stderr, while something else draws on the terminal. */
+  divert?: (text: string) => void;
   private spinner?: Spinner;
   private readonly isLive = Boolean(process.stderr.isTTY) && !process.env.NO_COLOR && process.env.TERM !== "dumb";
 
@@ -41,7 +43,8 @@ export class Progress {
 
   say(text: string): void {
     this.spinner?.clear();
-    process.stderr.write(`${printableLines(text)}\n`);
+    if (this.divert) this.divert(printableLines(text));
+    else process.stderr.write(`${printableLines(text)}\n`);
   }
 }
 

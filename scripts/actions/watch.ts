@@ -1,4 +1,5 @@
 import { eventLine, LiveView, watchRuns } from "../../runtime/life-cycle/watch.js";
+import { progress } from "../../runtime/system/progress.js";
 import { asJson, type FormatOption } from "../output.js";
 
 export default async function (id: string | undefined, { format }: FormatOption): Promise<void> {
@@ -9,8 +10,10 @@ export default async function (id: string | undefined, { format }: FormatOption)
   stdout.once("error", () => over.abort());
 
   const view = format === "text" && stdout.isTTY && process.env.TERM !== "dumb" ? new LiveView(stdout) : undefined;
+  if (view && process.stderr.isTTY) progress.divert = (text) => view.say(text);
   for await (const update of watchRuns(id, over.signal)) {
     if (view) view.show(update);
     else for (const event of update.events) stdout.write(`${format === "json" ? asJson(event) : eventLine(event)}\n`);
   }
+  progress.divert = undefined;
 }

@@ -23,7 +23,7 @@ import { hasException, METADATA_PREFIX, type TaskRequest } from "./task.js";
 /** They tune the host's scheduler, or name what sandfleet names itself. */
 const LEFT_OUT = [
   ...["blkio_config", "cpu_count", "cpu_percent", "cpu_shares", "mem_swappiness", "oom_kill_disable", "oom_score_adj"],
-  ...["storage_opt", "dns_opt", "dns_search", "domainname", "mac_address", "logging"],
+  ...["dns_opt", "dns_search", "domainname", "mac_address", "logging"],
 ];
 /** They decide how an image is fetched, cached or named, and not what is in it. */
 const BUILD_KEYS_WITHOUT_EFFECT = ["labels", "no_cache", "provenance", "sbom", "tags"];
@@ -33,6 +33,7 @@ const LIMITS = [
   ["mem_limit"],
   ["memswap_limit"],
   ["pids_limit"],
+  ["storage_opt", "size"],
   ...["cpus", "memory", "pids"].map((key) => ["deploy", "resources", "limits", key]),
 ];
 /** No value of these can open a sandbox, so a preview need not know the sample's. */
@@ -64,6 +65,10 @@ function change({ name }: TaskService, kind: ChangeKind, key: string, message: s
 function* leaveOutTuning(service: TaskService): Generator<Change> {
   const { node } = service;
   for (const key of LEFT_OUT) if (take(node, key)) yield change(service, "setting", key, `\`${key}\` is left out`);
+  const storage = [...fieldsOf(child(node, "storage_opt")).keys()];
+  const isDiskLimit = service.environment.backend === "docker" && storage.join() === "size";
+  if (!isDiskLimit && take(node, "storage_opt"))
+    yield change(service, "setting", "storage_opt", "`storage_opt` is left out");
   for (const key of BUILD_KEYS_WITHOUT_EFFECT) take(node, "build", key);
   if (take(node, "build", "pull"))
     yield change(service, "setting", "build", "its base image is pulled only if missing");

@@ -61,6 +61,7 @@ export function statedLimits({ samples, services, defaultService = "" }: Environ
     cpus: samples?.limits?.cpus ?? own?.cpus,
     memory: samples?.limits?.memory ?? own?.memory,
     pids: samples?.limits?.pids ?? own?.pids,
+    disk: samples?.limits?.disk ?? own?.disk,
   };
 }
 

@@ -114,12 +114,24 @@ export function* faults(environment: Environment): Generator<Fault> {
   }
 }
 
+function diskNotes(services: Record<string, Service>, ofSamples: string | undefined): string[] {
+  const limits = [
+    ...Object.entries(services).flatMap(([name, { disk }]) => (disk === undefined ? [] : `${name} to ${disk}`)),
+    ...(ofSamples === undefined ? [] : [`a task's services to ${ofSamples}`]),
+  ];
+  if (limits.length === 0) return ["Disk use is not limited."];
+  return [
+    `Disk use is limited only for these: ${limits.join(", ")}.`,
+    "Where the daemon has no quota, and for volumes, a service can pass its disk limit until sandfleet next looks. After `up`, only `watch`, `exec` and a harness look.",
+  ];
+}
+
 export function boundaryNotes({ profile, settings, services, samples, count }: Environment): BoundaryNote[] {
   const limits = [
     settings.docker?.runtime === "runsc"
       ? "Services run in gVisor, on a host whose kernel the Docker daemon shares."
       : "Services share the host's kernel: a kernel exploit leaves the sandbox.",
-    "Disk use is not limited.",
+    ...diskNotes(services, samples?.limits?.disk),
     "A host with reverse-path filtering off receives UDP from a sandbox, one way; verify tests for this on a local daemon.",
   ];
   const unhardened = [

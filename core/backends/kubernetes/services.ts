@@ -32,6 +32,7 @@ const HONOURED: Honours["keys"] = [
 const FIXES: Readonly<Record<string, string>> = {
   build: "Build and push the image, and name it in `image`.",
   pids: "Remove it. The node pool limits every pod alike (`kubernetes.eks.podPids`).",
+  disk: "Use `kubernetes.disk`, which limits every container.",
   dependsOn: "Remove it, and have the service wait for the other; pods start together.",
   aliases: "Remove it, and use the service's own name.",
 };

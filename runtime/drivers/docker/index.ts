@@ -10,6 +10,7 @@ import { type HostPlacement, placeHosts, withPublicAddresses } from "../../../co
 import { AddressSet } from "../../../core/addresses.js";
 import { InfrastructureError, InputError } from "../../../core/errors.js";
 import { LABELS } from "../../../core/ownership.js";
+import { hasDiskLimit } from "../../../core/tripwires.js";
 import type {
   Checkup,
   Diagnostic,
@@ -28,7 +29,9 @@ import type { EgressLog } from "../../contract/egress.js";
 import type { Harness } from "../../contract/harness.js";
 import type { ImageFiles } from "../../contract/snapshot.js";
 import type { Surroundings } from "../../contract/surroundings.js";
+import type { BlockedAttempts, DiskUse } from "../../contract/usage.js";
 import { checkpointVariables } from "../../pulumi/state-store.js";
+import { rejectedByRouter, unroutedIn } from "./blocked-attempts.js";
 import { checkBuilds, checkDaemon } from "./checkup.js";
 import { Daemon, ownedBy, statusOf, unless } from "./daemon.js";
 import { readEgressLog } from "./egress-log.js";
@@ -36,6 +39,7 @@ import { execWatched } from "./exec.js";
 import { explainFailure } from "./failures.js";
 import { openImage } from "./image-files.js";
 import { listRuns, listSandboxes, removeContainers, subnetsInUse, sweep } from "./inventory.js";
+import { FirstProcesses, hasRefusedFork } from "./kernel-counters.js";
 import { wasKilledFromOutside } from "./kills.js";
 import { watchOtherContainers } from "./other-containers.js";
 import { Prober } from "./prober.js";
@@ -54,7 +58,7 @@ class DockerDriver implements Driver {
   readonly uploadKeepsFiles = true;
   readonly egressEverySeconds = 1;
   private connected?: Daemon[];
-
+  private readonly firstProcesses = new FirstProcesses();
   private readonly prober: Prober;
 
   constructor(private readonly context: RunContext) {
@@ -67,6 +71,11 @@ class DockerDriver implements Driver {
       places.map(({ name, address, access }) => [name, { url: address, certPath: access?.certPath }]),
     );
     return placeHosts(environment, seed, taken, endpoints);
+  }
+
+  /** Those of a container that is started to help. */
+  private get labels(): Record<string, string> {
+    return { [LABELS.run]: this.context.ownership.run };
   }
 
   private get daemons(): Daemon[] {
@@ -120,7 +129,13 @@ class DockerDriver implements Driver {
       ),
     );
     const seed = `${this.context.ownership.run}/${attempt}`;
-    return withPublicAddresses(this.hosts(seed, (host) => taken.get(host) ?? AddressSet.of()));
+    const placed = await withPublicAddresses(this.hosts(seed, (host) => taken.get(host) ?? AddressSet.of()));
+    if (!hasDiskLimit(this.context.environment)) return placed;
+    const { hasDiskQuota } = await import("./disk-use.js");
+    const quotas = await Promise.all(
+      this.daemons.map((daemon) => daemon.call((docker) => hasDiskQuota({ docker, labels: this.labels }))),
+    );
+    return placed.map((host, index) => ({ ...host, hasDiskQuota: quotas[index] }));
   }
 
   private async addressesInUse(daemon: Daemon): Promise<AddressSet> {
@@ -165,6 +180,20 @@ class DockerDriver implements Driver {
       services.map((service) => this.withContainer(service, (container) => container.inspect())),
     );
     return services.filter((_, index) => states[index]?.State.OOMKilled).map(({ name }) => name);
+  }
+
+  async outOfProcesses({ services }: Sandbox): Promise<string[]> {
+    const wasRefused = ({ id, isRunning }: LiveService): boolean => {
+      const pid = isRunning ? this.firstProcesses.of(id) : undefined;
+      return pid !== undefined && hasRefusedFork(pid);
+    };
+    return services.filter(wasRefused).map(({ name }) => name);
+  }
+
+  async diskUse({ service }: Target): Promise<DiskUse> {
+    const { diskUseOf } = await import("./disk-use.js");
+    const limit = service.diskBytes ?? Number.POSITIVE_INFINITY;
+    return this.daemonOf(service).call((docker) => diskUseOf({ docker, labels: this.labels }, service.id, limit));
   }
 
   async killedFromOutside({ services }: Sandbox): Promise<string[]> {
@@ -234,10 +263,19 @@ class DockerDriver implements Driver {
     return { requests: [], gaps: [], cursor: "" };
   }
 
+  async blockedAttempts({ gateway, services }: Sandbox): Promise<BlockedAttempts> {
+    if (gateway && this.context.environment.profile.network === "N0")
+      return gateway.isRunning ? this.withContainer(gateway, rejectedByRouter) : { counts: [] };
+    const each = await Promise.all(
+      services.map((service) => this.withContainer(service, (one) => unroutedIn(one, this.firstProcesses))),
+    );
+    return { counts: each.flatMap(({ counts }) => counts), unseen: each.find(({ unseen }) => unseen)?.unseen };
+  }
+
   /** The files hold still while they are read: the last snapshot kills the services, and any other pauses them. */
   async snapshot(sandbox: Sandbox, sink: SnapshotSink, { last }: { last: boolean }): Promise<void> {
     const { pause, resume, snapshotContainer } = await import("./snapshot.js");
-    const labels = { [LABELS.run]: this.context.ownership.run };
+    const { labels } = this;
     const paused: LiveService[] = [];
     try {
       if (last) await this.stop(sandbox);

@@ -19,6 +19,7 @@ export async function listSandboxes(daemon: Daemon, run: string, only?: string):
       isRunning: State === "running" || State === "paused",
       image: Labels[LABELS.image] ?? Image,
       imageDigest: ImageID,
+      ...(Labels[LABELS.disk] && { diskBytes: Number(Labels[LABELS.disk]) }),
     };
     return { sandbox: Labels[LABELS.sandbox] ?? "", service, isGateway: service.name === GATEWAY_SERVICE };
   });

@@ -34,12 +34,18 @@ function generousLimits({ cpus, memoryBytes }: HostSize): Required<Pick<Service,
   };
 }
 
+export function diskChange(service: string, disk: string): Change {
+  const message = `it is limited to ${formatBytes(parseBytes(disk) ?? 0)} of disk, where the task sets no limit`;
+  return { kind: "limits", service, key: "storage_opt", values: [disk], message };
+}
+
 function withLimits(name: string, written: Service, environment: Environment, host: HostSize): FittedService {
   const stated = statedLimits(environment);
   const generous = generousLimits(host);
   const cpus = written.cpus ?? stated.cpus ?? generous.cpus;
   const memory = written.memory ?? stated.memory ?? generous.memory;
   const pids = written.pids ?? stated.pids ?? generous.pids;
+  const disk = written.disk ?? stated.disk;
   const memoryBytes = parseBytes(memory) ?? 0;
   // Docker lets a service with a memory limit swap as much again.
   const usualSwap = written.memory === undefined || written.harden ? undefined : String(2 * memoryBytes);
@@ -52,7 +58,9 @@ function withLimits(name: string, written: Service, environment: Environment, ho
   if (written.cpus === undefined && cpus < host.cpus) note("cpus", String(cpus), `${cpus} CPU`);
   if (written.memory === undefined) note("mem_limit", memory, `${formatBytes(memoryBytes)} of memory`);
   if (written.pids === undefined) note("pids_limit", String(pids), `${pids} processes and threads`);
-  return { service: { ...written, cpus, memory, pids, memorySwap: written.memorySwap ?? usualSwap }, changes };
+  if (written.disk === undefined && disk !== undefined) changes.push(diskChange(name, disk));
+  const memorySwap = written.memorySwap ?? usualSwap;
+  return { service: { ...written, cpus, memory, pids, memorySwap, ...(disk !== undefined && { disk }) }, changes };
 }
 
 /** On a network, NET_RAW reaches the host. It stays only under an exception, or for the rules to refuse in `samples.capAdd`. */

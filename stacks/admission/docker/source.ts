@@ -30,7 +30,7 @@ import {
 } from "../task.js";
 import { type Copy, fitBinds } from "./copies.js";
 import { fitNetworks } from "./networks.js";
-import { fitService, type HostSize } from "./services.js";
+import { diskChange, fitService, type HostSize } from "./services.js";
 import { requireNamesChecked, withTaskAllow } from "./task-allow.js";
 
 /** What Inspect looks for in its working directory when a task names no file, in its order. */
@@ -164,10 +164,22 @@ function environmentSource(environment: Environment, request: TaskRequest, host:
   });
 }
 
+/** The environment's own services have a default for every limit but this one. */
+function withSamplesDisk(source: Source): Source {
+  const disk = source.environment.samples?.limits?.disk;
+  if (disk === undefined) return source;
+  const unlimited = Object.entries(source.environment.services).filter(([, service]) => service.disk === undefined);
+  return {
+    ...source,
+    environment: mapServices(source.environment, (service) => ({ ...service, disk: service.disk ?? disk })),
+    changes: [...(source.changes ?? []), ...unlimited.map(([name]) => diskChange(name, disk))],
+  };
+}
+
 function chosenSource(environment: Environment, request: TaskRequest, host: HostSize): Source {
   const config = request.config ?? IMPLICIT_FILES.find((file) => disk.read(file) !== undefined);
   if (config === undefined || config === ENVIRONMENT_CONFIG) {
-    if (!request.allow) return environmentSource(environment, request, host);
+    if (!request.allow) return withSamplesDisk(environmentSource(environment, request, host));
     throw new InputError({ message: "`allow` narrows only a task's own configuration", fix: "Give `config` too." });
   }
 

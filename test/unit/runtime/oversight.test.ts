@@ -106,7 +106,7 @@ test("watch tells each event once, keeps a sandbox's text inert, and ends with t
   ).toEqual([3, 1, 1, 1, 2]);
   expect(lines.at(-1)).toContain("ended: destroyed on request. Verdict: unproven");
   expect(lines.join()).not.toContain("\u001b");
-  expect(last.split("\n")[1].split(/ {2,}/)).toEqual([run.id, "ended", "1", "1", "1", "1", "1", "2 held"]);
+  expect(last.split("\n")[1].split(/ {2,}/)).toEqual([run.id, "ended", "1", "1", "1", "1", "1", "0", "2 held"]);
 });
 
 test("a signed folder passes, and fails once it, its log, its manifest or its signer is another", async () => {

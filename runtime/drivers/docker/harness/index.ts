@@ -25,7 +25,7 @@ import { secretValuesOf } from "../../../../core/environment/environment.js";
 import { InfrastructureError, InputError, RejectedError } from "../../../../core/errors.js";
 import { type Finding, requireAccepted } from "../../../../core/findings.js";
 import { readCredentials } from "../../../../core/inspection.js";
-import { ownershipLabels } from "../../../../core/ownership.js";
+import { LABELS, ownershipLabels } from "../../../../core/ownership.js";
 import { formatProfile } from "../../../../core/profile.js";
 import { redact } from "../../../../core/secrets.js";
 import { GATEWAY_SERVICE, type Service } from "../../../../core/service.js";
@@ -38,6 +38,7 @@ import type { Admission, Harness, SampleRequest } from "../../../contract/harnes
 import { writeWhole } from "../../../system/home.js";
 import { checkDaemon, type DaemonInfo, sandboxMemory } from "../checkup.js";
 import type { Daemon } from "../daemon.js";
+import { hasDiskQuota } from "../disk-use.js";
 import { listSandboxes, subnetsInUse } from "../inventory.js";
 import { waitForGateway } from "../setup-gateway.js";
 import { checkCapacity, freeBytes } from "./capacity.js";
@@ -82,6 +83,7 @@ class DockerHarness implements Harness {
   private readonly admitted = new Map<string, Admitted>();
   private readonly oneAtATime = pLimit(1);
   private uplink?: ComposeNetwork;
+  private diskQuota?: Promise<boolean>;
   private info?: DaemonInfo;
 
   constructor(
@@ -118,12 +120,20 @@ class DockerHarness implements Harness {
     return fingerprintOf(await this.sourceOf(request));
   }
 
+  /** The daemon is tried once, and only if a service has a disk limit. */
+  private async enforcesDisk({ environment }: Source): Promise<boolean> {
+    if (Object.values(environment.services).every(({ disk }) => disk === undefined)) return false;
+    const labels = { [LABELS.run]: this.context.ownership.run };
+    this.diskQuota ??= this.daemon.call((docker) => hasDiskQuota({ docker, labels }));
+    return this.diskQuota;
+  }
+
   /** Throws unless the rules accept the sandbox. It creates nothing. */
   private async render(source: Source, name: string, site: SampleSite): Promise<Rendering> {
     const { host } = this.daemon;
     const publicAddresses = [...new Set([...host.publicAddresses, ...(await publicHostAddresses(host))])];
     const uplink = this.uplink ?? harnessUplink(this.site("uplink"));
-    const placed = { ...site, uplink, publicAddresses };
+    const placed = { ...site, uplink, publicAddresses, hasDiskQuota: await this.enforcesDisk(source) };
     const plan = samplePlan(source.environment, name, placed);
     const findings = judgePlan(plan, uplink, source, this.context.environment);
     requireAccepted(findings);
