@@ -51,6 +51,7 @@ class Guard:
         self._is_dead = False
         self.provider: str | None = settings.get("provider")
         self.identity_attribute: str = settings.get("identityAttribute", "")
+        self.warm: int = settings.get("warm", 0)
         self.empty_note: Message = settings.get("note", {})
         if contact_file := settings.get("contactFile"):
             # The folder is gone if the run has ended, which the guard will say.
@@ -64,6 +65,8 @@ class Guard:
         """By sandbox, why setup did not end well. It may be wider than the profile, so it takes no command."""
         self.stopped: set[str] = set()
         """The samples, by uuid, whose present attempt a tripwire or the disk limit has stopped."""
+        self.tools: dict[str, Message] = {}
+        """By a sample's uuid, the archive that Inspect has unpacked into its sandbox."""
         self.default_concurrency: int | None = None
         self.samples_at_once: dict[str, int] = {}
         """For each evaluation, the most samples that its own size and limits let run together."""

@@ -1,9 +1,11 @@
 """One provider's life cycle, with sandfleet's verdict before each step."""
 
+import asyncio
 import contextlib
 import logging
 import os
 from dataclasses import dataclass, field
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -16,6 +18,7 @@ from . import record
 from .guard import Guard, Message, SandboxLostError, SandfleetError, sandbox_name
 from .internals import sample_active, sandbox_prebuilt
 from .loss import watch_for_loss
+from .warm import WarmPool
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +29,7 @@ Environments = dict[str, SandboxEnvironment]
 @dataclass
 class GuardedSample:
     uuid: str
+    """Empty while the sandbox is warm."""
     task_name: str
     name: str
     """Its sandbox's name in the run."""
@@ -45,6 +49,7 @@ class GuardedSamples:
         self._setting_up = anyio.Lock()
         self._live: dict[int, GuardedSample] = {}
         self._has_kept = False
+        self._pool: WarmPool[GuardedSample] | None = None
         if name == guard.provider:
             guard.default_concurrency = provider.default_concurrency()
 
@@ -55,7 +60,12 @@ class GuardedSamples:
     async def task_init(self, task_name: str, config: Config) -> None:
         # A configuration that is refused here is refused again for each of its samples, and the others still run.
         with contextlib.suppress(SandfleetError):
-            await self._ensure_set_up(task_name, config, self._first_metadata.get(_key(config), {}))
+            metadata = self._first_metadata.get(_key(config), {})
+            await self._ensure_set_up(task_name, config, metadata)
+            if self._guard.warm and self._pool is None and _is_asyncio():
+                self._pool = WarmPool(self._guard.warm, self._remove_unused)
+                fingerprint = await self._fingerprint(config, metadata)
+                self._pool.fill(fingerprint, partial(self._start_warm, task_name, config, metadata))
 
     async def sample_init(self, task_name: str, config: Config, metadata: dict[str, str]) -> Environments:
         active = sample_active()
@@ -68,26 +78,25 @@ class GuardedSamples:
         sample = GuardedSample(active.sample_uuid, task_name, name)
         self._guard.stopped.discard(sample.uuid)
         try:
-            sample.config, reply = await self._admit(name, config, metadata, sample=identity, atOnce=at_once)
-            self._guard.notes[sample.uuid] = reply.get("note", {})
-            await self._ensure_set_up(task_name, config, metadata)
-            sample.environments = await self._provider.sample_init(task_name, sample.config, metadata)
-            identify = attrgetter(self._guard.identity_attribute)
-            identities = {service: str(identify(environment)) for service, environment in sample.environments.items()}
-            adopted = await self._guard.ask("adopt", name=name, identities=identities, sendsReady=True)
-            if adopted.get("awaitsReady"):
-                self._guard.in_setup[sample.uuid] = name
+            reply = await self._claim(sample, config, metadata, sample=identity, atOnce=at_once)
+            if reply is None:
+                sample.config, reply = await self._admit(name, config, metadata, sample=identity, atOnce=at_once)
+                self._guard.notes[sample.uuid] = reply.get("note", {})
+                await self._ensure_set_up(task_name, config, metadata)
+                reply = {**await self._start(sample, metadata), **reply}
+            if reply.get("awaitsReady"):
+                self._guard.in_setup[sample.uuid] = sample.name
         except BaseException as error:
             # The guard has recorded its own errors, and a cancellation is no failure to start.
             if isinstance(error, Exception) and not isinstance(error, SandfleetError):
-                await self._report_failure(name, error)
+                await self._report_failure(sample.name, error)
             await self._end(sample, {"hasFailed": True, "isUnused": True})
             raise
 
         hidden = reply.get("hidden", [])
         visible = {service: each for service, each in sample.environments.items() if service not in hidden}
         for environment in visible.values():
-            watch_for_loss(self._guard, sample.uuid, name, environment)
+            watch_for_loss(self._guard, sample.uuid, sample.name, environment)
         self._live[id(next(iter(visible.values())))] = sample
         return visible
 
@@ -95,9 +104,11 @@ class GuardedSamples:
         self, task_name: str, config: Config, environments: Environments, interrupted: bool
     ) -> None:
         sample = self._live.pop(id(next(iter(environments.values()))))
-        outcome = record.outcome()
+        outcome: Message = record.outcome()
         self._guard.in_setup.pop(sample.uuid, None)
         not_ready = self._guard.not_ready.pop(sample.name, None)
+        if tools := self._guard.tools.pop(sample.uuid, None):
+            outcome["tools"] = tools
         lost = await self._end(sample, {**outcome, "hasFailed": interrupted or outcome["hasFailed"]})
         failure = not_ready or lost
         if failure:
@@ -110,15 +121,73 @@ class GuardedSamples:
             raise failure
 
     async def task_cleanup(self, task_name: str, config: Config, cleanup: bool) -> None:
+        pool, self._pool = self._pool, None
+        if pool:
+            with anyio.CancelScope(shield=True):
+                await pool.drain()
         if set_up := self._set_up.pop(_key(config), None):
             name, admitted = set_up
             # The provider's last sweep would take a sandbox whose snapshot is still owed. The run's end sees to that.
             await self._provider.task_cleanup(task_name, admitted, cleanup and not self._has_kept)
             await self._release(name)
 
-    async def _admit(self, name: str, config: Config, metadata: Message, **more: Any) -> tuple[Config, Message]:
-        reply = await self._guard.ask(
-            "admit",
+    async def _start(self, sample: GuardedSample, metadata: dict[str, str]) -> Message:
+        """Has the provider start what was admitted, and the guard adopt it."""
+        sample.environments = await self._provider.sample_init(sample.task_name, sample.config, metadata)
+        identify = attrgetter(self._guard.identity_attribute)
+        identities = {service: str(identify(environment)) for service, environment in sample.environments.items()}
+        return await self._guard.ask("adopt", name=sample.name, identities=identities, sendsReady=True)
+
+    async def _start_warm(self, task_name: str, config: Config, metadata: dict[str, str]) -> GuardedSample | None:
+        warm = GuardedSample("", task_name, sandbox_name(task_name, "warm"))
+        try:
+            warm.config, _ = await self._admit(warm.name, config, metadata, isWarm=True)
+            await self._start(warm, metadata)
+        except Exception as error:
+            logger.warning("sandfleet: a sandbox could not be started ahead of its sample: %s", error)
+            await self._remove_unused(warm)
+            return None
+        return warm
+
+    async def _claim(self, own: GuardedSample, config: Config, metadata: dict[str, str], **more: Any) -> Message | None:
+        """Gives the sample a warm sandbox, if one was made from the same configuration and is still sound."""
+        if self._pool is None:
+            return None
+        try:
+            fingerprint = await self._fingerprint(config, metadata)
+        except SandfleetError:
+            # `admit` refuses it again, and records that.
+            return None
+        warm = await self._pool.take(fingerprint, partial(self._start_warm, own.task_name, config, metadata))
+        if warm is None:
+            return None
+        # From here on the sample's end removes the sandbox, whatever becomes of the claim.
+        own_name = own.name
+        own.name, own.config, own.environments = warm.name, warm.config, warm.environments
+        reply = await self._guard.ask("claim", name=warm.name, fingerprint=fingerprint, **more)
+        if "lost" not in reply:
+            self._guard.notes[own.uuid] = reply.get("note", {})
+            return reply
+        own.name, own.config, own.environments = own_name, None, {}
+        await self._remove_unused(warm)
+        return None
+
+    async def _remove_unused(self, warm: GuardedSample) -> None:
+        """What cannot be removed here goes when the run ends."""
+        with anyio.CancelScope(shield=True):
+            if warm.environments:
+                await self._guard.save(warm.name, {"hasFailed": False, "isUnused": True}, {})
+                with contextlib.suppress(Exception):
+                    await self._provider.sample_cleanup(warm.task_name, warm.config, warm.environments, False)
+            await self._release(warm.name)
+
+    async def _fingerprint(self, config: Config, metadata: Message) -> str:
+        reply = await self._ask_about("match", sandbox_name("match", "any"), config, metadata)
+        return str(reply["fingerprint"])
+
+    async def _ask_about(self, kind: str, name: str, config: Config, metadata: Message, **more: Any) -> Message:
+        return await self._guard.ask(
+            kind,
             name=name,
             provider=self._name,
             config=_as_json(config),
@@ -127,6 +196,9 @@ class GuardedSamples:
             isPrebuilt=sandbox_prebuilt(),
             **more,
         )
+
+    async def _admit(self, name: str, config: Config, metadata: Message, **more: Any) -> tuple[Config, Message]:
+        reply = await self._ask_about("admit", name, config, metadata, **more)
         admitted = reply.get("config")
         if isinstance(admitted, dict):
             admitted = SandboxEnvironmentSpec.model_validate({"type": self._name, "config": admitted}).config
@@ -156,7 +228,7 @@ class GuardedSamples:
         with anyio.CancelScope(shield=True), contextlib.suppress(SandfleetError):
             await self._guard.ask("fail", name=name, message=message[:1000])
 
-    async def _end(self, sample: GuardedSample, outcome: dict[str, bool]) -> SandboxLostError | None:
+    async def _end(self, sample: GuardedSample, outcome: Message) -> SandboxLostError | None:
         """Saves the sandbox, notes that on the sample, and removes it."""
         with anyio.CancelScope(shield=True):
             note = self._guard.notes.pop(sample.uuid, self._guard.empty_note)
@@ -182,6 +254,11 @@ class GuardedSamples:
                 await self._guard.ask("release", name=name)
             except SandfleetError as error:
                 logger.warning("%s. What is left of %s goes when the run ends.", error, name)
+
+
+def _is_asyncio() -> bool:
+    """Under Trio no task can outlive its caller, so nothing is kept warm."""
+    return anyio.get_cancelled_exc_class() is asyncio.CancelledError
 
 
 def _key(config: Config) -> str:

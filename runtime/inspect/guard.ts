@@ -5,7 +5,9 @@ import { summarizeFinding } from "../../core/findings.js";
 import { formatProfile } from "../../core/profile.js";
 import { formatChange } from "../../core/task-changes.js";
 import type { Admission, Harness } from "../contract/harness.js";
+import { recordDesign } from "../evidence/designs.js";
 import { collectEgress, recordOwnList } from "../evidence/egress-collector.js";
+import { ImageGate } from "../life-cycle/images/judge.js";
 import { beginSetup } from "../life-cycle/setup.js";
 import { whyStopped } from "../life-cycle/tripwires/stopped.js";
 import type { Run } from "../runs/run.js";
@@ -30,6 +32,7 @@ export class Guard {
   private readonly templates: Templates;
   private readonly saver: SampleSaver;
   private readonly room: Room;
+  private readonly images: ImageGate;
   private opened?: Promise<Harness>;
   /** The adapter has shown that it looks for warm sandboxes. */
   private hasMatched = false;
@@ -40,6 +43,7 @@ export class Guard {
   ) {
     this.templates = new Templates(run);
     this.saver = new SampleSaver(run, this.templates, snapshots);
+    this.images = new ImageGate(run);
     this.room = new Room(run.record.folder);
   }
 
@@ -147,7 +151,7 @@ export class Guard {
         sample.warm = { fingerprint: await fingerprintOf(harness, request) };
         markWarm(this.run, request.name);
       }
-      const admission = await harness.admit(sample.request);
+      const admission = await this.withImagesJudged(await harness.admit(sample.request));
       sample.admission = admission;
       if (request.isSetup) {
         // The harness has not taken over the terminal yet, and would fold a warning to fit its columns.
@@ -160,6 +164,16 @@ export class Guard {
       await this.room.require(harness, admission, this.warmCount || 1);
       return { config: admission.config, fingerprint: sample.warm.fingerprint };
     });
+  }
+
+  /** The gate says its own advice, so only what an exception let pass is added. */
+  private async withImagesJudged(admission: Admission): Promise<Admission> {
+    const { images = {}, hidden = [], design, findings = [] } = admission;
+    const judging = Object.entries(images)
+      .filter(([service]) => !hidden.includes(service))
+      .map(([service, id]) => this.images.require({ service, id, isTasksOwn: design?.isTasksOwn }));
+    const excepted = (await Promise.all(judging)).flat().filter(({ verdict }) => verdict === "excepted");
+    return { ...admission, findings: [...findings, ...excepted] };
   }
 
   private get warmCount(): number {
@@ -258,6 +272,7 @@ export class Guard {
       excepted: [...new Set([...rules, ...probes, ...(sample.warm?.excepted ?? [])])],
       changes: admission.changes,
     });
+    if (admission.design) recordDesign(this.run, sandbox.name, admission.design);
     this.templates.beginUse(admission, sandbox.name);
     sample.isGuarded = true;
     return {};
