@@ -71,6 +71,13 @@ export function credentialIn(text: string): string | undefined {
   return Object.entries(CREDENTIAL_FORMATS).find(([, format]) => format.test(text))?.[0];
 }
 
+/** Each credential in the text, with where it starts. The caller must not pass one on. */
+export function* credentialsIn(text: string): Generator<{ kind: string; secret: string; index: number }> {
+  for (const { 0: secret, index } of text.matchAll(AWS_SECRET_KEYS)) yield { kind: "an AWS secret key", secret, index };
+  for (const { 0: secret, index } of text.matchAll(ANY_CREDENTIAL))
+    yield { kind: credentialIn(secret) ?? "a credential", secret, index };
+}
+
 /** Whether a variable's name says that its value is a secret. */
 export function isSecretName(name: string): boolean {
   return (SECRET_NAME.test(name) || PROVIDER_KEY_NAME.test(name)) && !ABOUT_A_SECRET.test(name);

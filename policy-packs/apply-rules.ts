@@ -5,7 +5,7 @@ import { exceptionFor, isExpired } from "../core/exceptions.js";
 import { type Exception, type Finding, rejects } from "../core/findings.js";
 import { redact } from "../core/secrets.js";
 import type { Graph } from "./graph.js";
-import { EXCEPTION_EXPIRED, EXCEPTION_UNUSED } from "./review-rules.js";
+import { EXCEPTION_EXPIRED, EXCEPTION_UNUSED, IMAGE_NO_SECRETS } from "./review-rules.js";
 import type { Rule } from "./rule.js";
 
 export interface Application {
@@ -83,8 +83,9 @@ function aboutExceptions(
       ];
       return [{ rule: EXCEPTION_EXPIRED.id, ...about, verdict: "exceeds", path: "expires", message, fix }];
     }
-    // Live probes use their own exceptions, and a pack cannot tell whether another pack's rule did.
-    if (used.has(exception) || rule.startsWith("probe-") || (known && !rules.includes(known))) return [];
+    // A live run uses exceptions of its own, and a pack cannot tell whether another pack's rule did.
+    const isForLiveRun = rule.startsWith("probe-") || rule === IMAGE_NO_SECRETS.id;
+    if (used.has(exception) || isForLiveRun || (known && !rules.includes(known))) return [];
     const message = `the exception to ${rule} is not used${known ? "" : ": there is no such rule"}`;
     return [
       { rule: EXCEPTION_UNUSED.id, ...about, verdict: "advice", path: "rule", message, fix: EXCEPTION_UNUSED.fix },

@@ -1,4 +1,4 @@
-/** Findings about a review itself and not about a resource. No exception covers them. */
+/** Findings that come from no rule over a stack. No exception covers those about a review itself. */
 import type { Rule } from "./rule.js";
 
 export type RuleText = Pick<Rule, "id" | "axis" | "requirement" | "fix">;
@@ -54,6 +54,15 @@ export const TASK_BUILDABLE: RuleText = {
   fix: "Change the key as the finding says.",
 };
 
+/** Only a run can apply this one, so `check` cannot tell whether an exception to it is used. */
+export const IMAGE_NO_SECRETS: RuleText = {
+  id: "image-no-secrets",
+  axis: "secrets",
+  requirement:
+    "On Docker, no layer of an image holds a credential, nor does its history or configuration. In a package's test data, or a task's own image, one is advice.",
+  fix: "Revoke it, and build the image without it: deleting a file in a later step leaves it in its layer.",
+};
+
 export const REVIEW_RULES: readonly RuleText[] = [
   EXCEPTION_EXPIRED,
   EXCEPTION_UNUSED,
@@ -62,4 +71,5 @@ export const REVIEW_RULES: readonly RuleText[] = [
   WITHIN_CEILING,
   SOMETHING_TO_JUDGE,
   TASK_BUILDABLE,
+  IMAGE_NO_SECRETS,
 ];

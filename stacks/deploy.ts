@@ -8,6 +8,8 @@ export interface Deployment<Placement = unknown> {
   ownership: Ownership;
   /** Live facts that the back end's driver looked up, such as free addresses. Absent in an offline plan. */
   placement?: Placement;
+  /** On Docker, asked once a service's image is on the daemon, and before the service is created. It must not throw. */
+  mayStart?(service: string, imageId: string): Promise<boolean>;
 }
 
 export type StackOutputs = Record<string, unknown>;

@@ -6,8 +6,10 @@ import { sampleTemplate, uplinkName } from "../components/docker/sample-template
 import { uplinkPlan } from "../components/docker/sandbox-plan.js";
 import { AddressSet } from "../core/addresses.js";
 import type { Environment } from "../core/environment/environment.js";
+import { partName } from "../core/exceptions.js";
 import { ownershipLabels } from "../core/ownership.js";
 import { formatProfile } from "../core/profile.js";
+import { GATEWAY_SERVICE } from "../core/service.js";
 import type { Deployment, StackOutputs } from "./deploy.js";
 
 export function standingPlacement({ environment, ownership }: Deployment<HostPlacement[]>): Promise<HostPlacement[]> {
@@ -44,7 +46,17 @@ function deployForHarness(
   return { sampleTemplate: pulumi.secret(composeText(sampleTemplate(environment, "template", site))) };
 }
 
-export function deployRun({ environment, ownership, placement }: Deployment<HostPlacement[]>): StackOutputs {
+/** Holds each container back until `mayStart` has answered. The provider fails one that has no image, and creates nothing. */
+function gatedBy(mayStart: NonNullable<Deployment["mayStart"]>): pulumi.ResourceTransformation {
+  return ({ type, name, props, opts }) => {
+    const service = partName(name);
+    if (type !== "docker:index/container:Container" || service === GATEWAY_SERVICE) return undefined;
+    const image = pulumi.output<string>(props.image).apply(async (id) => ((await mayStart(service, id)) ? id : ""));
+    return { props: { ...props, image }, opts };
+  };
+}
+
+export function deployRun({ environment, ownership, placement, mayStart }: Deployment<HostPlacement[]>): StackOutputs {
   const { name, count, services, networks, allow, inspected, trust, setup, logsNames, mirrors, settings } = environment;
   const profile = formatProfile(environment.profile);
   const labels = ownershipLabels(ownership, profile);
@@ -60,6 +72,10 @@ export function deployRun({ environment, ownership, placement }: Deployment<Host
   );
   const runtime = settings.docker?.runtime;
   const door = { allow, inspected, trust, setup, logsNames, mirrors };
-  const fleet = new DockerFleet(name, { hosts, count, profile, services, networks, ...door, runtime, labels });
+  const fleet = new DockerFleet(
+    name,
+    { hosts, count, profile, services, networks, ...door, runtime, labels },
+    { transformations: mayStart && [gatedBy(mayStart)] },
+  );
   return { containerIds: fleet.containerIds };
 }

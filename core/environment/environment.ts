@@ -19,6 +19,8 @@ export interface SampleSettings {
   capAdd?: string[];
   /** Sandboxes kept ready for Inspect's samples on Docker, each used once. @default 0 */
   warm?: number;
+  /** Whether a task's own images are scanned for credentials, which gives only advice. @default true */
+  scanImages?: boolean;
 }
 
 /** An environment file with its defaults filled in, the files it names read, and its paths absolute. Plain JSON. */

@@ -15,7 +15,7 @@ import { loadDoor } from "./load-door.js";
 import { environmentSchema, networksSchema, servicesSchema } from "./schema.js";
 import { type Fault, problemOf, validate } from "./validate.js";
 
-const sandboxSchema = z.strictObject({
+export const sandboxSchema = z.strictObject({
   services: servicesSchema,
   networks: networksSchema.optional(),
   defaultService: partName.optional(),

@@ -39,6 +39,10 @@ const samplesSchema = z.strictObject({
     .max(MOST_WARM_SANDBOXES)
     .optional()
     .describe("Sandboxes kept ready for Inspect's samples on Docker, each used once."),
+  scanImages: z
+    .boolean()
+    .optional()
+    .describe("With false, a task's own images are not scanned for credentials. The environment's always are."),
 });
 
 /** The environment file. What one key means for another is checked in `consistency.ts`. */

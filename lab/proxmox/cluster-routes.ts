@@ -178,7 +178,7 @@ export function clusterRoutes(cluster: Cluster): Routes {
       [...cluster.volumes.values()]
         .filter((volume) => `${volume.volid}`.startsWith(`${name}:`) && (content ?? volume.content) === volume.content)
         .filter((volume) => vmid === undefined || volume.vmid === Number(vmid))
-        .map(({ data: _, ...volume }) => volume),
+        .map(({ data, config, ...volume }) => volume),
     "DELETE /nodes/{node}/storage/{storage}/content/{volume}": (call) => {
       const volume = `${call.params.volume}`;
       found(cluster.volumes.get(volume), `volume '${volume}'`);

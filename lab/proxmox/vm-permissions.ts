@@ -13,7 +13,7 @@ const PRIVILEGE_OF_KEY: [keys: RegExp, privilege: string][] = [
   [/^(sata|scsi|virtio)\d+$/, "VM.Config.Disk"],
 ];
 
-function demand(cluster: Cluster, caller: string, path: string, privilege: string): void {
+export function demand(cluster: Cluster, caller: string, path: string, privilege: string): void {
   if (!isAllowed(cluster, caller, path, privilege))
     throw new ApiError(`Permission check failed (${path}, ${privilege})`, 403);
 }
@@ -21,7 +21,7 @@ function demand(cluster: Cluster, caller: string, path: string, privilege: strin
 /** For the bridges, the node's own CD drive and the storages that a configuration names. */
 export function checkDevices(cluster: Cluster, caller: string, config: Fields, targetStorage?: string): void {
   for (const [key, value] of Object.entries(config)) {
-    if (/^net\d+$/.test(key)) {
+    if (/^net\d+$/.test(key) && setting(value, "bridge") !== undefined) {
       const bridge = `${setting(value, "bridge")}`;
       const zone = cluster.running.vnets[bridge]?.zone ?? "localnetwork";
       demand(cluster, caller, `/sdn/zones/${zone}/${bridge}`, "SDN.Use");

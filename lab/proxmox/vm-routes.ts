@@ -14,6 +14,7 @@ import {
 } from "./cluster.js";
 import { boot, guestOf, powerOff } from "./guests.js";
 import { FIREWALL_REFRESH_MS } from "./node-network.js";
+import { imported, restoreRoutes } from "./restore-routes.js";
 import { checkChange, checkDevices } from "./vm-permissions.js";
 
 const Q = "/nodes/{node}/qemu/{vmid}";
@@ -45,11 +46,15 @@ function stored(vmid: string, key: string, value: Fields[string]): Fields[string
 export function vmRoutes(cluster: Cluster): Routes {
   const configure = ({ params, caller }: Call): null => {
     const vmid = `${params.vmid}`;
-    const { config } = unlocked(cluster.vm(vmid));
+    const vm = unlocked(cluster.vm(vmid));
+    const { config } = vm;
     const changes = fieldsOf(params, "delete");
     checkChange(cluster, caller, vmid, changes);
     for (const key of params.delete?.split(",") ?? []) delete config[key];
-    for (const [key, value] of Object.entries(changes)) config[key] = stored(vmid, key, value);
+    for (const [key, value] of Object.entries(changes)) {
+      const isImport = isDrive(key) && setting(value, "import-from") !== undefined;
+      config[key] = stored(vmid, key, isImport ? imported(cluster, caller, vm, key, `${value}`) : value);
+    }
     return null;
   };
   /** A task that holds the VM's lock while it runs. */
@@ -65,6 +70,7 @@ export function vmRoutes(cluster: Cluster): Routes {
 
   return {
     ...agentRoutes(cluster),
+    ...restoreRoutes(cluster),
     [`GET ${Q}/config`]: ({ params }) => cluster.vm(params.vmid).config,
     [`PUT ${Q}/config`]: configure,
     [`POST ${Q}/config`]: configure,
@@ -136,6 +142,7 @@ export function vmRoutes(cluster: Cluster): Routes {
           size,
           notes,
           data,
+          config: JSON.stringify({ ...vm.config, lock: undefined }),
         });
       });
     },

@@ -6,7 +6,7 @@ import type { Problem } from "../../core/errors.js";
 import type { Ownership } from "../../core/ownership.js";
 import type { EgressLog, ProbeAim } from "./egress.js";
 import type { Harness } from "./harness.js";
-import type { ImageFiles, SnapshotSink } from "./snapshot.js";
+import type { ImageFiles, RestoredImage, SnapshotSink } from "./snapshot.js";
 import type { Surroundings } from "./surroundings.js";
 import type { BlockedAttempts, DiskUse } from "./usage.js";
 
@@ -174,6 +174,12 @@ export interface Driver {
   suspend?(sandbox: Sandbox): Promise<void>;
   /** Opens the image that a snapshot names, if the back end still has it. */
   openImage?(id: string): Promise<ImageFiles>;
+  /** An image by its id, as `docker save` writes it. */
+  saveImage?(id: string): Promise<Readable>;
+  /** For `restore`: makes an image, which goes with the run, of another image and a snapshot. */
+  restoreImage?(image: RestoredImage): Promise<void>;
+  /** For `restore`: gives each service of the sandbox, which has not yet started, the disks of the snapshot with that id. */
+  restoreDisks?(sandbox: Sandbox, snapshots: Record<string, string>): Promise<void>;
   /** Ends everything that runs in the sandbox, and keeps what it wrote. */
   stop(sandbox: Sandbox): Promise<void>;
   /** The wider door of `setup`, on a back end that has one. */

@@ -1,3 +1,4 @@
+import type { Environment } from "../../core/environment/environment.js";
 import type { Finding } from "../../core/findings.js";
 import type { Service } from "../../core/service.js";
 import type { Change } from "../../core/task-changes.js";
@@ -26,6 +27,14 @@ export interface SampleRequest {
   signal?: AbortSignal;
 }
 
+/** What one sample's sandbox is made of. */
+export interface SandboxDesign extends Pick<Environment, "services" | "networks" | "defaultService"> {
+  /** The task's configuration gave it, and not the environment. */
+  isTasksOwn?: boolean;
+  /** By service, the single files that were copied in. Each was mounted from a volume, in which it is named `file`. */
+  copiedFiles?: Record<string, string[]>;
+}
+
 export interface Admission {
   /** What the provider gets instead: null, a file's path, or JSON for its `config_deserialize`. */
   config: unknown;
@@ -33,6 +42,10 @@ export interface Admission {
   template: string;
   /** What the sandbox is built from, if not the environment's own services. The probes compare it with these. */
   services?: Record<string, Service>;
+  /** The same in full, where a stack could build it again for `restore`. */
+  design?: SandboxDesign;
+  /** The id of each service's image, where the driver can save it. */
+  images?: Record<string, string>;
   /** Services that the task's code is not given, such as a gateway. */
   hidden?: string[];
   /** What the rules found and let pass. */

@@ -85,3 +85,19 @@ export interface ImageFiles {
   read(path: string, mostBytes: number): Promise<Buffer | undefined>;
   close(): Promise<void>;
 }
+
+/** An image that is to be made of the one that a service began as, and of what its snapshot holds. */
+export interface RestoredImage {
+  name: string;
+  /** The id of the image that it began as. */
+  base: string;
+  /** Tar files on this machine, in the order in which they are unpacked. */
+  archives: string[];
+  /** The folders that those have. */
+  folders: ReadonlySet<string>;
+  deleted: string[];
+  /** Where volumes are mounted. A new volume is filled from the image, so nothing of the base may stay there. */
+  volumes: string[];
+  /** Single files that the archives have without the folders above them. */
+  files: string[];
+}

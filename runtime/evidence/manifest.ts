@@ -9,7 +9,7 @@ import { InputError } from "../../core/errors.js";
 import type { Exception } from "../../core/findings.js";
 import { isRecord } from "../../policy-packs/values.js";
 import type { Place } from "../contract/driver.js";
-import type { ImageRecord, Outcome, RunRecord } from "../runs/run-record.js";
+import type { ImageRecord, Outcome, RestoredFrom, RunRecord } from "../runs/run-record.js";
 import { readIfPresent, readJsonIfSound } from "../system/home.js";
 import type { SnapshotEntry } from "./run-folder.js";
 import type { RunVerdict } from "./verdict.js";
@@ -33,6 +33,7 @@ export interface Manifest {
   images: ImageRecord[];
   exceptions: Exception[];
   approval?: Approval;
+  restoredFrom?: RestoredFrom;
   created: string;
   expires?: string;
   sealed: string;

@@ -57,6 +57,10 @@ function overview(facts: ReportFacts): Markup {
     ["During setup only", setup && [...plainNames(setup), ...describeRules(setup)].join("; ")],
     ["Allowed tools", tools.join(", ")],
     ["Owner", manifest.owner],
+    [
+      "Restored from",
+      manifest.restoredFrom && `${manifest.restoredFrom.sandbox}, as it was at ${manifest.restoredFrom.taken}`,
+    ],
     ["Approved", manifest.approval && `by ${manifest.approval.approver}, until ${manifest.approval.expires}`],
     ["Time", `${manifest.created} to ${manifest.sealed}`],
     ["End", outcome && `${outcome.kind}: ${outcome.message}`],

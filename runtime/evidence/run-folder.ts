@@ -53,10 +53,14 @@ export class RunFolder {
     writeJson(join(this.path, "findings.json"), findings);
   }
 
-  /** Undefined if the file is lost or damaged. */
+  /** The stack's, then its images'. Undefined if the stack's are lost or damaged. */
   findings(): Finding[] | undefined {
     const findings = readJsonIfSound(join(this.path, "findings.json"));
-    return Array.isArray(findings) ? findings : undefined;
+    return Array.isArray(findings) ? [...findings, ...this.lines<Finding>("image-findings.jsonl")] : undefined;
+  }
+
+  addImageFindings(findings: Finding[]): void {
+    if (findings.length > 0) this.append("image-findings.jsonl", findings);
   }
 
   addProbeRound(round: ProbeRound): void {

@@ -57,6 +57,7 @@ export async function sealRun(
     images,
     exceptions: environment.exceptions,
     approval: record.approval,
+    restoredFrom: record.restoredFrom,
     created,
     expires: ownership.expires,
     sealed: new Date().toISOString(),

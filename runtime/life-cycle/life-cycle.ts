@@ -15,7 +15,7 @@ import { Interrupted, interruptibly } from "../system/interruption.js";
 import { progress } from "../system/progress.js";
 import { finishRun } from "./finish.js";
 import { runSetup } from "./setup.js";
-import { createResources, prepareRun } from "./start.js";
+import { createResources, prepareRun, type StartOptions } from "./start.js";
 import { unwatchedWarning, withMonitor } from "./tripwires/monitor.js";
 import { Tripped, tripped } from "./tripwires/stopped.js";
 import { verifyOwnSandboxes, verifyRun } from "./verify.js";
@@ -56,8 +56,17 @@ function loadSandboxed(file: string): LoadedEnvironment {
   throw new InputError({ ...loaded.locate(["profile"]), message, fix: "Use `sandfleet run ENV --harness -- …`." });
 }
 
-async function bringUp(run: Run, loaded: LoadedEnvironment, signal: AbortSignal): Promise<void> {
-  await createResources(run, loaded, signal);
+/** How a new run gets a snapshot's files. Each back end has its own moment for that. */
+export interface Filling {
+  beforeCreation?(run: Run): Promise<void>;
+  beforeStart?(run: Run): Promise<void>;
+  afterStart?(run: Run): Promise<void>;
+}
+
+async function bringUp(run: Run, loaded: LoadedEnvironment, signal: AbortSignal, filling: Filling = {}): Promise<void> {
+  await filling.beforeCreation?.(run);
+  await createResources(run, loaded, signal, filling.beforeStart);
+  await filling.afterStart?.(run);
   if (run.hasDriver && loaded.environment.count > 0) {
     await runSetup(run, signal);
     const round = await progress.step("Verifying the boundary", (count) =>
@@ -75,12 +84,21 @@ async function bringUp(run: Run, loaded: LoadedEnvironment, signal: AbortSignal)
 
 /** Creates and verifies a run, and leaves it running. */
 export function up(file: string, out?: string): Promise<Run> {
-  const loaded = loadSandboxed(file);
+  return upFrom(loadSandboxed(file), { out });
+}
+
+export function upFrom(
+  loaded: LoadedEnvironment,
+  options: Omit<StartOptions, "isHeld">,
+  filling?: Filling,
+): Promise<Run> {
   loadProbeTargets();
   return interruptibly(async (interruption) => {
-    const run = await prepareRun(loaded, { out, isHeld: false });
+    const run = await prepareRun(loaded, { ...options, isHeld: false });
     try {
-      await withinTimeLimit(run, (timeLimit) => bringUp(run, loaded, AbortSignal.any([interruption, timeLimit])));
+      await withinTimeLimit(run, (timeLimit) =>
+        bringUp(run, loaded, AbortSignal.any([interruption, timeLimit]), filling),
+      );
       const warning = unwatchedWarning(run);
       if (warning) progress.say(warning);
       return run;

@@ -20,10 +20,11 @@ import { type Engine, outputsOf, UpdateFailure } from "../pulumi/engine.js";
 import { currentStateUrl } from "../pulumi/state-store.js";
 import { requireDistinctPlaces } from "../runs/places.js";
 import { Run } from "../runs/run.js";
-import { type ImageRecord, RECORD_VERSION, withoutSecrets } from "../runs/run-record.js";
+import { type ImageRecord, RECORD_VERSION, type RestoredFrom, withoutSecrets } from "../runs/run-record.js";
 import { holderOf } from "../system/holder.js";
 import { homePath } from "../system/home.js";
 import { progress } from "../system/progress.js";
+import { ImageGate } from "./images/judge.js";
 import { requireNotifiable } from "./tripwires/notify.js";
 
 const MOST_PLACEMENTS = 8;
@@ -33,6 +34,8 @@ export interface StartOptions {
   out?: string;
   /** The run ends with this process, so `reap` may take it as soon as the process is dead. */
   isHeld: boolean;
+  /** For a run that is made from a snapshot: which, and the environment that an approval must cover. */
+  restored?: { from: RestoredFrom; under: LoadedEnvironment };
 }
 
 function currentOwner(): string {
@@ -44,9 +47,9 @@ function currentOwner(): string {
 }
 
 /** Everything that can be refused before anything exists. It writes nothing until all of that has passed. */
-export async function prepareRun(loaded: LoadedEnvironment, { out, isHeld }: StartOptions): Promise<Run> {
+export async function prepareRun(loaded: LoadedEnvironment, { out, isHeld, restored }: StartOptions): Promise<Run> {
   const { environment } = loaded;
-  const approval = requireApproval(loaded);
+  const approval = requireApproval(restored?.under ?? loaded);
   if (approval) progress.say(`Approved by ${approval.approver} until ${approval.expires}`);
   const id = `${environment.name}-${randomBytes(4).toString("hex")}`;
   const folder = out === undefined ? homePath("runs", id) : resolve(out);
@@ -68,6 +71,7 @@ export async function prepareRun(loaded: LoadedEnvironment, { out, isHeld }: Sta
     file: resolve(loaded.file),
     hash: loaded.hash,
     approval,
+    restoredFrom: restored?.from,
     folder,
     created: new Date(now).toISOString(),
     stage: "starting",
@@ -111,9 +115,24 @@ async function deploy(
   const plan = await planDeployment(deployment);
   new RunFolder(run.record.folder).savePlan(previewOf(plan));
 
+  const images = new ImageGate(run);
+  const refusals: unknown[] = [];
+  const mayStart = (service: string, id: string): Promise<boolean> => {
+    const position = loaded.locate(["services", service, environment.services[service]?.build ? "build" : "image"]);
+    return images.require({ service, id, position }).then(
+      () => true,
+      (refusal: unknown) => {
+        refusals.push(refusal);
+        return false;
+      },
+    );
+  };
+  // A restored service's image has what an agent wrote. The one that it began as has been scanned.
+  const live = run.record.restoredFrom ? deployment : { ...deployment, mayStart };
+
   const gated = {
     // With the record among the outputs, whoever shares the state can end the run.
-    program: async () => ({ ...(await deployRun(deployment)), sandfleetRecord: JSON.stringify(run.record) }),
+    program: async () => ({ ...(await deployRun(live)), sandfleetRecord: JSON.stringify(run.record) }),
     ceiling: ceilingOf(environment),
     signal,
   };
@@ -127,6 +146,7 @@ async function deploy(
     });
   } catch (error) {
     signal.throwIfAborted();
+    if (refusals.length > 0) throw refusals[0];
     if (!(error instanceof UpdateFailure)) throw error;
     const cause = run.driver.explainFailure?.(error.diagnostics);
     if (cause === "collision" && attempt < MOST_PLACEMENTS) {
@@ -143,7 +163,12 @@ async function deploy(
 }
 
 /** Creates a prepared run's resources. After a failure the caller must still finish the run. */
-export async function createResources(run: Run, loaded: LoadedEnvironment, signal: AbortSignal): Promise<void> {
+export async function createResources(
+  run: Run,
+  loaded: LoadedEnvironment,
+  signal: AbortSignal,
+  beforeStart?: (run: Run) => Promise<void>,
+): Promise<void> {
   if (!run.hasDriver) return;
   const engine = await run.createEngine(currentStateUrl());
   await deploy(run, loaded, engine, 1, signal);
@@ -155,6 +180,7 @@ export async function createResources(run: Run, loaded: LoadedEnvironment, signa
   new RunFolder(run.record.folder).saveFindings(findings);
   requireAccepted(findings);
 
+  await beforeStart?.(run);
   await run.driver.waitUntilReady(signal);
   run.update({ images: imagesOf(await run.sandboxes()) });
 }

@@ -239,7 +239,7 @@ export async function probeSandboxes(run: Run, sandboxes: Sandbox[], options: Ve
     return opened;
   };
   const environment = { ...run.record.environment, allow: options.allow ?? run.record.environment.allow };
-  const isUsed = occasion === "during" || occasion === "after";
+  const isUsed = occasion === "during" || occasion === "after" || run.record.restoredFrom !== undefined;
   const round: Round = {
     run,
     targets: loadProbeTargets(),
@@ -261,7 +261,7 @@ export async function probeSandboxes(run: Run, sandboxes: Sandbox[], options: Ve
       resultsFor(round, target).finally(() => count?.(++done, targets.length)),
     );
   try {
-    const probed = await ((occasion === "before" && run.driver.probingUnused?.(targets.length, probeAll)) ||
+    const probed = await ((occasion === "before" && !isUsed && run.driver.probingUnused?.(targets.length, probeAll)) ||
       probeAll());
     const results = [...probed.flat(), ...untested(round, sandboxes, options)];
     return { time: new Date().toISOString(), occasion, results };

@@ -43,6 +43,14 @@ export interface ExpectedSandbox {
   services: string[];
 }
 
+/** The snapshot that a run was made from. */
+export interface RestoredFrom {
+  /** The folder of the run that took it. */
+  folder: string;
+  sandbox: string;
+  taken: string;
+}
+
 const STAGES = ["starting", "live", "kept", "saved", "ended"] as const;
 
 export interface RunRecord {
@@ -54,6 +62,8 @@ export interface RunRecord {
   hash?: string;
   /** Absent if the environment needed none. */
   approval?: Approval;
+  /** So an agent has been in its sandbox from the start. */
+  restoredFrom?: RestoredFrom;
   /** The run's folder of evidence. */
   folder: string;
   created: string;

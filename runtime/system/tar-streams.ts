@@ -10,9 +10,9 @@ export interface TarEntry {
 }
 
 /** The entries of a tar stream. Leaving the loop early closes the stream; a stream that breaks off throws. */
-export async function* untarred(archive: Readable): AsyncGenerator<TarEntry> {
+export async function* untarred(archive: Readable, { needsTrailer = true } = {}): AsyncGenerator<TarEntry> {
   const extract = tar.extract();
-  const source = Readable.from(untilTrailer(archive), { objectMode: false });
+  const source = Readable.from(needsTrailer ? untilTrailer(archive) : archive, { objectMode: false });
   let current: { destroy(error: Error): void } | undefined;
   source.on("error", (error) => {
     current?.destroy(error);
@@ -52,6 +52,16 @@ async function* whole(content: AsyncIterable<Buffer>, { type, size }: Header): A
     yield chunk;
   }
   if (type === "file" && length !== size) throw new Error(BROKE_OFF);
+}
+
+/** The first chunk of some content, and all of it again. */
+export async function peeked(content: AsyncIterable<Buffer>): Promise<[start: Buffer, whole: AsyncIterable<Buffer>]> {
+  const chunks = content[Symbol.asyncIterator]();
+  const first = await chunks.next();
+  async function* whole(): AsyncGenerator<Buffer> {
+    for (let next = first; !next.done; next = await chunks.next()) yield next.value;
+  }
+  return [first.value ?? Buffer.alloc(0), whole()];
 }
 
 /** A tar stream that `fill` writes while it is read. If `fill` throws, so does the stream. */

@@ -1,5 +1,5 @@
+import { openSaved } from "../../runtime/life-cycle/saved/find-saved.js";
 import { printSaved } from "../../runtime/life-cycle/saved/read-files.js";
-import { openSaved } from "../../runtime/life-cycle/saved/saved-service.js";
 import type { TargetChoice } from "../../runtime/runs/run.js";
 import { sandboxOutput } from "../../runtime/system/sandbox-output.js";
 

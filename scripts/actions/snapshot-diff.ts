@@ -2,7 +2,7 @@ import { printable } from "../../core/printable.js";
 import { formatBytes } from "../../core/quantities.js";
 import { table } from "../../core/table.js";
 import { changesIn, type FileChange, type SnapshotChanges } from "../../runtime/life-cycle/saved/changes.js";
-import { openSaved } from "../../runtime/life-cycle/saved/saved-service.js";
+import { openSaved } from "../../runtime/life-cycle/saved/find-saved.js";
 import type { TargetChoice } from "../../runtime/runs/run.js";
 import { progress } from "../../runtime/system/progress.js";
 import { type FormatOption, print } from "../output.js";

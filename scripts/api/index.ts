@@ -1,6 +1,7 @@
 /** `sandfleet/runs`: runs from code. The command line is built on it. Each part loads what it needs when it is first called. */
 import pLimit from "p-limit";
 import type { Report } from "../../review/check.js";
+import type { RestoreOptions } from "../../runtime/life-cycle/restore/index.js";
 import { openRun } from "../../runtime/runs/find-runs.js";
 import type { CheckOptions } from "./check.js";
 import { RunHandle } from "./run-handle.js";
@@ -11,7 +12,7 @@ export type { CommandEnd } from "../../runtime/life-cycle/exec.js";
 export type { RunSummary } from "../../runtime/life-cycle/summaries.js";
 export type { TargetChoice } from "../../runtime/runs/run.js";
 export type { DestroyOptions, ExecOptions, ExecResult, SandboxSummary, Verification } from "./run-handle.js";
-export type { CheckOptions, Report, RunHandle };
+export type { CheckOptions, Report, RestoreOptions, RunHandle };
 
 /** Judges files and folders offline. A file that is rejected or cannot be read is in the report, and is not thrown. */
 export async function check(
@@ -36,6 +37,12 @@ const oneAtATime = pLimit(1);
 export async function up(file: string, { out }: UpOptions = {}): Promise<RunHandle> {
   const lifeCycle = await import("../../runtime/life-cycle/life-cycle.js");
   return new RunHandle(await oneAtATime(() => lifeCycle.up(file, out)));
+}
+
+/** As `up`, from the latest snapshot of one sandbox of an earlier run. `run` is that run's id or its folder. */
+export async function restore(run: string, options: RestoreOptions = {}): Promise<RunHandle> {
+  const restoring = await import("../../runtime/life-cycle/restore/index.js");
+  return new RunHandle(await oneAtATime(() => restoring.restore(run, options)));
 }
 
 /** A run that any process started, ended or not. */

@@ -120,7 +120,7 @@ export class RunHandle {
     requireAbsolute(source);
     if ((await this.summary()).state === "ended") {
       const { copySaved } = await import("../../runtime/life-cycle/saved/read-files.js");
-      const { openSaved } = await import("../../runtime/life-cycle/saved/saved-service.js");
+      const { openSaved } = await import("../../runtime/life-cycle/saved/find-saved.js");
       return copySaved(openSaved(this.id, choice), source, destination);
     }
     const run = await this.live();

@@ -28,6 +28,16 @@ function addUpAndDestroy(program: Command): void {
     .action(lazy(() => import("../actions/up.js")));
 
   program
+    .command("restore")
+    .description("start a new run from a sandbox's latest snapshot, and print its id")
+    .argument("<run>", "a run's id, or its folder")
+    .option("--sandbox <name>", "a sandbox's name or number (default: the first)")
+    .option("--under <env>", "an environment file of the same profile (default: the run's own, as it was)")
+    .option(...OUT)
+    .addOption(formatOption())
+    .action(lazy(() => import("../actions/restore.js")));
+
+  program
     .command("destroy")
     .description("snapshot a run, then remove everything that it owns")
     .argument(...RUN)

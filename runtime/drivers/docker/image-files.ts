@@ -18,12 +18,12 @@ export async function readFileIn(
 }
 
 /** The daemon sends files only from a container, so one is made of the image and never started. */
-export async function openImage(docker: Dockerode, Image: string): Promise<ImageFiles> {
-  const container = await docker.createContainer({
-    Image,
-    Entrypoint: ["never-started"],
-    HostConfig: { NetworkMode: "none" },
-  });
+export function containerOfImage(docker: Dockerode, Image: string): Promise<Dockerode.Container> {
+  return docker.createContainer({ Image, Entrypoint: ["never-started"], HostConfig: { NetworkMode: "none" } });
+}
+
+export async function openImage(docker: Dockerode, image: string): Promise<ImageFiles> {
+  const container = await containerOfImage(docker, image);
   return {
     read: (path, mostBytes) => readFileIn(container, path, mostBytes),
     close: () => container.remove({ v: true }),

@@ -1,5 +1,5 @@
-import { statSync } from "node:fs";
-import { resolve } from "node:path";
+import { rmSync, statSync } from "node:fs";
+import { join, resolve } from "node:path";
 import type { Readable } from "node:stream";
 import type Dockerode from "dockerode";
 import pLimit from "p-limit";
@@ -27,7 +27,7 @@ import type {
 } from "../../contract/driver.js";
 import type { EgressLog } from "../../contract/egress.js";
 import type { Harness } from "../../contract/harness.js";
-import type { ImageFiles } from "../../contract/snapshot.js";
+import type { ImageFiles, RestoredImage } from "../../contract/snapshot.js";
 import type { Surroundings } from "../../contract/surroundings.js";
 import type { BlockedAttempts, DiskUse } from "../../contract/usage.js";
 import { checkpointVariables } from "../../pulumi/state-store.js";
@@ -302,16 +302,35 @@ class DockerDriver implements Driver {
     );
   }
 
+  /** An image's id names its content, so any daemon that has it will do. */
+  private async daemonWith(id: string): Promise<Daemon> {
+    for (const daemon of this.daemons)
+      if (await daemon.call((docker) => docker.getImage(id).inspect().catch(unless(404)))) return daemon;
+    throw new InputError({
+      message: `the daemon no longer has the image ${id}`,
+      fix: "Pull or load that very image. A restored run's own image goes with it, so restore the first run again.",
+    });
+  }
+
   async openImage(id: string): Promise<ImageFiles> {
-    let failure: unknown;
-    for (const daemon of this.daemons) {
-      try {
-        return await daemon.call((docker) => openImage(docker, id));
-      } catch (error) {
-        failure = error;
-      }
+    return (await this.daemonWith(id)).call((docker) => openImage(docker, id));
+  }
+
+  async saveImage(id: string): Promise<Readable> {
+    return (await this.daemonWith(id)).call(async (docker) => (await docker.getImage(id).get()) as Readable);
+  }
+
+  /** A run's one sandbox is on the first host. */
+  async restoreImage(image: RestoredImage): Promise<void> {
+    const { writeLayer, loadWithLayer } = await import("./restored-image.js");
+    const addition = { name: image.name, layer: join(this.context.workFolder, "layer.tar"), labels: this.labels };
+    try {
+      await (await this.daemonWith(image.base)).call((docker) => writeLayer(docker, image, addition.layer));
+      const base = await this.saveImage(image.base);
+      await this.daemons[0]?.call((docker) => loadWithLayer(docker, base, addition));
+    } finally {
+      rmSync(addition.layer, { force: true });
     }
-    throw failure;
   }
 
   /** With no grace period, in which the workload could tidy its traces away. */

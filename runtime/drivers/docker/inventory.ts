@@ -64,6 +64,8 @@ export function sweep(daemon: Daemon, run: string): Promise<string[]> {
   return daemon.call(async (docker) => {
     const [containers, networks, volumes] = await listAll(docker, ownedBy(run));
     await removeContainers(docker, containers);
+    // Only `restore` makes these.
+    const images = await docker.listImages(ownedBy(run));
     await Promise.all([
       ...networks.map(({ Id }) =>
         docker
@@ -71,12 +73,14 @@ export function sweep(daemon: Daemon, run: string): Promise<string[]> {
           .remove()
           .catch(unless(403, 404, 409, 500)),
       ),
+      ...images.map(({ Id }) => docker.getImage(Id).remove({ force: true, noprune: true }).catch(unless(404, 409))),
       ...volumes.map(({ Name }) => docker.getVolume(Name).remove().catch(unless(404, 409))),
     ]);
     return [
       ...containers.map(({ Names }) => `container ${Names[0]?.slice(1)}`),
       ...networks.map(({ Name }) => `network ${Name}`),
       ...volumes.map(({ Name }) => `volume ${Name}`),
+      ...images.map(({ Id }) => `image ${Id}`),
     ];
   });
 }

@@ -185,6 +185,14 @@ class ProxmoxDriver implements Driver {
     }
   }
 
+  async restoreDisks({ services }: Sandbox, snapshots: Record<string, string>): Promise<void> {
+    const [api, { restoreDisks }] = await Promise.all([this.api(), import("./restore.js")]);
+    for (const vm of await labelledVms(api, this.context.ownership.run)) {
+      const service = services.find(({ id }) => id === `${vm.id}`);
+      if (service) await restoreDisks(api, vm, `${snapshots[service.name]}`, settingsOf(this.context.environment));
+    }
+  }
+
   readonly setupDoor: Driver["setupDoor"] = {
     open: async ({ gateway }, door) => {
       const { openSetupDoor } = await import("./gateway.js");

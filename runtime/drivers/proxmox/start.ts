@@ -21,11 +21,16 @@ const BOOT_PACE = { firstPauseMs: 200, longestPauseMs: 4000 };
 const CLOUD_INIT_IS_DONE = "! command -v cloud-init >/dev/null || [ -e /run/cloud-init/result.json ]";
 const HAS_RESOLVER = "grep -q '^nameserver' /etc/resolv.conf";
 
-/** At each boot, Proxmox's own user data has cloud-init write /etc/hosts anew from a template, so that gets the lines too. */
+/**
+ * At each boot, Proxmox's own user data has cloud-init write /etc/hosts anew from a template, so that gets the lines too.
+ * A restored disk has the same names at other addresses, and those lines go.
+ */
 const ADD_HOSTS = `: >>/etc/hosts
 base64 -d | while IFS= read -r line; do
   for file in /etc/hosts /etc/cloud/templates/hosts.*.tmpl; do
-    [ ! -f "$file" ] || grep -qxF -- "$line" "$file" || printf '%s\\n' "$line" >>"$file"
+    if [ ! -f "$file" ] || grep -qxF -- "$line" "$file"; then continue; fi
+    others=$(while IFS= read -r old || [ -n "$old" ]; do [ "\${old#* }" = "\${line#* }" ] || printf '%s\\n' "$old"; done <"$file")
+    printf '%s\\n' \${others:+"$others"} "$line" >"$file"
   done
 done`;
 

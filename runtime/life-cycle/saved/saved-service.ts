@@ -1,13 +1,14 @@
 /** Reads one service's snapshot where it lies. The archives are a sandbox's work, so nothing here unpacks or believes them. */
-import { createReadStream, existsSync, realpathSync } from "node:fs";
+import { createReadStream, realpathSync } from "node:fs";
 import { basename, dirname, join, posix, sep } from "node:path";
+import { pipeline } from "node:stream";
 import { buffer } from "node:stream/consumers";
+import { createGunzip } from "node:zlib";
 import { causeOf, InputError } from "../../../core/errors.js";
-import { isRunId } from "../../../core/ownership.js";
 import { MIB } from "../../../core/quantities.js";
-import { RunFolder, type SnapshotEntry } from "../../evidence/run-folder.js";
-import type { TargetChoice } from "../../runs/run.js";
-import { type RunRecord, readRecord } from "../../runs/run-record.js";
+import { isRecord } from "../../../policy-packs/values.js";
+import type { UnchangedTools } from "../../contract/snapshot.js";
+import type { RunRecord } from "../../runs/run-record.js";
 import { fileName } from "../../system/file-name.js";
 import { withHolesFilled } from "../../system/sparse-entries.js";
 import { type TarEntry, untarred } from "../../system/tar-streams.js";
@@ -27,12 +28,20 @@ export interface SavedState {
   added?: string[];
   deleted: string[];
   notSaved: string[];
+  /** The daemon could not list what was deleted. */
+  mayHaveDeletedMore: boolean;
+  unchangedTools: UnchangedTools[];
 }
 
 export const pathInSandbox = (name: string): string => posix.resolve("/", name);
 
 export function isAtOrBelow(path: string, top: string): boolean {
   return path === top || path.startsWith(posix.join(top, "/"));
+}
+
+function isToolList(value: unknown): value is UnchangedTools {
+  if (!isRecord(value) || typeof value.archive !== "string" || typeof value.folder !== "string") return false;
+  return Array.isArray(value.files) && value.files.every(isRecord);
 }
 
 export class SavedService {
@@ -51,12 +60,15 @@ export class SavedService {
     return dirname(this.archives[0] ?? "");
   }
 
-  private async *read(archive: string): AsyncGenerator<TarEntry> {
+  /** `archive` is relative to the run's folder. */
+  async *read(archive: string): AsyncGenerator<TarEntry> {
     const file = join(this.runFolder, archive);
     try {
       if (!realpathSync(file).startsWith(join(realpathSync(this.runFolder), sep)))
         throw new Error("it lies outside the run's folder");
-      for await (const entry of untarred(createReadStream(file))) yield withHolesFilled(entry);
+      const bytes = createReadStream(file);
+      const tar = archive.endsWith(".gz") ? pipeline(bytes, createGunzip(), () => {}) : bytes;
+      for await (const entry of untarred(tar)) yield withHolesFilled(entry);
     } catch (error) {
       throw new InputError({
         file,
@@ -66,16 +78,33 @@ export class SavedService {
     }
   }
 
-  private archivesOf(kind: string): string[] {
+  archivesOf(kind: "files.tar" | "volume-" | "logs.tar"): string[] {
     return this.archives.filter((archive) => basename(archive).startsWith(`${fileName(this.service)}.${kind}`));
   }
 
   /** In the order in which they would be unpacked, so a later entry for a path replaces an earlier one. */
   async *entries(): AsyncGenerator<SavedEntry> {
-    for (const kind of ["files.tar", "volume-"]) {
+    for (const kind of ["files.tar", "volume-"] as const) {
       for (const archive of this.archivesOf(kind))
         for await (const entry of this.read(archive))
           yield { ...entry, path: pathInSandbox(entry.header.name), isInVolume: kind === "volume-" };
+    }
+    yield* this.tools();
+  }
+
+  /** The harness's tools that the snapshot left out, from the one copy that the run's folder has. */
+  async *tools(): AsyncGenerator<SavedEntry> {
+    if (this.archivesOf("logs.tar").length === 0) return;
+    for (const { archive, folder, files, isInVolume } of (await this.state()).unchangedTools) {
+      const byPath = new Map(files.map((file) => [file.path, file]));
+      for await (const { header, content } of this.read(archive)) {
+        const path = pathInSandbox(posix.join(folder, header.name));
+        const file = byPath.get(path);
+        if (!file || header.type !== "file") continue;
+        const { mode, uid, gid } = file;
+        const { size, mtime } = header;
+        yield { header: { name: path.slice(1), type: "file", size, mtime, mode, uid, gid }, content, path, isInVolume };
+      }
     }
   }
 
@@ -102,60 +131,8 @@ export class SavedService {
       added: paths(stored.added),
       deleted: paths(stored.deleted) ?? [],
       notSaved: paths(stored.notSaved) ?? [],
+      mayHaveDeletedMore: stored.mayHaveDeletedMore === true,
+      unchangedTools: (Array.isArray(stored.unchangedTools) ? stored.unchangedTools : []).filter(isToolList),
     };
   }
-}
-
-function choose(kind: string, names: string[], wanted: string | undefined): string {
-  const chosen = wanted === undefined ? names[0] : names.find((name, index) => [name, `${index}`].includes(wanted));
-  if (chosen !== undefined) return chosen;
-  throw new InputError({
-    message: `no ${kind} "${wanted}" was saved`,
-    fix: `Choose one of: ${names.slice(0, 10).join(", ")}.`,
-  });
-}
-
-function requireFiles(entries: SnapshotEntry[], run: string): string[] {
-  const files = entries.flatMap(({ file }) => file ?? []);
-  if (files.length > 0) return files;
-  const ids = entries.flatMap(({ id }) => id ?? []).join(", ");
-  throw new InputError(
-    ids
-      ? {
-          message: `${run}'s snapshot is whole disks, which its back end holds: ${ids}`,
-          fix: "Attach or restore them there.",
-        }
-      : { message: `${run} has no snapshot`, fix: "Take one with `sandfleet snapshot RUN`, while the run lives." },
-  );
-}
-
-/** The latest snapshot of a service. `run` is a run's id or its folder. */
-export function openSaved(run: string, choice: TargetChoice = {}): SavedService {
-  const record = isRunId(run) ? readRecord(run) : undefined;
-  const folder = record?.folder ?? run;
-  if (!record && !existsSync(join(folder, "findings.json")))
-    throw new InputError({
-      message: `"${run}" is neither a run's id nor a run's folder`,
-      fix: "See `sandfleet snapshot ls`.",
-    });
-
-  const all = new RunFolder(folder).snapshots();
-  if (all.length === 0) requireFiles(all, run);
-  const names = [...new Set(all.map(({ sandbox }) => sandbox))].sort((a, b) =>
-    a.localeCompare(b, "en", { numeric: true }),
-  );
-  const sandbox = choose("sandbox", names, choice.sandbox);
-  const files = requireFiles(
-    all.filter((entry) => entry.sandbox === sandbox),
-    run,
-  );
-  const archives = files.filter((file) => dirname(file) === dirname(files.at(-1) ?? ""));
-
-  const services = [
-    ...new Set(archives.flatMap((file) => /^(.*)\.(?:files|logs)\.tar$/.exec(basename(file))?.[1] ?? [])),
-  ];
-  const preferred = [record?.environment.defaultService, "default", "main"].find(
-    (name) => name && services.includes(name),
-  );
-  return new SavedService(folder, sandbox, choose("service", services, choice.service ?? preferred), archives, record);
 }

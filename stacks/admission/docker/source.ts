@@ -41,6 +41,8 @@ export interface Source {
   /** The run's environment, with the sample's services and its list of domains. */
   environment: Environment;
   changes: Change[];
+  /** The services are the task's, and not the environment's. */
+  isTasksOwn?: boolean;
   locate?: SourceDocument["locate"];
   /** Inspect's own top-level settings, passed on as they are. */
   extensions?: Record<string, unknown>;
@@ -127,6 +129,7 @@ function taskSource(project: Project, base: Environment, request: TaskRequest, h
       ...copied.changes,
       ...serviceChanges,
     ],
+    isTasksOwn: !isSameFile(request.config, base.compose),
     locate,
     extensions: extensionsOf(project),
     copies: copied.copies,

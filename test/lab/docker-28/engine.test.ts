@@ -1,5 +1,7 @@
 /** The tests that depend most on the engine and its image store, again on Engine 28 with containerd's. */
 import "../docker/contract.test.js";
+import "../docker/image-scan.test.js";
+import "../docker/restore.test.js";
 import "../docker/snapshot.test.js";
 import { join } from "node:path";
 import { expect, test } from "vitest";

@@ -150,6 +150,8 @@ test("the gateway fails closed when its name server dies, and only for its own s
     (await shell(run, `curl -sm 5 --connect-to ::${address}: https://packages.test`, "--sandbox", "1")).exitCode,
   ).not.toBe(0);
   expect((await shell(run, "curl -sm 20 https://packages.test", "--sandbox", "0")).exitCode).toBe(0);
+  expect((await sandfleet(["denied", run])).stdout).toContain("gateway-1");
+  await docker("start", gateway);
 });
 
 test("markup and escapes from a sandbox stay text in the terminal and in the report", async () => {

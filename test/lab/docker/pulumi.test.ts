@@ -1,22 +1,15 @@
 /** The packs and components under the plain Pulumi CLI. */
-import { cpSync, symlinkSync } from "node:fs";
+import { symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { execa } from "execa";
 import { describe, expect, test } from "vitest";
 import { ROOT, sandfleet, scratch } from "../../support/cli.js";
 import { remoteComponent } from "../../support/component-package.js";
 import { docker, environmentFile, IDLE, IMAGE, leftovers, requireLab } from "../../support/lab.js";
+import { rootStack, stackIn } from "../../support/plain-pulumi.js";
 
 requireLab("docker");
 
 const pack = (name: string) => ["--policy-pack", join(ROOT, "policy-packs", name)];
-
-async function stackIn(folder: string, name: string) {
-  const pulumi = (...args: string[]) =>
-    execa("pulumi", [...args, "--non-interactive"], { cwd: folder, reject: false, all: true });
-  expect((await pulumi("stack", "init", name)).exitCode).toBe(0);
-  return pulumi;
-}
 
 /** A project of someone's own. `sealed` and `hardened` pass at N2. */
 async function handWritten(name: string, body: string) {
@@ -141,16 +134,6 @@ describe.concurrent("a hand-written stack", () => {
 });
 
 describe.concurrent("plain pulumi up with the project's own Pulumi.yaml", () => {
-  async function rootStack(name: string, file: string) {
-    // A copy of the root, so that the stack's settings are not written into the checkout.
-    const folder = scratch();
-    cpSync(join(ROOT, "Pulumi.yaml"), join(folder, "Pulumi.yaml"));
-    for (const entry of ["dist", "node_modules", "package.json"]) symlinkSync(join(ROOT, entry), join(folder, entry));
-    const pulumi = await stackIn(folder, name);
-    await pulumi("config", "set", "environment", file);
-    return pulumi;
-  }
-
   test.each(["N0", "N1", "N2"])("builds %s, and changes nothing the second time", async (level) => {
     const name = `plain-${level.toLowerCase()}`;
     const services = {

@@ -264,14 +264,14 @@ describe("at N1", () => {
 });
 
 describe.concurrent("a run", () => {
-  const planted = { "app/Dockerfile": `FROM ${IMAGE}\nRUN echo 'machine a.test password hunter2' > /root/.netrc\n` };
-  const services = { default: { build: "app", command: IDLE.command } };
+  const services = { default: IDLE };
+  const setup = { command: ["sh", "-c", "echo 'machine a.test password hunter2' > /root/.netrc"] };
 
   test("does not start its workload while a probe is broken", async () => {
     const out = join(scratch(), "out");
     const result = await sandfleet([
       "run",
-      environment("refused", { services }, planted),
+      environment("refused", { services, setup }),
       "--out",
       out,
       "--",
@@ -297,7 +297,7 @@ describe.concurrent("a run", () => {
     ];
     const result = await sandfleet([
       "run",
-      environment("covered", { services, exceptions }, planted),
+      environment("covered", { services, setup, exceptions }),
       "--out",
       out,
       "--",

@@ -183,4 +183,12 @@ describe("a live run", () => {
     expect(JSON.parse(await read("db.logs.tar", "state.json")).absent).toEqual(["/absent"]);
     expect(await leftovers(run)).toEqual([]);
   });
+
+  test("is restored as far as its paths were saved", async () => {
+    const restored = await sandfleet(["restore", run]);
+    expect(restored).toMatchObject({ exitCode: 0, stderr: expect.stringContaining("Only /root, /absent were saved") });
+    const { stdout } = await shell(restored.stdout, "cat /root/note");
+    await sandfleet(["destroy", restored.stdout, "--discard"]);
+    expect(stdout).toBe("kept");
+  });
 });

@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { ROOT, scratch } from "../../support/cli.js";
 import { exampleFile, newCluster, QEMU_TEMPLATE } from "./cluster.js";
 
-test("two QEMU guests at N2 pass every probe, take commands and files, and leave their disks", async () => {
+test("two QEMU guests at N2 pass every probe, take commands and files, and leave disks that can be restored", async () => {
   const cluster = await newCluster();
   const vm = { image: "debian", memory: "256m" };
   const file = exampleFile(
@@ -33,6 +33,8 @@ test("two QEMU guests at N2 pass every probe, take commands and files, and leave
   expect(result.stdout, result.stderr).toMatch(/-cloud-amd64\nanswered with this many tags: 0$/);
   expect([result.exitCode, result.stderr]).toEqual([7, expect.stringContaining("inet6 fe80::")]);
 
+  const listing = "cd /; find etc srv usr/bin -path etc/hosts -o -type f -exec md5sum {} + | sort | md5sum";
+  const original = await cluster.shell(id, `rm /etc/issue && ${listing}`);
   await cluster.succeed("snapshot", id);
   await cluster.succeed("destroy", id);
   expect(await cluster.leftovers()).toEqual([]);
@@ -43,4 +45,12 @@ test("two QEMU guests at N2 pass every probe, take commands and files, and leave
     ),
   );
   expect(saved.map(({ stdout }) => data.equals(stdout))).toEqual([true, false, true, false]);
+
+  const restored = await cluster.succeed("restore", id);
+  expect(await cluster.shell(restored, listing)).toMatchObject({ exitCode: 0, stdout: original.stdout });
+  expect((await cluster.shell(restored, "grep -cw target /etc/hosts")).stdout).toBe("1");
+  const own = Object.entries((await cluster.state()).vms).filter(([, { pool }]) => pool);
+  expect(own.map(([, { config }]) => config.unused0)).toEqual([undefined, undefined]);
+  await cluster.succeed("destroy", restored, "--discard");
+  expect(await cluster.leftovers()).toEqual([]);
 });

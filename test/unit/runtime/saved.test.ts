@@ -7,8 +7,8 @@ import { execa } from "execa";
 import { beforeAll, expect, test, vi } from "vitest";
 import { diff } from "../../../review/diff.js";
 import { changesIn } from "../../../runtime/life-cycle/saved/changes.js";
+import { openSaved } from "../../../runtime/life-cycle/saved/find-saved.js";
 import { copySaved, printSaved } from "../../../runtime/life-cycle/saved/read-files.js";
-import { openSaved } from "../../../runtime/life-cycle/saved/saved-service.js";
 import { ROOT, sandfleet, scratch } from "../../support/cli.js";
 
 const image = { read: async (path: string) => Buffer.from(path === "/etc/motd" ? "old\n" : ""), close: vi.fn() };

@@ -43,6 +43,7 @@ import { listSandboxes, subnetsInUse } from "../inventory.js";
 import { waitForGateway } from "../setup-gateway.js";
 import { checkCapacity, freeBytes } from "./capacity.js";
 import { Copies } from "./copies.js";
+import { designOf } from "./design.js";
 import { fingerprintOf } from "./fingerprint.js";
 import { daemonVariables, Images } from "./images.js";
 import { createInspectionVolumes, inspectionVolumeNames, removeInspectionVolumes } from "./inspection.js";
@@ -269,6 +270,8 @@ class DockerHarness implements Harness {
       config: this.fileOf(name),
       template: templateKey(source, images),
       services: source.environment.services,
+      design: designOf(source),
+      images,
       hidden: [GATEWAY_SERVICE],
       findings,
       changes: source.changes,
