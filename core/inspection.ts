@@ -49,3 +49,6 @@ export function readCredentials(
   }
   return values;
 }
+
+/** In each service that can reach an inspecting gateway: the certificates that its clients trust. */
+export const TRUST_FOLDER = "/etc/sandfleet-trust";

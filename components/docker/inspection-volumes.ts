@@ -2,16 +2,18 @@
  * Fills the two volumes of a sandbox whose gateway opens TLS, before any of its containers starts: the gateway's keys,
  * and the services' trusted certificates. They go straight to the daemon, so no plan, state or compose file has them.
  */
+
 import { posix } from "node:path";
 import type { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import type Dockerode from "dockerode";
 import tar from "tar-stream";
 import type { Inspection } from "../../core/inspection.js";
+import { TRUST_FOLDER } from "../../core/inspection.js";
 import { MIB } from "../../core/quantities.js";
 import type { Service } from "../../core/service.js";
 import { gatewayKeys } from "../gateway/keys.js";
-import { KEY_FILES, KEYS_FOLDER, TRUST_FOLDER } from "../gateway/paths.js";
+import { KEY_FILES, KEYS_FOLDER } from "../gateway/paths.js";
 import { trustFiles } from "../gateway/sandbox-trust.js";
 import { GATEWAY_USER_ID } from "./gateway-spec.js";
 

@@ -3,12 +3,11 @@
 import { addressAt } from "../../core/addresses.js";
 import { outwardNetworks } from "../../core/backends/docker/index.js";
 import { InputError } from "../../core/errors.js";
-import { type Inspection, inspectedNames } from "../../core/inspection.js";
+import { type Inspection, inspectedNames, TRUST_FOLDER } from "../../core/inspection.js";
 import { LABELS } from "../../core/ownership.js";
 import type { Profile } from "../../core/profile.js";
 import { parseBytes } from "../../core/quantities.js";
 import { GATEWAY_SERVICE, networksOf, type SandboxNetwork, type Service, startOrder } from "../../core/service.js";
-import { TRUST_FOLDER } from "../gateway/paths.js";
 import { trustVariables } from "../gateway/sandbox-trust.js";
 import { prefixFor } from "./address-plan.js";
 import { type ContainerSpec, containerSpec, labelList } from "./container-spec.js";

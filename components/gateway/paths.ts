@@ -16,6 +16,3 @@ export const KEY_FILES = {
   /** A variable's name and its value on each line. */
   credentials: "credentials.map",
 } as const;
-
-/** In each service that can reach an inspecting gateway: the certificates that its clients trust. */
-export const TRUST_FOLDER = "/etc/sandfleet-trust";

@@ -1,7 +1,8 @@
 /** How a sandbox's clients come to trust the run's authority, beside everything that they trusted before. */
+
 import { rootCertificates } from "node:tls";
 import { pemCertificates } from "../../core/certificates.js";
-import { TRUST_FOLDER } from "./paths.js";
+import { TRUST_FOLDER } from "../../core/inspection.js";
 
 /** Each of these replaces its client's own list, except Node's, which adds to it. */
 const BUNDLE_VARIABLES = [

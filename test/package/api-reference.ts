@@ -70,7 +70,7 @@ export function apiReference(root: string, entries: Record<string, string>): str
       .sort((a, b) => a.name.localeCompare(b.name, "en"))
       .flatMap(({ name, symbol }) => sectionOf(name, symbol, describer.checker)),
   ]);
-  const preface = `Generated from the source by \`npx vitest run --project package -u api\`. [Pulumi](pulumi.md) explains how the parts fit,
+  const preface = `Generated from the source by \`npx vitest run --project package api -u\`. [Pulumi](pulumi.md) explains how the parts fit,
 and \`examples/\` has a program for each back end. A \`Service\` has [the environment file's keys](environment-file.md).`;
   return `${["# API reference", preface, ...sections].join("\n\n")}\n`;
 }

@@ -1,8 +1,9 @@
 /** A container's changed files, volumes and logs as tar streams. The image itself is never copied. */
+
 import { posix } from "node:path";
 import type { Readable } from "node:stream";
 import type Dockerode from "dockerode";
-import { TRUST_FOLDER } from "../../../components/gateway/paths.js";
+import { TRUST_FOLDER } from "../../../core/inspection.js";
 import { MIB } from "../../../core/quantities.js";
 import { redact } from "../../../core/secrets.js";
 import { type PartOutcome, pathsNotSaved, type SnapshotSink, type UnchangedTools } from "../../contract/snapshot.js";

@@ -1,13 +1,14 @@
 /** What reaches a gateway VM and its guests through the guest agent, and so is in no snippet, plan or state. */
+
 import { gatewayKeys } from "../../../components/gateway/keys.js";
-import { CONFIG_FOLDER, KEY_FILES, KEYS_FOLDER, TRUST_FOLDER } from "../../../components/gateway/paths.js";
+import { CONFIG_FOLDER, KEY_FILES, KEYS_FOLDER } from "../../../components/gateway/paths.js";
 import { SYSTEM_BUNDLES, trustFiles, trustVariables } from "../../../components/gateway/sandbox-trust.js";
 import { KEYS_READY_PATH, SERVE_SCRIPT_PATH, servedFiles } from "../../../components/proxmox/gateway-user-data.js";
 import { GUEST_PATHS } from "../../../core/backends/proxmox/guest.js";
 import type { Door } from "../../../core/door.js";
 import type { Environment } from "../../../core/environment/environment.js";
 import { InfrastructureError } from "../../../core/errors.js";
-import { inspectedNames } from "../../../core/inspection.js";
+import { inspectedNames, TRUST_FOLDER } from "../../../core/inspection.js";
 import { MIB } from "../../../core/quantities.js";
 import { shellWord } from "../../../core/shell.js";
 import { readGateway } from "../../../policy-packs/rules/gateway/config.js";

@@ -1,10 +1,11 @@
 /** On Docker each service gets an image of its own with the snapshot on top, so that its first process finds the files. */
+
 import { randomBytes } from "node:crypto";
 import { createWriteStream, rmSync } from "node:fs";
 import { join, posix } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { TRUST_FOLDER } from "../../../components/gateway/paths.js";
 import { InputError } from "../../../core/errors.js";
+import { TRUST_FOLDER } from "../../../core/inspection.js";
 import type { Service } from "../../../core/service.js";
 import type { SandboxDesign } from "../../contract/harness.js";
 import type { RestoredImage } from "../../contract/snapshot.js";
