@@ -92,10 +92,10 @@ export async function trip(run: Run, { sandbox, sample }: Subject, cause: Cause,
   const time = new Date().toISOString();
   const event: Trip = { time, kind: "tripped", ...cause, action, sandbox: sandbox.name, sample, message };
   try {
-    notify(run, event);
     progress.say(message);
     addIncident(run, event);
   } finally {
+    notify(run, event);
     if (toDo === "stop-sample") await stopMarked(run, sandbox);
     if (toDo === "stop-run") await freezeMarked(run);
   }
