@@ -17,8 +17,8 @@ echo odd >"$(printf 'not\377utf8')"; echo set >setuid; chown 7:8 setuid; chmod 4
 truncate -s 3M holes; echo end >>holes; ln -s ../../../../etc/shadow out
 mkdir -p ~/.aws; echo 'aws_secret_access_key = made by the agent' >~/.aws/credentials`;
 
-/** Every path with its type, owner, mode and target, and each file's time and content. Docker writes the three files itself. */
-const LISTING = String.raw`cd /; find . \( -path ./proc -o -path ./sys -o -path ./dev -o -path ./etc/hosts -o -path ./etc/hostname -o -path ./etc/resolv.conf \) -prune \
+/** Every path with its type, owner, mode and target, and each file's time and content. Docker writes the four files itself. */
+const LISTING = String.raw`cd /; find . \( -path ./proc -o -path ./sys -o -path ./dev -o -path ./.dockerenv -o -path ./etc/hosts -o -path ./etc/hostname -o -path ./etc/resolv.conf \) -prune \
   -o -printf '%p %y %U:%G %m %l\n' -type f -printf '%p %Ts\n' -exec md5sum {} + | LC_ALL=C sort | cat -v`;
 
 async function listing(run: string, service: string) {
