@@ -33,12 +33,5 @@ test("Inspect's self_check and other cases come out as they do without sandfleet
   expect(passed(guarded)).toEqual(expect.arrayContaining(passed(plain)));
   expect(readJson(guarded, "seen-cases.json")).toEqual(readJson(plain, "seen-cases.json"));
   const execs = (folder: string) => readFileSync(join(folder, "execs")).length;
-  console.log(
-    passed(plain).length,
-    passed(guarded).length,
-    Object.keys(readJson(plain, "seen-suite.json")).length,
-    execs(plain),
-    execs(guarded),
-  );
   expect(execs(guarded)).toBeLessThan(execs(plain) / 10);
 });
