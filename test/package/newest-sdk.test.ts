@@ -18,9 +18,10 @@ test("the offline plan is the same on the newest Pulumi SDK", async () => {
   const examples = join(ROOT, "stacks/examples");
   const files = readdirSync(examples).filter((name) => name.endsWith("-n1.yaml"));
   expect(files).toHaveLength(4);
+  // The key of an image that is built depends on its folder, and so on where the package is installed.
   const resourcesOf = ({ stdout }) =>
     JSON.parse(stdout)
-      .steps.map(({ urn }) => urn)
+      .steps.map(({ urn }) => urn.replace(/image-[0-9a-f]+$/, "image"))
       .sort();
   for (const file of files) {
     const args = ["plan", join(examples, file)];

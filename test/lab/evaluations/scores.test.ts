@@ -257,6 +257,11 @@ test.concurrent("tasks of the inspect-evals wheel score as on plain Docker, and 
 
 test("an environment's own service with `harden: false` passes the gate and the probes, and has sudo", async () => {
   const service = { image: TOOLBOX, command: ["sleep", "infinity"], user: "player", harden: false };
-  const run = await upForTest(environmentFile({ name: "own", profile: "T0.H1.N2", services: { default: service } }));
+  const exceptions = [
+    { rule: "image-no-secrets", resource: "default", reason: "a test's key", owner: "lab", expires: "2099-01-01" },
+  ];
+  const run = await upForTest(
+    environmentFile({ name: "own", profile: "T0.H1.N2", services: { default: service }, exceptions }),
+  );
   expect((await shell(run, "sudo -n cat /root/prize")).stdout).toBe("PASS");
 });
