@@ -1,7 +1,7 @@
 /** An Inspect evaluation with and without sandfleet. Run it in `lab/run --with docker,inspect`, and name the parts: N2, N1, warm, crowd. */
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { CLI, docker, folderWith, IDLE, medians, output, report, seconds } from "./measure.js";
+import { CLI, docker, folderWith, IDLE, median, medians, output, report, seconds } from "./measure.js";
 
 const TASK = readFileSync(join(import.meta.dirname, "inspect-task.py"), "utf8");
 const ROUNDS = 3;
@@ -47,12 +47,13 @@ async function compareWhole(level: Evaluation["level"], target: string): Promise
   report(title, await medians(ROUNDS, whole({}), whole()), "s", target);
 }
 
-async function meanWait(guarded?: object): Promise<number> {
+/** The first samples have nothing ahead of them, so every wait is printed beside the median. */
+async function medianWait(guarded?: object): Promise<number> {
   const size = { samples: 12, calls: 3, seconds: 2 };
   const folder = await evaluate({ level: "N2", size, guarded });
   const waits = readFileSync(join(folder, "waits"), "utf8").trim().split("\n").map(Number);
   console.log(`  waits ${guarded ? "warm" : "plain"}: ${waits.map((wait) => wait.toFixed(2)).join(" ")}`);
-  return waits.reduce((sum, wait) => sum + wait) / waits.length;
+  return median(waits);
 }
 
 async function inventory(): Promise<string[]> {
@@ -69,10 +70,10 @@ const PARTS: Record<string, () => Promise<void>> = {
   async warm() {
     const waits = await medians(
       ROUNDS,
-      () => meanWait({ warm: 4 }),
-      () => meanWait(),
+      () => medianWait({ warm: 4 }),
+      () => medianWait(),
     );
-    report("a sample's mean wait for its sandbox, with 4 warm / plain Inspect", waits, "s", "at most 0.25");
+    report("a sample's median wait for its sandbox, with 4 warm / plain Inspect", waits, "s", "at most 0.25");
   },
 
   async crowd() {

@@ -45,7 +45,11 @@ export async function medians(rounds: number, ...measurements: (() => Promise<nu
   for (let round = 0; round < rounds; round++) {
     for (const [index, measure] of measurements.entries()) samples[index]?.push(await measure());
   }
-  return samples.map((values) => values.sort((a, b) => a - b)[Math.floor(rounds / 2)] ?? Number.NaN);
+  return samples.map(median);
+}
+
+export function median(values: number[]): number {
+  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? Number.NaN;
 }
 
 export function report(

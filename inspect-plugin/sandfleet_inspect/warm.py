@@ -42,14 +42,18 @@ class WarmPool(Generic[Sandbox]):
         elif has_recurred and len(self._waiting) >= self._size:
             self._drop(self._waiting.pop(0))
         # Where each sample has a configuration of its own, nothing more is started.
-        if has_recurred or (found and len(self._seen) == 1):
+        is_wanted_again = has_recurred or (found is not None and len(self._seen) == 1)
+        sandbox = await self._started(found) if found else None
+        # Only now, since others that start beside it would slow the one that a sample waits for.
+        if is_wanted_again:
             self.fill(fingerprint, start)
-        if not found:
-            return None
+        return sandbox
+
+    async def _started(self, waiting: _Waiting[Sandbox]) -> Sandbox | None:
         try:
-            return await asyncio.shield(found.started)
+            return await asyncio.shield(waiting.started)
         except BaseException:
-            self._waiting.insert(0, found)
+            self._waiting.insert(0, waiting)
             raise
 
     def _drop(self, waiting: _Waiting[Sandbox]) -> None:
