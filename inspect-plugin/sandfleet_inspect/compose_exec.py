@@ -5,13 +5,12 @@ Only the start of that process is replaced, so time limits, output limits and er
 unusual, or is refused by the daemon, goes to Compose after all, and fails in Compose's words.
 """
 
-import json
 import subprocess
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote
 
-from .engine import Command, RefusedError, ask
+from .compose_ps import containers_of, listing
+from .engine import Command, RefusedError
 from .internals import subprocesses
 
 LOCAL = "unix://"
@@ -46,13 +45,19 @@ def _is_plain(command: Any) -> bool:
         return False
 
 
+def _project_and_words(command: Any) -> tuple[str, list[str]]:
+    """No words unless it is a Compose command for a named project."""
+    if not _is_plain(command) or command[:2] != ["docker", "compose"]:
+        return "", []
+    words = command[2:]
+    project = dict(_take_options(words, PROJECT_OPTIONS)).get("--project-name")
+    return (project, words) if project else ("", [])
+
+
 def parse(command: Any) -> ComposeExec | None:
     """None unless it is a `docker compose exec` as Inspect's provider writes one."""
-    if not _is_plain(command) or command[:2] != ["docker", "compose"]:
-        return None
-    words = command[2:]
-    project = dict(_take_options(words, PROJECT_OPTIONS))
-    if "--project-name" not in project or words[:1] != ["exec"]:
+    project, words = _project_and_words(command)
+    if words[:1] != ["exec"]:
         return None
     del words[: 2 if words[1:2] == ["-T"] else 1]
     options = _take_options(words, EXEC_OPTIONS)
@@ -66,7 +71,7 @@ def parse(command: Any) -> ComposeExec | None:
         "User": given.get("--user", ""),
         "WorkingDir": given.get("--workdir", ""),
     }
-    return ComposeExec(project["--project-name"], words[0], settings)
+    return ComposeExec(project, words[0], settings)
 
 
 class Containers:
@@ -85,9 +90,7 @@ class Containers:
             return None
 
     async def _find(self, socket: str, wanted: ComposeExec) -> str:
-        labels = {"project": wanted.project, "service": wanted.service, "oneoff": "False"}
-        filters = {"label": [f"com.docker.compose.{name}={value}" for name, value in labels.items()]}
-        found = await ask(socket, "GET", f"/containers/json?filters={quote(json.dumps(filters))}")
+        found = await containers_of(socket, project=wanted.project, service=wanted.service)
         if len(found) != 1:
             raise RefusedError
         return str(found[0]["Id"])
@@ -101,8 +104,13 @@ def exec_through_engine() -> None:
         variables = options.get("env") or {}
         host = variables.get("DOCKER_HOST", "")
         is_local = host.startswith(LOCAL) and not variables.get("DOCKER_CONTEXT")
-        wanted = parse(command) if is_local and options.get("stdout") == subprocess.PIPE else None
-        started = wanted and await containers.start(host.removeprefix(LOCAL), wanted)
+        if not is_local or options.get("stdout") != subprocess.PIPE:
+            return await open_process(command, **options)
+        socket = host.removeprefix(LOCAL)
+        if listed := await listing(socket, *_project_and_words(command)):
+            return listed
+        wanted = parse(command)
+        started = wanted and await containers.start(socket, wanted)
         if not started:
             return await open_process(command, **options)
         if options.get("stdin") != subprocess.PIPE:

@@ -16,7 +16,7 @@ test("Inspect's self_check and other cases come out as they do without sandfleet
     "provider.py": readFileSync(join(import.meta.dirname, "provider.py")),
     "compose.yaml": { services: { default: { ...IDLE, init: true, network_mode: "none" } } },
     "env.yaml": { version: 1, name: "conform", count: 0, profile: "T0.H1.N2" },
-    "bin/docker": `#!/bin/sh\ncase " $* " in *" exec "*) echo >>"$SEEN/execs" ;; esac\nexec ${docker} "$@"\n`,
+    "bin/docker": `#!/bin/sh\ncase " $* " in *" exec "* | *" ps "*) echo >>"$SEEN/execs" ;; esac\nexec ${docker} "$@"\n`,
   });
   chmodSync(join(cwd, "bin/docker"), 0o755);
   const [plain, guarded] = [scratch(), scratch()];
