@@ -11,8 +11,9 @@ import { PACKAGE_ROOT } from "../core/package-root.js";
 import type { Service } from "../core/service.js";
 import type { ApprovalVerdict } from "../policy-packs/approval/index.js";
 import type { Graph } from "../policy-packs/graph.js";
-import type { Rule } from "../policy-packs/rule.js";
+import type { Rule, RuleSet } from "../policy-packs/rule.js";
 import { networkInternal } from "../policy-packs/rules/docker/network-reach.js";
+import { knownResourceType } from "../policy-packs/rules/known-resource-type.js";
 import { graphsOfCompose, inComposeTerms } from "../policy-packs/sources/compose/index.js";
 import { parseJsonSource } from "../policy-packs/sources/json.js";
 import { graphOfHelmValues, graphOfManifests } from "../policy-packs/sources/kubernetes/index.js";
@@ -173,17 +174,17 @@ export async function everyRule(): Promise<readonly Rule[]> {
   return (await import("../policy-packs/rules/index.js")).RULES;
 }
 
-/** A compose file holds only Docker's types, and loading the other back ends' rules would take a quarter of its check. */
-async function dockerRules(): Promise<readonly Rule[]> {
-  const [{ ruleSet }, { knownResourceType }] = await Promise.all([
-    import("../policy-packs/rules/docker/index.js"),
-    import("../policy-packs/rules/known-resource-type.js"),
-  ]);
-  return [knownResourceType(ruleSet.types), ...ruleSet.rules];
+/** These kinds hold one back end's types alone, and loading the other back ends' rules would take much of their check. */
+async function onlyRuleSetOf(kind: Kind): Promise<RuleSet | undefined> {
+  if (["compose", "dockerfile", "harbor-task"].includes(kind))
+    return (await import("../policy-packs/rules/docker/index.js")).ruleSet;
+  if (["manifest", "helm-values"].includes(kind))
+    return (await import("../policy-packs/rules/kubernetes/index.js")).ruleSet;
+  return undefined;
 }
 
 export async function readSubject(file: string, workspace: Workspace, given?: Kind): Promise<Subject> {
   const content = await readContent(file, workspace, given);
-  const isCompose = ["compose", "dockerfile", "harbor-task"].includes(content.kind);
-  return { ...content, rules: await (isCompose ? dockerRules() : everyRule()) };
+  const only = await onlyRuleSetOf(content.kind);
+  return { ...content, rules: only ? [knownResourceType(only.types), ...only.rules] : await everyRule() };
 }

@@ -3,9 +3,11 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { ceilingOf } from "../../../core/ceiling.js";
 import { parseSource } from "../../../core/document.js";
+import { rejects } from "../../../core/findings.js";
 import { parseProfile } from "../../../core/profile.js";
 import { effectiveLevels, judge } from "../../../policy-packs/judge.js";
 import { graphOfHelmValues, isHelmValues } from "../../../policy-packs/sources/kubernetes/index.js";
+import { reviewOf } from "../review/memory.js";
 import { manifests, rejecting, values } from "./fixture.js";
 import { ALLOW, INSTANCE, POLICIES, policy, VALUES, WORKLOADS, workload } from "./widenings.js";
 
@@ -21,6 +23,13 @@ describe("Helm values", () => {
 
   test.each(VALUES)("%s is rejected", (_, rule, change) => {
     expect(rejecting(values({ allowDomains: ALLOW, ...change }))).toContain(rule);
+  });
+
+  test.each(VALUES)("%s is rejected by `check`, which loads no other back end's rules", async (_, rule, change) => {
+    const { findings } = await reviewOf({ "values.yaml": { allowDomains: ALLOW, ...change } }, "T0.H2.N1", {
+      allow: ALLOW,
+    });
+    expect(findings.filter(rejects).map((finding) => finding.rule.replace("kubernetes-", ""))).toContain(rule);
   });
 
   test.each([
