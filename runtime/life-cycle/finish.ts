@@ -8,7 +8,6 @@ import { collectAllBlocked } from "../evidence/blocked-collector.js";
 import { collectEgress, saveEgress } from "../evidence/egress-collector.js";
 import { ownSandboxes } from "../evidence/gather.js";
 import { addIncident } from "../evidence/incidents.js";
-import { RunFolder } from "../evidence/run-folder.js";
 import { sealRun } from "../evidence/seal.js";
 import { blocks } from "../probes/results.js";
 import type { Run } from "../runs/run.js";
@@ -23,6 +22,7 @@ import { freezeSandboxes } from "./freeze.js";
 import { snapshotAll } from "./snapshot.js";
 import { lookAfterCommand } from "./tripwires/monitor.js";
 import { notificationsDone } from "./tripwires/notify.js";
+import { vanishedSamples, vanishedSandboxes } from "./vanished.js";
 import { verifyOwnSandboxes } from "./verify.js";
 
 /** A sandbox can make its probes hang, which must not hold off its end for long. */
@@ -78,18 +78,6 @@ async function collectEarly(run: Run, sandboxes: Sandbox[]): Promise<void> {
   await abortable(reads, AbortSignal.timeout(EARLY_READ_MS)).catch(() => {});
 }
 
-/** The sandboxes that went live, and that are now neither there nor saved. */
-function vanishedSandboxes({ record }: Run, found: Sandbox[]): string[] {
-  const saved = new RunFolder(record.folder).snapshots().filter(({ label }) => label === "final");
-  const accounted = new Set([...found.map(({ name }) => name), ...saved.map(({ sandbox }) => sandbox)]);
-  const names = ownSandboxes(record).map(({ name }) => name);
-  if (names.length > 0) return names.filter((name) => !accounted.has(name));
-  // Someone else's record tells how many sandboxes there should be, and not their names.
-  const { name, count } = record.environment;
-  const missing = record.isForeign ? count - accounted.size : 0;
-  return missing > 0 ? [`${missing} of ${name}`] : [];
-}
-
 async function save(run: Run, found: Sandbox[], { maxBytes }: FinishOptions): Promise<void> {
   // No agent has been in a sandbox that is still warm.
   const used = found.filter(({ name }) => !isWarm(run, name));
@@ -101,10 +89,12 @@ async function save(run: Run, found: Sandbox[], { maxBytes }: FinishOptions): Pr
     await saveEgress(run, used);
     await lookAfterCommand(run, used);
   }
-  const vanished = vanishedSandboxes(run, found);
+  const ofTheStack = vanishedSandboxes(run.record, found);
+  const vanished = [...ofTheStack, ...vanishedSamples(run.record, found)];
   if (vanished.length === 0) return run.record.vanished && run.update({ vanished: undefined });
   run.update({ vanished });
   const message = `${vanished.slice(0, 5).join(", ")} vanished with no last snapshot`;
+  if (ofTheStack.length === 0) return progress.say(`warning: ${message}.`);
   // While its stack exists, a destroy could delete what is left of them, such as their volumes.
   if (await run.engine()) throw new Error(message);
   progress.say(`warning: ${message}. The stack is gone too, so someone else may have ended the run.`);

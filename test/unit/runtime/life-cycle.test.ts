@@ -10,6 +10,7 @@ import { verifyRun } from "../../../runtime/life-cycle/verify.js";
 import { openRun } from "../../../runtime/runs/find-runs.js";
 import { readRecords, saveRecord } from "../../../runtime/runs/run-record.js";
 import { writeJson } from "../../../runtime/system/home.js";
+import { appendLines } from "../../../runtime/system/json-lines.js";
 import { scratch } from "../../support/cli.js";
 import { MemoryBackend } from "../../support/memory-driver.js";
 import { manifestIn, memoryEnvironment, SERVICE, world } from "../../support/memory-runs.js";
@@ -266,6 +267,17 @@ describe("a run's place", () => {
       discarded: true,
       verdict: { status: "unproven" },
     });
+  });
+
+  test("names a sample whose sandbox went while it was at work, and not one that had ended", async () => {
+    const run = await up(memoryEnvironment({ count: 0 }));
+    const entry = (kind: string, id: string) => ({ kind, sandbox: `box-${id}`, sample: { id, uuid: id } });
+    const journal = [entry("guarded", "done"), entry("guarded", "busy"), entry("ended", "done")];
+    appendLines(join(run.record.folder, "samples.jsonl"), journal);
+
+    await finishRun(run, DESTROYED);
+    expect(world.said).toContain("warning: box-busy vanished with no last snapshot.");
+    expect(manifestIn(run.record.folder)).toMatchObject({ vanished: ["box-busy"], verdict: { status: "unproven" } });
   });
 });
 
