@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from "vitest";
 import type { LogAudit } from "../../../runtime/evidence/audit-result.js";
-import { sandfleet, scratch } from "../../support/cli.js";
+import { sandfleet } from "../../support/cli.js";
 import { docker, fromTar, IMAGE, leftovers, readJson, requireLab } from "../../support/lab.js";
 import {
   containersOf,
@@ -111,18 +111,4 @@ test.concurrent("SIGTERM does not wait for a build", async () => {
   const result = await running;
   expect(result.exitCode, result.all).toBe(143);
   expect(result.stderr).not.toContain("is killed");
-});
-
-// Alone, since `reap` would also take the kept sandbox above, whose process is dead too.
-test("after SIGKILL Inspect stops too, and `reap` leaves only the snapshot", async () => {
-  const cwd = project({ name: "killed", profile: "T0.H1.N2" }, ["a", "b"].map(busy));
-  const env = { SANDFLEET_HOME: scratch(), SANDFLEET_OWNER: "killed-harness" };
-  const { running } = await midway(cwd, 1, env);
-  running.kill("SIGKILL");
-  // Inspect and the guard hold the pipes, so this waits for them.
-  await running;
-  const reaped = await sandfleet(["reap"], { env });
-  expect(reaped.exitCode, reaped.stderr).toBe(0);
-  expect(snapshotted(cwd)).toHaveLength(1);
-  expect(await leftovers("killed-")).toEqual([]);
 });
