@@ -150,7 +150,7 @@ async function deploy(
     if (!(error instanceof UpdateFailure)) throw error;
     const cause = run.driver.explainFailure?.(error.diagnostics);
     if (cause === "collision" && attempt < MOST_PLACEMENTS) {
-      await progress.step("Another run took the same addresses; starting again", () => engine.destroy());
+      await progress.step("Another run took the same names or addresses; starting again", () => engine.destroy());
       return deploy(run, loaded, engine, attempt + 1, signal);
     }
     const { path, ...problem } =

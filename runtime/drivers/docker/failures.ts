@@ -5,6 +5,14 @@ import type { Diagnostic, Driver } from "../../contract/driver.js";
 
 type Explanation = ReturnType<NonNullable<Driver["explainFailure"]>>;
 
+/** containerd's image store gives an image its name in two steps, so of two builds or pulls at once, one can lose. */
+export function lostRaceForName(message: string): boolean {
+  return /\bimage "[^"]+": already exists/.test(message);
+}
+
+const isCollision = ({ message }: Diagnostic): boolean =>
+  /pool overlaps|networks have overlapping/i.test(message) || lostRaceForName(message);
+
 const reasonIn = (message: string): string =>
   message.split(/Error response from daemon: |failed to solve: /).at(-1) ?? "";
 
@@ -44,7 +52,7 @@ export function explainFailure(
   { services }: Environment,
   imageKey: (service: Service) => string,
 ): Explanation {
-  if (diagnostics.some(({ message }) => /pool overlaps|networks have overlapping/i.test(message))) return "collision";
+  if (diagnostics.some(isCollision)) return "collision";
   const explanations = diagnostics.flatMap(({ resource = "", message }) =>
     Object.entries(services).map(([name, service]) => {
       if (partName(resource) === `image-${imageKey(service)}`) return aboutImage(name, service, message);

@@ -5,6 +5,9 @@ import type { ComposeService } from "../../../../components/docker/compose-templ
 import { InfrastructureError } from "../../../../core/errors.js";
 import { progress } from "../../../system/progress.js";
 import { type Daemon, unless } from "../daemon.js";
+import { lostRaceForName } from "../failures.js";
+
+const MOST_ATTEMPTS = 4;
 
 /** Points the `docker` command at one daemon, whatever else the user has set. An empty value counts as unset. */
 export function daemonVariables({ host: { url, certPath } }: Daemon): Record<string, string> {
@@ -42,7 +45,8 @@ export class Images {
     return (await this.daemon.call((docker) => docker.getImage(image).inspect().catch(unless(404))))?.Id;
   }
 
-  private async obtain({ image, build, platform }: ComposeService): Promise<string> {
+  private async obtain(service: ComposeService, attempt = 1): Promise<string> {
+    const { image, build, platform } = service;
     const known = build ? undefined : await this.present(image);
     if (known) return known;
     progress.say(build ? `sandfleet: building ${build.context}` : `sandfleet: pulling ${image}`);
@@ -63,6 +67,7 @@ export class Images {
     });
     const id = result.failed ? undefined : await this.present(image);
     if (id) return id;
+    if (attempt < MOST_ATTEMPTS && lostRaceForName(result.stderr ?? "")) return this.obtain(service, attempt + 1);
 
     const reason = (result.stderr || result.code || "").trim().split("\n").slice(-12).join("\n");
     throw new InfrastructureError(
