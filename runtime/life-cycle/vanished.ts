@@ -22,8 +22,9 @@ export function vanishedSandboxes(record: RunRecord, found: Sandbox[]): string[]
   return missing > 0 ? [`${missing} of ${name}`] : [];
 }
 
-/** Those of a harness's samples that were still at work. The first release did not journal a sample's end. */
+/** Those of a harness's samples that were still at work. */
 export function vanishedSamples(record: RunRecord, found: Sandbox[]): string[] {
+  // A record with no places is the first release's, whose journal does not say when a sample ended.
   if (record.places === undefined) return [];
   const accounted = foundOrSaved(record, found, ["final", "samples"]);
   const atWork = new Set<string>();
