@@ -12,7 +12,7 @@ import type { Diagnostic, Driver } from "../contract/driver.js";
 import { privateFolder, writeJson } from "../system/home.js";
 import { readLines } from "../system/json-lines.js";
 import { EngineFailure, pulumiCli } from "./pulumi-cli.js";
-import { DamagedState, engineVariables, PROJECT, requireSoundState } from "./state-store.js";
+import { DamagedState, engineVariables, PROJECT, removeCutOffSidecars, requireSoundState } from "./state-store.js";
 
 /** Providers spend most of their time waiting, so the engine's default of four steps for each core is too few. */
 const parallel = 32;
@@ -122,6 +122,7 @@ export class Engine {
   }
 
   static async create(name: string, place: StackPlace): Promise<Engine> {
+    removeCutOffSidecars(place.stateUrl, name);
     try {
       return new Engine(await Stack.create(name, await openWorkspace(place)), place.stateUrl);
     } catch (error) {
@@ -132,6 +133,7 @@ export class Engine {
   /** Undefined if the state holds no such stack. */
   static async select(name: string, place: StackPlace): Promise<Engine | undefined> {
     requireSoundState(place.stateUrl, name);
+    removeCutOffSidecars(place.stateUrl, name);
     try {
       return new Engine(await Stack.select(name, await openWorkspace(place)), place.stateUrl);
     } catch (error) {

@@ -1,4 +1,4 @@
-import { existsSync, renameSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment } from "../../core/environment/environment.js";
 import { InfrastructureError } from "../../core/errors.js";
@@ -6,6 +6,12 @@ import { isRecord } from "../../policy-packs/values.js";
 import { homePath, passphraseFile, privateFolder, readJsonIfSound } from "../system/home.js";
 
 export const PROJECT = "sandfleet";
+
+/**
+ * Pulumi's file back end replaces each file whole, but rewrites its sidecar, `FILE.attrs`, in place, and cannot read a
+ * file whose sidecar is empty. A sidecar holds only a content type and a checksum, and Pulumi needs none.
+ */
+const SIDECAR = ".attrs";
 
 /** The state under `SANDFLEET_HOME`. Only the characters that have a meaning in a URL are escaped. */
 export function localStateUrl(): string {
@@ -54,6 +60,18 @@ export function requireSoundState(stateUrl: string, stack: string): void {
   if (file && !isRecord(readJsonIfSound(file))) throw new DamagedState(stateUrl, stack);
 }
 
+/** Removes the sidecars that a kill or a full disk cut off, in a state that an earlier release or plain `pulumi` wrote. */
+export function removeCutOffSidecars(stateUrl: string, stack: string): void {
+  const root = statePath(stateUrl);
+  if (!root) return;
+  const lockFolder = join(root, "locks", "organization", PROJECT, stack);
+  const locks = existsSync(lockFolder) ? readdirSync(lockFolder).map((name) => join(lockFolder, name)) : [];
+  const files = [join(root, "meta.yaml"), join(root, "stacks", PROJECT, `${stack}.json`), ...locks];
+  for (const sidecar of files.map((file) => `${file}${SIDECAR}`)) {
+    if (existsSync(sidecar) && !isRecord(readJsonIfSound(sidecar))) rmSync(sidecar, { force: true });
+  }
+}
+
 /** Moves a damaged file out of Pulumi's way, and returns where to. */
 export function setDamagedStateAside({ file }: DamagedState): string | undefined {
   if (!file) return undefined;
@@ -64,7 +82,7 @@ export function setDamagedStateAside({ file }: DamagedState): string | undefined
 /** Pulumi leaves a backup of each stack that it removes. */
 export function removeLocalState(stateUrl: string, stack: string): void {
   const leftovers = [
-    ...["json.attrs", "json.bak", "json.bak.attrs"].map((ending) => ["stacks", PROJECT, `${stack}.${ending}`]),
+    ...[SIDECAR, ".bak", `.bak${SIDECAR}`].map((ending) => ["stacks", PROJECT, `${stack}.json${ending}`]),
     ["history", PROJECT, stack],
     ["backups", PROJECT, stack],
     ["locks", "organization", PROJECT, stack],
@@ -73,11 +91,17 @@ export function removeLocalState(stateUrl: string, stack: string): void {
     rmSync(path, { recursive: true, force: true });
 }
 
+/** With no sidecars, one process can read a stack while another's engine writes it. */
+function withoutSidecars(stateUrl: string): string {
+  if (!stateUrl.startsWith("file://") || /[?&]metadata=/.test(stateUrl)) return stateUrl;
+  return `${stateUrl}${stateUrl.includes("?") ? "&" : "?"}metadata=skip`;
+}
+
 /** The variables that the Pulumi CLI runs with. */
 export function engineVariables(stateUrl: string): Record<string, string> {
   const hasPassphrase = "PULUMI_CONFIG_PASSPHRASE" in process.env || process.env.PULUMI_CONFIG_PASSPHRASE_FILE;
   return {
-    PULUMI_BACKEND_URL: stateUrl,
+    PULUMI_BACKEND_URL: withoutSidecars(stateUrl),
     PULUMI_SKIP_UPDATE_CHECK: "true",
     // A stack lives for one run, and its backups would outlive it.
     PULUMI_DIY_BACKEND_DISABLE_CHECKPOINT_BACKUPS: "true",

@@ -1,4 +1,5 @@
-import { readdirSync, readFileSync, rmSync, truncateSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { hostname } from "node:os";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { GATEWAY_SERVICE } from "../../../core/service.js";
@@ -59,5 +60,26 @@ describe.concurrent("the evidence of a run", () => {
     expect(readJson(out, "manifest.json").verdict.headline).toBe("Held at the start, and not tested at the end");
     const state = readdirSync(join(home, "state"), { recursive: true, encoding: "utf8" });
     expect(state.filter((path) => path.includes(run))).toEqual([]);
+  });
+
+  test("is sealed although a killed engine left its lock and empty sidecars, which ours never writes", async () => {
+    const { run, home, command, stack } = await usedRun("sidecars");
+    const state = join(home, "state/.pulumi");
+    const stateFiles = () => readdirSync(state, { recursive: true, encoding: "utf8" });
+    expect(stateFiles().filter((path) => path.endsWith(".attrs"))).toEqual([]);
+
+    const lock = join(state, `locks/organization/sandfleet/${run}/killed.json`);
+    const pidOfNoProcess = 2 ** 22 + 1;
+    mkdirSync(join(lock, ".."), { recursive: true });
+    writeFileSync(
+      lock,
+      JSON.stringify({ pid: pidOfNoProcess, username: "root", hostname: hostname(), timestamp: new Date() }),
+    );
+    for (const file of [stack, lock, join(state, "meta.yaml")]) writeFileSync(`${file}.attrs`, "");
+
+    const ended = await command("destroy", run);
+    expect(ended).toMatchObject({ exitCode: 0, stderr: expect.not.stringContaining("damaged") });
+    expect(await leftovers("sidecars-")).toEqual([]);
+    expect(stateFiles().filter((path) => path.includes(run))).toEqual([]);
   });
 });
