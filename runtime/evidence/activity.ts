@@ -8,6 +8,7 @@ import { LineFollower } from "../system/line-follower.js";
 import { describeRefusal, summarizeDenials } from "./egress.js";
 import { type EgressEvent, isFailureBeyondGateway } from "./egress-events.js";
 import { INCIDENTS_FILE, type Incident } from "./incidents.js";
+import { JOURNAL_FILE } from "./run-folder.js";
 import type { LimitHit, SampleNote } from "./sample-note.js";
 
 export interface ActivityEvent {
@@ -57,7 +58,7 @@ export class SampleActivity {
   private readonly journal: LineFollower<JournalLine>;
 
   constructor(folder: string) {
-    this.journal = new LineFollower(join(folder, "samples.jsonl"));
+    this.journal = new LineFollower(join(folder, JOURNAL_FILE));
   }
 
   get counts(): SampleCounts {

@@ -7,7 +7,7 @@ import { readLines } from "../system/json-lines.js";
 import { AUDIT_FILE } from "./audit-result.js";
 import { type EgressEvent, gapEvent } from "./egress-events.js";
 import type { Expected } from "./missing.js";
-import { RunFolder } from "./run-folder.js";
+import { JOURNAL_FILE, RunFolder } from "./run-folder.js";
 
 /** The stack's own sandboxes as they went live. The first release did not record them, but its first round shows them. */
 export function ownSandboxes(record: RunRecord): ExpectedSandbox[] {
@@ -18,7 +18,7 @@ export function ownSandboxes(record: RunRecord): ExpectedSandbox[] {
 
 export function expectedOf(record: RunRecord): Expected {
   const { profile, count } = record.environment;
-  const journal = readLines<Expected["samples"][number] & { kind: string }>(join(record.folder, "samples.jsonl"));
+  const journal = readLines<Expected["samples"][number] & { kind: string }>(join(record.folder, JOURNAL_FILE));
   const rounds = new RunFolder(record.folder).coverage().filter((entry) => entry.kind === "round");
   return {
     profile,
@@ -27,6 +27,7 @@ export function expectedOf(record: RunRecord): Expected {
     samples: journal.filter(({ kind }) => kind === "guarded"),
     rounds: [...new Map(rounds.map((round) => [round.id, round])).values()],
     wasAudited: journal.some(({ kind }) => kind === "log") || existsSync(join(record.folder, AUDIT_FILE)),
+    vanished: record.vanished,
   };
 }
 

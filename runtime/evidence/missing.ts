@@ -18,6 +18,8 @@ export interface Expected {
   rounds: { id: string; occasion: ProbeRound["occasion"]; time: string; results?: number }[];
   /** A harness ran, or its logs were audited, even if no sample got a sandbox. */
   wasAudited?: boolean;
+  /** The sandboxes that should have been there at the run's end, and were gone with no last snapshot. */
+  vanished?: string[];
 }
 
 export interface Seen {
@@ -31,7 +33,16 @@ export interface Seen {
 }
 
 export interface MissingEvidence {
-  kind: "policy-check" | "first-round" | "round" | "last-round" | "service" | "probe" | "audit" | "egress-log";
+  kind:
+    | "policy-check"
+    | "first-round"
+    | "round"
+    | "last-round"
+    | "service"
+    | "probe"
+    | "audit"
+    | "egress-log"
+    | "snapshot";
   what: string;
   sandbox?: string;
 }
@@ -158,6 +169,11 @@ function missingLogs({ profile, sandboxes, samples }: Expected, { wholeLogs }: S
     .map((sandbox) => ({ kind: "egress-log", sandbox, what: `part or all of the egress log of ${sandbox}` }));
 }
 
+/** Another sandbox's rounds cannot stand for one that something outside the run removed. */
+function missingSandboxes({ vanished = [] }: Expected): MissingEvidence[] {
+  return vanished.map((sandbox) => ({ kind: "snapshot", sandbox, what: `the last snapshot of ${sandbox}` }));
+}
+
 export function missingEvidence(expected: Expected, seen: Seen): MissingEvidence[] {
   if (!buildsSandbox(expected.profile)) return missingAudit(expected, seen);
   const policyCheck: MissingEvidence[] = seen.findings
@@ -168,5 +184,6 @@ export function missingEvidence(expected: Expected, seen: Seen): MissingEvidence
     ...missingProbes(expected, seen),
     ...missingAudit(expected, seen),
     ...missingLogs(expected, seen),
+    ...missingSandboxes(expected),
   ];
 }

@@ -6,6 +6,9 @@ import { createExclusively, privateFolder, readJsonIfSound, writeJson, writeWhol
 import { appendLines, readLines } from "../system/json-lines.js";
 import type { EgressEvent } from "./egress-events.js";
 
+/** What a harness's guard did with each sample. `inspect/journal.ts` has its format. */
+export const JOURNAL_FILE = "samples.jsonl";
+
 /** One file of a snapshot, or the id under which a back end keeps one. */
 export interface SnapshotEntry {
   label: string;

@@ -3,12 +3,11 @@
 import { join } from "node:path";
 import type { Problem } from "../../core/errors.js";
 import type { Change } from "../../core/task-changes.js";
+import { JOURNAL_FILE } from "../evidence/run-folder.js";
 import type { SampleNote } from "../evidence/sample-note.js";
 import { redacted } from "../runs/run-record.js";
 import { appendLines, readLines } from "../system/json-lines.js";
 import type { SampleIdentity } from "./protocol.js";
-
-const JOURNAL = "samples.jsonl";
 
 interface OfSample {
   sample: SampleIdentity;
@@ -34,12 +33,12 @@ export type JournalEntry =
   | ({ kind: "out-of-memory"; services: string[] } & OfSample);
 
 export function addToJournal(folder: string, entry: JournalEntry): void {
-  appendLines(join(folder, JOURNAL), [{ time: new Date().toISOString(), ...redacted(entry) }]);
+  appendLines(join(folder, JOURNAL_FILE), [{ time: new Date().toISOString(), ...redacted(entry) }]);
 }
 
 /** A line that a crash cut short is passed over, which leaves its sample unproven. */
 export function readJournal(folder: string): JournalEntry[] {
-  return readLines(join(folder, JOURNAL));
+  return readLines(join(folder, JOURNAL_FILE));
 }
 
 export function entriesOf<Kind extends JournalEntry["kind"]>(

@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import type { Sandbox } from "../contract/driver.js";
 import { ownSandboxes } from "../evidence/gather.js";
-import { RunFolder } from "../evidence/run-folder.js";
+import { JOURNAL_FILE, RunFolder } from "../evidence/run-folder.js";
 import type { RunRecord } from "../runs/run-record.js";
 import { readLines } from "../system/json-lines.js";
 
@@ -28,7 +28,7 @@ export function vanishedSamples(record: RunRecord, found: Sandbox[]): string[] {
   if (record.places === undefined) return [];
   const accounted = foundOrSaved(record, found, ["final", "samples"]);
   const atWork = new Set<string>();
-  for (const { kind, sandbox } of readLines<{ kind: string; sandbox: string }>(join(record.folder, "samples.jsonl"))) {
+  for (const { kind, sandbox } of readLines<{ kind: string; sandbox: string }>(join(record.folder, JOURNAL_FILE))) {
     if (kind === "guarded") atWork.add(sandbox);
     if (kind === "ended") atWork.delete(sandbox);
   }

@@ -7,6 +7,7 @@ import { createTwoFilesPatch, FILE_HEADERS_ONLY } from "diff";
 import { causeOf } from "../../../core/errors.js";
 import { MIB } from "../../../core/quantities.js";
 import type { ImageFiles } from "../../contract/snapshot.js";
+import { JOURNAL_FILE } from "../../evidence/run-folder.js";
 import { backendDriver, DEFAULT_DOCKER } from "../../runs/find-runs.js";
 import type { SavedEntry, SavedService, SavedState } from "./saved-service.js";
 
@@ -97,7 +98,7 @@ async function addDiffsAgainstImage(
 export async function changesIn(saved: SavedService): Promise<SnapshotChanges> {
   const state = await saved.state();
   const added = state.added && new Set(state.added);
-  const hadHarness = existsSync(join(saved.runFolder, "samples.jsonl"));
+  const hadHarness = existsSync(join(saved.runFolder, JOURNAL_FILE));
   const isHarness = ({ path }: FileChange): boolean => hadHarness && HARNESS_PATHS.test(path);
 
   const byPath = new Map<string, FileChange>(state.deleted.map((path) => [path, { path, change: "deleted" }]));

@@ -8,6 +8,7 @@ import type { Sandbox } from "../../contract/driver.js";
 import { collectBlocked } from "../../evidence/blocked-collector.js";
 import { collectEgress, withEgressCollected } from "../../evidence/egress-collector.js";
 import { addIncident, isUnsealed } from "../../evidence/incidents.js";
+import { JOURNAL_FILE } from "../../evidence/run-folder.js";
 import type { Run } from "../../runs/run.js";
 import { abortable } from "../../system/abortable.js";
 import { LineFollower } from "../../system/line-follower.js";
@@ -44,7 +45,7 @@ export class Monitor {
     private readonly run: Run,
     private readonly only?: Sandbox,
   ) {
-    this.journal = new LineFollower(join(run.record.folder, "samples.jsonl"));
+    this.journal = new LineFollower(join(run.record.folder, JOURNAL_FILE));
   }
 
   private get hasRefusalWire(): boolean {

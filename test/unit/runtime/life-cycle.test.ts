@@ -278,6 +278,9 @@ describe("a run's place", () => {
     await finishRun(run, DESTROYED);
     expect(world.said).toContain("warning: box-busy vanished with no last snapshot.");
     expect(manifestIn(run.record.folder)).toMatchObject({ vanished: ["box-busy"], verdict: { status: "unproven" } });
+    expect(manifestIn(run.record.folder).verdict.missing).toContainEqual(
+      expect.objectContaining({ kind: "snapshot", sandbox: "box-busy" }),
+    );
   });
 });
 

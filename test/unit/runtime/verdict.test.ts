@@ -82,6 +82,7 @@ test.each([
   ["samples have no audit", HARNESS, seeing({ audit: undefined }), "unproven", ["audit"]],
   ["samples ran after the audit", HARNESS, seeing({ audit: { time: "b", findings: [] } }), "unproven", ["audit"]],
   ["a sample's log is not whole", HARNESS, seeing({ wholeLogs: ["s1"] }), "unproven", ["egress-log"]],
+  ["a sample vanished", HARNESS, (run) => Object.assign(run.expected, { vanished: ["s1"] }), "unproven", ["snapshot"]],
   [
     "the gateway's probes ran only at first",
     {},
