@@ -13,7 +13,8 @@ import { plainNames, type RequestRule, rulesInForce } from "../../core/door.js";
 import { parseRequestRule } from "../../core/environment/allow-schema.js";
 import { InputError } from "../../core/errors.js";
 import { PACKAGE_ROOT } from "../../core/package-root.js";
-import { haproxyConfig, type ProxyPlan } from "./haproxy.js";
+import { haproxyConfig } from "./haproxy/index.js";
+import type { ProxyPlan } from "./haproxy/plan.js";
 
 export interface GatewayOptions {
   /** The gateway's IPv4 address on the sandbox's network. It listens nowhere else. */

@@ -16,3 +16,5 @@ export const KEY_FILES = {
   /** A variable's name and its value on each line. */
   credentials: "credentials.map",
 } as const;
+
+export const keyFile = (file: keyof typeof KEY_FILES): string => `${KEYS_FOLDER}/${KEY_FILES[file]}`;
