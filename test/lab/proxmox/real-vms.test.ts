@@ -6,7 +6,10 @@ import { expect, test } from "vitest";
 import { ROOT, scratch } from "../../support/cli.js";
 import { exampleFile, newCluster, QEMU_TEMPLATE } from "./cluster.js";
 
-test("two QEMU guests at N2 pass every probe, take commands and files, and leave disks that can be restored", async () => {
+/** On two busy cores, the emulated guests take over ten minutes. */
+const EMULATED = { timeout: 1_800_000 };
+
+test("two QEMU guests at N2 pass every probe, take commands and files, and can be restored", EMULATED, async () => {
   const cluster = await newCluster();
   const vm = { image: "debian", memory: "256m" };
   const file = exampleFile(
