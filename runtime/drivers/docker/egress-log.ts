@@ -1,7 +1,7 @@
 /** The gateway's log, of which the daemon keeps only the last 20 to 40 MB. */
 import type Dockerode from "dockerode";
-import type { EgressLog } from "../../contract/egress.js";
-import { isStartOfLog, parseGatewayLog } from "../shared/gateway-log.js";
+import type { EgressLog, EgressRequest } from "../../contract/egress.js";
+import { isStartOfLog, type LastLookups, parseGatewayLog } from "../shared/gateway-log.js";
 import { type Tally, tally, unseen } from "../shared/unseen.js";
 import { readLogs } from "./logs.js";
 
@@ -10,6 +10,9 @@ const OVERLAP_MS = 100;
 
 /** The daemon drops nothing until a file of 20 MB is full, and stores at most 16 KB of a line at a time. */
 const FEWEST_LINES_AFTER_A_LOSS = 200;
+
+/** A sandbox that can forge its address must not make the cursor grow. */
+const MOST_REMEMBERED_CLIENTS = 100;
 
 const ROTATED = "the gateway logged more between two reads than Docker keeps, and the oldest lines were dropped";
 
@@ -20,6 +23,8 @@ interface Cursor {
   since: number;
   /** The lines from then on that have been read, by their time. */
   seen: Tally;
+  /** The entries of `LastLookups`. */
+  lookups?: [client: string, lookup: Pick<EgressRequest, "name" | "time">][];
   /** The container that was read, and whether it had stopped by then, so that its log was read to the end. */
   gateway?: { id: string; hadStopped: boolean };
 }
@@ -38,10 +43,13 @@ export function logAfter(lines: string[], cursor: Cursor): EgressLog {
 
   const since = Math.max(cursor.since, Date.parse(timeOf(newest)) - OVERLAP_MS);
   const overlap = lines.slice(lines.findLastIndex((line) => Date.parse(timeOf(line)) < since) + 1);
+  const lastLookups: LastLookups = new Map(cursor.lookups);
+  const requests = parseGatewayLog(unseen(lines, timeOf, cursor.seen), lastLookups);
+  const lookups = [...lastLookups].slice(0, MOST_REMEMBERED_CLIENTS);
   return {
-    requests: parseGatewayLog(unseen(lines, timeOf, cursor.seen)),
+    requests,
     gaps: isWhole ? [] : [ROTATED],
-    cursor: JSON.stringify({ since, seen: tally(overlap, timeOf) } satisfies Cursor),
+    cursor: JSON.stringify({ since, seen: tally(overlap, timeOf), lookups } satisfies Cursor),
   };
 }
 

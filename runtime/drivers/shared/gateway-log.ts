@@ -61,16 +61,21 @@ function connectionOf(text: string): Request | undefined {
   }
 }
 
-/** Each line is an ISO time, a space, and what a server printed. */
-export function parseGatewayLog(lines: string[]): EgressRequest[] {
-  const lastLookups = new Map<string | undefined, EgressRequest>();
+/** The name that each client, by its address, last looked up. */
+export type LastLookups = Map<string, Pick<EgressRequest, "name" | "time">>;
+
+/**
+ * Each line is an ISO time, a space, and what a server printed. `lastLookups` has those of the lines before these, and
+ * is updated: a lookup and its connection may come in different reads.
+ */
+export function parseGatewayLog(lines: string[], lastLookups: LastLookups = new Map()): EgressRequest[] {
   return lines.flatMap((line) => {
     const { time, text } = splitLine(line);
     const found = lookupOf(text) ?? connectionOf(text);
     if (!found) return [];
-    const { client, ...fields } = found;
+    const { client = "", ...fields } = found;
     const request = { time, ...fields };
-    if (request.queryType === "A") lastLookups.set(client, request);
+    if (request.queryType === "A") lastLookups.set(client, { name: request.name, time });
 
     // Every allowed name has the gateway's address, and a protocol such as SSH does not say which one it wanted.
     const lookup = request.verdict === "wrong-port" && request.name === "" ? lastLookups.get(client) : undefined;

@@ -141,6 +141,16 @@ describe("Docker's log", () => {
     expect(second).toMatchObject({ requests: [{ name: "b.test" }, { name: "c.test" }], gaps: [] });
   });
 
+  test("puts a connection down to a lookup of an earlier read, if that was its client's and recent", () => {
+    const ssh = (second: number, client: string) =>
+      at(second, JSON.stringify({ name: "-", port: 22, verdict: "wrong-port", client }));
+    const lookup = query(1, "git.test");
+    const first = logAfter([START, lookup], FRESH);
+    const second = logAfter([lookup, ssh(2, "10.0.0.4")], JSON.parse(first.cursor));
+    const third = logAfter([ssh(2, "10.0.0.4"), ssh(3, "10.0.0.3"), ssh(9, "10.0.0.3")], JSON.parse(second.cursor));
+    expect([...second.requests, ...third.requests].map(({ name }) => name)).toEqual(["", "git.test", ""]);
+  });
+
   test("has a gap if its start, or the line last read, is gone, and a name cannot forge the start", () => {
     const { cursor } = logAfter([START, query(1, "a.test")], FRESH);
     expect(logAfter([START, ...Array(500).fill(query(3, "d.test"))], FRESH).gaps).toEqual([]);
