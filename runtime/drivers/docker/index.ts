@@ -33,10 +33,12 @@ import type { BlockedAttempts, DiskUse } from "../../contract/usage.js";
 import { checkpointVariables } from "../../pulumi/state-store.js";
 import { rejectedByRouter, unroutedIn } from "./blocked-attempts.js";
 import { checkBuilds, checkDaemon } from "./checkup.js";
-import { Daemon, ownedBy, statusOf, unless } from "./daemon.js";
+import { Daemon, ownedBy, unless } from "./daemon.js";
 import { readEgressLog } from "./egress-log.js";
 import { execWatched } from "./exec.js";
 import { explainFailure } from "./failures.js";
+import { download, isDirectory, upload } from "./files.js";
+import { kill, pauseOrKill } from "./halt.js";
 import { openImage } from "./image-files.js";
 import { listRuns, listSandboxes, removeContainers, subnetsInUse, sweep } from "./inventory.js";
 import { FirstProcesses, hasRefusedFork } from "./kernel-counters.js";
@@ -46,12 +48,13 @@ import { Prober } from "./prober.js";
 import { requireStarted } from "./readiness.js";
 import { surveyContainer, wasGivenGateway } from "./survey.js";
 
-/** Go's `os.ModeDir`, in the mode that the daemon reports for a path. */
-const DIRECTORY_BIT = 2 ** 31;
-
 /** A socket in a folder that this user may not enter is not missing. */
 function isMissing(path: string): boolean {
   return statSync(path, { throwIfNoEntry: false }) === undefined;
+}
+
+function withGateway({ services, gateway }: Sandbox): LiveService[] {
+  return gateway ? [...services, gateway] : services;
 }
 
 class DockerDriver implements Driver {
@@ -149,7 +152,7 @@ class DockerDriver implements Driver {
   async waitUntilReady(signal?: AbortSignal): Promise<void> {
     const { environment } = this.context;
     const doubtful = (await this.sandboxes())
-      .flatMap(({ services, gateway }) => [...services, ...(gateway ? [gateway] : [])])
+      .flatMap(withGateway)
       .filter(({ name, isRunning }) => !isRunning || environment.services[name]?.restart !== undefined);
     await pLimit(32).map(doubtful, (service) =>
       this.withContainer(service, (container) => requireStarted(container, service.name, environment, signal)),
@@ -205,33 +208,15 @@ class DockerDriver implements Driver {
   }
 
   isDirectory({ service }: Target, path: string): Promise<boolean> {
-    return this.withContainer(service, async (container) => {
-      // The final `/.` follows a link to a directory. The daemon answers 500 where a file stands in the path.
-      const response = await container.infoArchive({ path: `${path}/.` }).catch(unless(404, 500));
-      response?.resume();
-      const stat = response?.headers["x-docker-container-path-stat"];
-      return stat !== undefined && JSON.parse(Buffer.from(stat, "base64").toString()).mode >= DIRECTORY_BIT;
-    });
+    return this.withContainer(service, (container) => isDirectory(container, path));
   }
 
   async upload({ service }: Target, directory: string, tar: Readable): Promise<void> {
-    await this.withContainer(service, (container) =>
-      container.putArchive(tar, { path: directory, noOverwriteDirNonDir: true }),
-    );
+    await this.withContainer(service, (container) => upload(container, directory, tar));
   }
 
   download({ service }: Target, path: string): Promise<Readable> {
-    return this.withContainer(service, async (container) => {
-      try {
-        return (await container.getArchive({ path })) as Readable;
-      } catch (error) {
-        if (statusOf(error) !== 404) throw error;
-        throw new InputError({
-          message: `${service.name} has no ${path}`,
-          fix: "Check the path. Docker cannot copy from a tmpfs.",
-        });
-      }
-    });
+    return this.withContainer(service, (container) => download(container, service.name, path));
   }
 
   async survey(target: Target): Promise<Surroundings> {
@@ -289,17 +274,8 @@ class DockerDriver implements Driver {
   }
 
   /** The gateway is paused too, since it may hold data that the sandbox has sent. */
-  async suspend({ services, gateway }: Sandbox): Promise<void> {
-    const pause = async (container: Dockerode.Container): Promise<void> => {
-      // It may have stopped, be paused already, be dying, or be between two attempts of its `restart`.
-      if (await container.pause().then(() => true, unless(404, 409, 500))) return;
-      // Whatever cannot be paused is killed instead.
-      if ((await container.inspect().catch(unless(404)))?.State.Paused) return;
-      await container.stop({ t: 0, signal: "SIGKILL" }).catch(unless(304, 404));
-    };
-    await Promise.all(
-      [...services, ...(gateway ? [gateway] : [])].map((service) => this.withContainer(service, pause)),
-    );
+  async suspend(sandbox: Sandbox): Promise<void> {
+    await Promise.all(withGateway(sandbox).map((service) => this.withContainer(service, pauseOrKill)));
   }
 
   /** An image's id names its content, so any daemon that has it will do. */
@@ -333,11 +309,8 @@ class DockerDriver implements Driver {
     }
   }
 
-  /** With no grace period, in which the workload could tidy its traces away. */
-  async stop({ services, gateway }: Sandbox): Promise<void> {
-    const kill = (container: Dockerode.Container): Promise<unknown> =>
-      container.stop({ t: 0, signal: "SIGKILL" }).catch(unless(304, 404));
-    await Promise.all([...services, ...(gateway ? [gateway] : [])].map((service) => this.withContainer(service, kill)));
+  async stop(sandbox: Sandbox): Promise<void> {
+    await Promise.all(withGateway(sandbox).map((service) => this.withContainer(service, kill)));
   }
 
   readonly setupDoor: Driver["setupDoor"] = {
