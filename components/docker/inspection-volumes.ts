@@ -12,7 +12,7 @@ import { type Inspection, TRUST_FOLDER } from "../../core/inspection.js";
 import { MIB } from "../../core/quantities.js";
 import type { Service } from "../../core/service.js";
 import { gatewayKeys } from "../gateway/keys.js";
-import { KEY_FILES, KEYS_FOLDER } from "../gateway/paths.js";
+import { KEY_FILES, KEYS_FOLDER, keyFile } from "../gateway/paths.js";
 import { trustFiles } from "../gateway/sandbox-trust.js";
 import { GATEWAY_USER_ID } from "./gateway-spec.js";
 
@@ -88,7 +88,7 @@ export async function fillInspectionVolumes(docker: Dockerode, volumes: Inspecti
     { Image: volumes.gatewayImage, Labels: labels, HostConfig: { Mounts } },
     async (writer) => {
       // A later `pulumi up` finds the authority that running services already trust.
-      const earlier = await readFile(writer, `${KEYS_FOLDER}/${KEY_FILES.authority}`);
+      const earlier = await readFile(writer, keyFile("authority"));
       const keys = await gatewayKeys(inspection, services, earlier !== undefined);
       await writeFiles(writer, KEYS_FOLDER, keys, { uid: GATEWAY_USER_ID, mode: 0o400 });
 

@@ -13,6 +13,9 @@ export const PROJECT = "sandfleet";
  */
 const SIDECAR = ".attrs";
 
+/** Each stack's locks are in a folder below this one. */
+const LOCKS = ["locks", "organization", PROJECT];
+
 /** The state under `SANDFLEET_HOME`. Only the characters that have a meaning in a URL are escaped. */
 export function localStateUrl(): string {
   return `file://${homePath("state").replace(/[%#?]/g, encodeURIComponent)}`;
@@ -64,7 +67,7 @@ export function requireSoundState(stateUrl: string, stack: string): void {
 export function removeCutOffSidecars(stateUrl: string, stack: string): void {
   const root = statePath(stateUrl);
   if (!root) return;
-  const lockFolder = join(root, "locks", "organization", PROJECT, stack);
+  const lockFolder = join(root, ...LOCKS, stack);
   const locks = existsSync(lockFolder) ? readdirSync(lockFolder).map((name) => join(lockFolder, name)) : [];
   const files = [join(root, "meta.yaml"), join(root, "stacks", PROJECT, `${stack}.json`), ...locks];
   for (const sidecar of files.map((file) => `${file}${SIDECAR}`)) {
@@ -85,7 +88,7 @@ export function removeLocalState(stateUrl: string, stack: string): void {
     ...[SIDECAR, ".bak", `.bak${SIDECAR}`].map((ending) => ["stacks", PROJECT, `${stack}.json${ending}`]),
     ["history", PROJECT, stack],
     ["backups", PROJECT, stack],
-    ["locks", "organization", PROJECT, stack],
+    [...LOCKS, stack],
   ];
   for (const path of leftovers.flatMap((parts) => statePath(stateUrl, ...parts) ?? []))
     rmSync(path, { recursive: true, force: true });

@@ -1,7 +1,7 @@
 /** The gateway's log, of which the daemon keeps only the last 20 to 40 MB. */
 import type Dockerode from "dockerode";
-import type { EgressLog, EgressRequest } from "../../contract/egress.js";
-import { isStartOfLog, type LastLookups, parseGatewayLog } from "../shared/gateway-log.js";
+import type { EgressLog } from "../../contract/egress.js";
+import { isStartOfLog, type Lookup, parseGatewayLog } from "../shared/gateway-log.js";
 import { type Tally, tally, unseen } from "../shared/unseen.js";
 import { readLogs } from "./logs.js";
 
@@ -23,8 +23,8 @@ interface Cursor {
   since: number;
   /** The lines from then on that have been read, by their time. */
   seen: Tally;
-  /** The entries of `LastLookups`. */
-  lookups?: [client: string, lookup: Pick<EgressRequest, "name" | "time">][];
+  /** What each client last looked up. */
+  lookups?: [client: string, lookup: Lookup][];
   /** The container that was read, and whether it had stopped by then, so that its log was read to the end. */
   gateway?: { id: string; hadStopped: boolean };
 }
@@ -43,7 +43,7 @@ export function logAfter(lines: string[], cursor: Cursor): EgressLog {
 
   const since = Math.max(cursor.since, Date.parse(timeOf(newest)) - OVERLAP_MS);
   const overlap = lines.slice(lines.findLastIndex((line) => Date.parse(timeOf(line)) < since) + 1);
-  const lastLookups: LastLookups = new Map(cursor.lookups);
+  const lastLookups = new Map(cursor.lookups);
   const requests = parseGatewayLog(unseen(lines, timeOf, cursor.seen), lastLookups);
   const lookups = [...lastLookups].slice(0, MOST_REMEMBERED_CLIENTS);
   return {

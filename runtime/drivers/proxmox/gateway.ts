@@ -1,7 +1,7 @@
 /** What reaches a gateway VM and its guests through the guest agent, and so is in no snippet, plan or state. */
 
 import { gatewayKeys } from "../../../components/gateway/keys.js";
-import { CONFIG_FOLDER, KEY_FILES, KEYS_FOLDER } from "../../../components/gateway/paths.js";
+import { CONFIG_FOLDER, KEYS_FOLDER, keyFile } from "../../../components/gateway/paths.js";
 import { SYSTEM_BUNDLES, trustFiles, trustVariables } from "../../../components/gateway/sandbox-trust.js";
 import { KEYS_READY_PATH, SERVE_SCRIPT_PATH, servedFiles } from "../../../components/proxmox/gateway-user-data.js";
 import { GUEST_PATHS } from "../../../core/backends/proxmox/guest.js";
@@ -77,9 +77,7 @@ export async function installTrust(
   service: string,
 ): Promise<void> {
   if (inspectedNames(environment).length === 0) return;
-  const authority = await gateway.step(
-    `sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' ${KEYS_FOLDER}/${KEY_FILES.authority}`,
-  );
+  const authority = await gateway.step(`sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' ${keyFile("authority")}`);
   const read = async (path: string): Promise<string | undefined> => {
     const encoded = await guest.step(
       `[ ! -f ${shellWord(path)} ] || head -c ${2 * MIB} ${shellWord(path)} | base64 -w0`,

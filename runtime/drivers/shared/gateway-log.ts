@@ -61,14 +61,13 @@ function connectionOf(text: string): Request | undefined {
   }
 }
 
-/** The name that each client, by its address, last looked up. */
-export type LastLookups = Map<string, Pick<EgressRequest, "name" | "time">>;
+export type Lookup = Pick<EgressRequest, "name" | "time">;
 
 /**
- * Each line is an ISO time, a space, and what a server printed. `lastLookups` has those of the lines before these, and
- * is updated: a lookup and its connection may come in different reads.
+ * Each line is an ISO time, a space, and what a server printed. `lastLookups` has each client's last lookup before
+ * these lines, and is updated: a lookup and its connection may come in different reads.
  */
-export function parseGatewayLog(lines: string[], lastLookups: LastLookups = new Map()): EgressRequest[] {
+export function parseGatewayLog(lines: string[], lastLookups = new Map<string, Lookup>()): EgressRequest[] {
   return lines.flatMap((line) => {
     const { time, text } = splitLine(line);
     const found = lookupOf(text) ?? connectionOf(text);
